@@ -1,0 +1,191 @@
+"""Weka's ARFF: dense rows with commas or spaces between values, and sparse rows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from jelm.tables import limits
+from jelm.tables.delimited import parse_rows
+from jelm.tables.names import column_names, listed, tidy
+from jelm.tables.types import Cells, Hints, Kind, TableError, quoted
+
+_START = re.compile(rb"(?:\s|%[^\n]*+)*+@(?:relation|attribute)\s", re.IGNORECASE)
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
+_TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}},]|[^\s{{}},%]+")
+_NEEDS_TOKENS = re.compile(r"""['"%{]""")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+_KINDS = {
+    **dict.fromkeys(("numeric", "real", "integer"), Kind.NUMBER),
+    "string": Kind.TEXT,
+    "date": Kind.DATE,
+}
+_JAVA_DATE_FIELDS = {
+    **{"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d"},
+    **{"d": "%d", "HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": "%S"},
+    **{"SSS": "%f", "a": "%p", "EEE": "%a", "Z": "%z", "X": "%z", "XXX": "%z", "z": "%Z"},
+}
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    kind: Kind
+    labels: tuple[str, ...] = ()  # of a nominal attribute
+    date_format: str | None = None  # in Java's notation
+
+    @property
+    def zero(self) -> str:
+        """The value that a sparse row leaves out."""
+        if self.labels:
+            return self.labels[0]
+        return "0" if self.kind is Kind.NUMBER else ""
+
+
+def is_arff(data: bytes) -> bool:
+    return _START.match(data) is not None
+
+
+def read_arff(data: bytes, hints: Hints) -> Cells:
+    """The cells of `data`, which is UTF-8 with line feeds. Rows are numbered by their line."""
+    hints.refuse("an ARFF file", "sheet", "delimiter", "header_row", "decimal", "day_first")
+    limits.check_shape(data.count(b"\n") - limits.MAX_COLUMNS, 0)  # allow for the declarations
+    lines = {
+        number: text
+        for number, line in enumerate(data.decode().split("\n"), 1)
+        if (text := line.strip()) and not text.startswith("%")
+    }
+    start = next((n for n, line in lines.items() if line.lower().startswith("@data")), None)
+    if start is None:
+        raise TableError("this ARFF file has no @data line")
+    attributes = [
+        _attribute(line, number)
+        for number, line in lines.items()
+        if number < start and not line.lower().startswith("@relation")
+    ]
+    if not attributes:
+        raise TableError("this ARFF file declares no attributes")
+    rows = [number for number in lines if number > start and number not in hints.skip_rows]
+    limits.check_shape(len(rows), len(attributes))
+
+    text = "".join(_as_csv(lines[number], number, attributes) + "\n" for number in rows)
+    numeric = [i for i, attribute in enumerate(attributes) if attribute.kind is Kind.NUMBER]
+    frame = parse_rows(text.encode(), ",", len(attributes), numeric, ".")
+    frame.index = pd.Index(rows)
+    names = column_names(attribute.name for attribute in attributes)
+    typed = {
+        name: _typed(cells, attribute)
+        for name, attribute, (_, cells) in zip(names, attributes, frame.items(), strict=True)
+    }
+    kinds = {name: attribute.kind for name, attribute in zip(names, attributes, strict=True)}
+    return Cells(pd.DataFrame(typed), declared=kinds, decimal_marks=frozenset("."))
+
+
+def _attribute(line: str, number: int) -> Attribute:
+    declared = _ATTRIBUTE.fullmatch(line)
+    tokens = _tokens(declared[2]) if declared else []
+    if declared is None or not tokens:
+        raise TableError(f"line {number} is not an ARFF declaration: {quoted(line)}")
+    name = _unquote(declared[1])
+    if tokens[0] == "{" and tokens[-1] == "}":
+        labels = dict.fromkeys(tidy(label) for label in _values(tokens[1:-1]))
+        return Attribute(name, Kind.TEXT, labels=tuple(labels))
+    kind = _KINDS.get(tokens[0].lower().partition("[")[0])
+    if kind is None:
+        raise TableError(
+            f"line {number} gives {quoted(name)} the type {quoted(declared[2])}; "
+            "only numeric, nominal, string and date attributes are read"
+        )
+    has_format = kind is Kind.DATE and len(tokens) > 1
+    return Attribute(name, kind, date_format=_unquote(" ".join(tokens[1:])) if has_format else None)
+
+
+def _tokens(text: str) -> list[str]:
+    return [token for token in _TOKEN.findall(text) if not token.startswith("%")]
+
+
+def _values(tokens: Sequence[str]) -> list[str]:
+    """The values among `tokens`. Where there are commas, only they separate."""
+    if "," not in tokens:
+        return [_unquote(token) for token in tokens]
+    groups: list[list[str]] = [[]]
+    for token in tokens:
+        if token == ",":
+            groups.append([])
+        else:
+            groups[-1].append(_unquote(token))
+    return [" ".join(group) for group in groups]
+
+
+def _unquote(token: str) -> str:
+    if len(token) < 2 or token[0] not in "'\"" or token[-1] != token[0]:
+        return token
+    return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), token[1:-1])
+
+
+def _as_csv(line: str, number: int, attributes: Sequence[Attribute]) -> str:
+    if not _NEEDS_TOKENS.search(line):
+        values = line.split(",") if "," in line else line.split()
+    else:
+        tokens = _tokens(line)
+        if "{" in tokens[1:]:
+            raise TableError(f"line {number} gives its row a weight, which is not supported")
+        values = _sparse(tokens, number, attributes) if tokens[0] == "{" else _values(tokens)
+        values = ['"' + value.replace('"', '""') + '"' if value else "" for value in values]
+    if len(values) == len(attributes) + 1 and not values[-1]:  # a comma ends the row
+        values.pop()
+    if len(values) != len(attributes):
+        raise TableError(
+            f"line {number} has {len(values)} values for {len(attributes)} attributes. "
+            f"Correct it, or pass --skip-row {number}"
+        )
+    return ",".join(values)
+
+
+def _sparse(tokens: Sequence[str], number: int, attributes: Sequence[Attribute]) -> list[str]:
+    values = [attribute.zero for attribute in attributes]
+    entries = [token for token in tokens[1:-1] if token != ","]
+    indices = [int(i) if i.isdecimal() and len(i) < 10 else len(values) for i in entries[::2]]
+    if tokens[-1] != "}" or len(entries) % 2 or max(indices, default=0) >= len(values):
+        raise TableError(
+            f"line {number} is not a sparse row: pairs of an index below {len(values)} and a "
+            "value, in braces"
+        )
+    for index, value in zip(indices, entries[1::2], strict=True):
+        values[index] = _unquote(value)
+    return values
+
+
+def _typed(cells: pd.Series, attribute: Attribute) -> pd.Series:
+    """A nominal or formatted date column in its dtype. Any other is left as it is."""
+    if not attribute.labels and not attribute.date_format:
+        return cells
+    texts = cells.map(tidy, na_action="ignore")
+    texts = texts.mask(texts == "?")
+    if attribute.date_format:
+        pattern = re.sub(r"'[^']*'|([a-zA-Z])\1*", _date_field, attribute.date_format)
+        times = pd.to_datetime(texts, format=pattern, errors="coerce", utc=True)
+        typed = times.dt.tz_localize(None).dt.as_unit("us")
+        expected = f"a date like {quoted(attribute.date_format)}"
+    else:
+        labels = pd.Index([label for label in attribute.labels if label not in ("", "?")])
+        nominal = pd.Categorical.from_codes(labels.get_indexer(pd.Index(texts)), labels)
+        typed = pd.Series(nominal, index=cells.index)
+        expected = f"one of {listed(attribute.labels)}"
+    if (strays := typed.isna() & texts.notna()).any():
+        line = strays.idxmax()
+        raise TableError(
+            f"line {line} gives {quoted(attribute.name)} the value {quoted(texts[line])}, which "
+            f"is not {expected}. Correct it, or pass --skip-row {line}"
+        )
+    return typed
+
+
+def _date_field(field: re.Match[str]) -> str:
+    if field[0].startswith("'"):
+        return field[0].strip("'")
+    if field[0] not in _JAVA_DATE_FIELDS:
+        raise TableError(f"the date format {quoted(field.string)} is not supported")
+    return _JAVA_DATE_FIELDS[field[0]]

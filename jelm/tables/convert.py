@@ -1,0 +1,183 @@
+"""Give each column its dtype, or say which cell stands in the way."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+from pandas.api import types as dtypes
+
+from jelm.tables.column import Mask, TextColumn, mask
+from jelm.tables.dates import from_iso
+from jelm.tables.kinds import TRUTHS, infer_kind
+from jelm.tables.numbers import CURRENCIES, MISSING_TEXT, parse_number, proven_marks
+from jelm.tables.types import Cells, Hints, Kind, TableError, counted, log, quoted
+
+_TRUTH_SPELLINGS = TRUTHS | {"1": True, "0": False, "1.0": True, "0.0": False}
+_TRUTH_SPELLINGS |= {"yes": True, "no": False}
+
+
+def convert(cells: Cells, kinds: Mapping[str, Kind | None], hints: Hints) -> pd.DataFrame:
+    """The columns named in `kinds`, each as its kind, which is inferred where it is None."""
+    done: dict[str, pd.Series] = {}
+    pending: dict[Kind, list[TextColumn]] = {kind: [] for kind in Kind}
+    for name, asked in kinds.items():
+        series = cells.frame[name]
+        stored = _stored_kind(series)
+        kind = asked or cells.declared.get(name) or stored
+        if kind is not None and kind is stored:
+            done[name] = _without(series, hints.missing, hints.decimal or ".")
+        else:
+            column = TextColumn(_hashable(series), hints.missing)
+            pending[kind or infer_kind(column)].append(column)
+
+    # A column that cannot settle its own spelling follows the rest of the file.
+    marks = cells.decimal_marks.union(*(proven_marks(c.numbers) for c in pending[Kind.NUMBER]))
+    orders = {order for column in pending[Kind.DATE] for order in _proven_orders(column)}
+    for column in pending[Kind.NUMBER]:
+        decimal = hints.decimal or _decimal_mark(column, marks, cells.usual_decimal)
+        done[column.name] = _to_numbers(column, decimal, kinds[column.name] is None)
+    for column in pending[Kind.DATE]:
+        day_first = _is_day_first(column, orders) if hints.day_first is None else hints.day_first
+        done[column.name] = _to_dates(column, day_first, kinds[column.name] is None)
+    done |= {column.name: _to_booleans(column) for column in pending[Kind.BOOLEAN]}
+    done |= {column.name: _to_text(column) for column in pending[Kind.TEXT]}
+
+    for series in done.values():
+        _refuse_infinity(series)
+    return pd.DataFrame({name: done[name] for name in kinds}, index=cells.frame.index, copy=False)
+
+
+def _stored_kind(series: pd.Series) -> Kind | None:
+    """The kind of a column that its format has already typed."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return Kind.TEXT
+    if dtypes.is_bool_dtype(series):
+        return Kind.BOOLEAN
+    if dtypes.is_datetime64_any_dtype(series):
+        return Kind.DATE
+    return Kind.NUMBER if dtypes.is_numeric_dtype(series) else None
+
+
+def _hashable(series: pd.Series) -> pd.Series:
+    first = series.first_valid_index() if series.dtype == object else None
+    if first is not None and isinstance(series[first], list | dict | bytes | np.ndarray):
+        name = quoted(series.name)
+        raise TableError(f"column {name} holds nested or binary values: pass --drop {name}")
+    return series
+
+
+def _without(series: pd.Series, missing: Collection[str], decimal: str) -> pd.Series:
+    """A typed column in its final dtype, less the values that the user calls missing."""
+    if _stored_kind(series) is Kind.NUMBER:
+        series = series.astype("float64")
+        sentinels = [number.value(decimal) for word in missing if (number := parse_number(word))]
+        return series.mask(series.isin(sentinels)) if sentinels else series
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return series.cat.remove_categories(series.cat.categories.intersection(list(missing)))
+    return series
+
+
+def _decimal_mark(column: TextColumn, file_marks: frozenset[str], usual: str | None) -> str:
+    votes = Counter(n.proven_mark for n in column.numbers if n and n.proven_mark)
+    if votes:
+        return votes.most_common(1)[0][0]
+    ambiguous = mask(number and number.is_ambiguous for number in column.numbers)
+    if not ambiguous.any():
+        return "."
+    if len(file_marks) == 1:
+        return next(iter(file_marks))
+    if usual and not file_marks:
+        if "," in column.first(ambiguous)[1]:
+            log.warning(f"{column.cite(ambiguous)}, read as thousands (--decimal , overrides this)")
+        return usual
+    raise TableError(
+        f"{column.cite(ambiguous)}, which may hold decimals or thousands: "
+        "name the decimal mark with --decimal . or --decimal ,"
+    )
+
+
+def _to_numbers(column: TextColumn, decimal: str, inferred: bool) -> pd.Series:
+    values = np.array([n.value(decimal) if n else np.nan for n in column.numbers], np.float64)
+    units: Counter[str] = Counter()
+    for number, count in zip(column.numbers, column.counts, strict=True):
+        if number:
+            units[number.unit] += int(count)
+    unit = units.most_common(1)[0][0] if units else ""
+    # People leave out a currency sign, but 5k among plain numbers is not 5.
+    allowed = {unit, ""} if unit in set(CURRENCIES) else {unit}
+    foreign = mask(n and n.unit not in allowed and n.with_point != 0 for n in column.numbers)
+    strays = column.present & (np.isnan(values) | foreign)
+    if strays.any():
+        expected = "a number"
+        if parse_number(column.first(strays)[1]):
+            expected += f" in {quoted(unit)}" if unit else ""
+            expected += f" with {quoted(decimal)} as its decimal mark"
+        _refuse(column, strays, expected, inferred)
+    if unit:
+        reading = "hundredths: 5% is 0.05" if unit == "%" else f"numbers, without {quoted(unit)}"
+        log.warning(f"column {quoted(column.name)} is read as {reading}")
+    return column.spread(values)
+
+
+def _proven_orders(column: TextColumn) -> Counter[bool]:
+    proofs = (date.proves_day_first for date in column.dates if date)
+    return Counter(proof for proof in proofs if proof is not None)
+
+
+def _is_day_first(column: TextColumn, file_orders: set[bool]) -> bool:
+    if votes := _proven_orders(column):
+        return votes.most_common(1)[0][0]
+    ambiguous = mask(date and date.is_ambiguous for date in column.dates)
+    if ambiguous.any() and len(file_orders) != 1:
+        raise TableError(
+            f"{column.cite(ambiguous)}, and no date shows whether the day or the month comes "
+            "first: pass --day-first or --month-first"
+        )
+    return True in file_orders
+
+
+def _to_dates(column: TextColumn, day_first: bool, inferred: bool) -> pd.Series:
+    times = from_iso([date.value(day_first) if date else None for date in column.dates])
+    strays = column.present & times.isna()
+    if strays.any():
+        order = f" with the {'day' if day_first else 'month'} first"
+        _refuse(column, strays, "a date" + (order if _proven_orders(column) else ""), inferred)
+    return column.spread(times.array)
+
+
+def _to_booleans(column: TextColumn) -> pd.Series:
+    truths = pd.array([_TRUTH_SPELLINGS.get(v.lower()) for v in column.values], dtype="boolean")
+    strays = column.present & np.asarray(truths.isna())
+    if strays.any():
+        _refuse(column, strays, "true or false", inferred=False)
+    return column.spread(truths)
+
+
+def _to_text(column: TextColumn) -> pd.Series:
+    kept = mask(value not in MISSING_TEXT for value in column.values)
+    codes = np.where(kept, np.cumsum(kept) - 1, -1)
+    categories = pd.Index(np.array(column.values, object)[kept], dtype=str)
+    return column.spread(pd.Categorical.from_codes(codes, categories))
+
+
+def _refuse(column: TextColumn, strays: Mask, expected: str, inferred: bool) -> NoReturn:
+    row, value = column.first(strays)
+    others = int(column.counts[strays].sum()) - 1
+    ways = [f"--missing {quoted(value)} if it means no value", f"--skip-row {row}"]
+    if inferred:
+        ways.append(f"--text {quoted(column.name)} if the column holds categories")
+    raise TableError(
+        f"{column.cite(strays)}, which is not {expected}"
+        + (f" (and {counted(others, 'more such cell')})" if others else "")
+        + f". Correct it, or pass {', or '.join(ways)}"
+    )
+
+
+def _refuse_infinity(series: pd.Series) -> None:
+    if series.dtype == np.float64 and (infinite := np.isinf(series.to_numpy())).any():
+        raise TableError(
+            f"row {series.index[infinite.argmax()]} of column {quoted(series.name)} is infinite. "
+            "Correct it, or pass --missing inf if it means no value"
+        )

@@ -1,0 +1,104 @@
+"""The usual spellings of dates, rewritten as ISO 8601 for pandas to check and convert."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+_MONTH_NAMES = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+_MONTHS = {name[:cut]: i for i, name in enumerate(_MONTH_NAMES, 1) for cut in (3, 4, 9)}
+_LAST_SHORT_YEAR = 68  # as in POSIX: 68 is 2068, and 69 is 1969
+_LONGEST = 60
+
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+_NAME = r"(?P<month>[a-z]{3,9})\.?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_TIME = (
+    r"(?:(?:T|,? | at )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    r" ?(?P<half>[ap]m)? ?(?:Z|UTC|GMT)?(?P<offset>[-+]\d\d(?::?\d\d)?)?)?"
+)
+_SPELLINGS = [
+    re.compile(_WEEKDAY + date + _TIME, re.IGNORECASE)
+    for date in (
+        r"(?P<year>\d{4})(?P<gap>[-/.])(?P<month>\d\d?)(?P=gap)(?P<day>\d\d?)",
+        r"(?P<first>\d\d?)(?P<gap>[-/])(?P<next>\d\d?)(?P=gap)" + _YEAR,
+        # Nobody puts the month first between dots. 1.2.10 is a version, not a date.
+        r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?(?P<year>\d{4})",
+        r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
+        rf"{_DAY}[-/ ]?{_NAME},?[-/ ]?{_YEAR}",
+        rf"{_NAME}[-/ ]{_DAY},?[-/ ]{_YEAR}",
+        rf"(?P<year>\d{{4}})[-/ ]{_NAME}[-/ ]{_DAY}",
+        rf"{_NAME}[-/ ](?P<year>\d{{4}})",
+        r"(?P<year>(?:19|20)\d\d)-(?P<month>0[1-9]|1[0-2])",
+        r"(?P<year>\d{4})年(?P<month>\d\d?)月(?P<day>\d\d?)日",
+    )
+]
+
+
+class Date(NamedTuple):
+    """A written date in ISO 8601, read in each order. A reading that is impossible is None."""
+
+    day_first: str | None
+    month_first: str | None
+
+    def value(self, day_first: bool) -> str | None:
+        return self.day_first if day_first else self.month_first
+
+    @property
+    def proves_day_first(self) -> bool | None:
+        """Whether the day comes first, if the other order is impossible."""
+        if self.day_first and self.month_first:
+            return None
+        return self.month_first is None
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return self.proves_day_first is None and self.day_first != self.month_first
+
+
+def parse_date(text: str) -> Date | None:
+    """The readings of `text`, or None if it is not shaped like a date."""
+    if len(text) > _LONGEST:
+        return None
+    text = " ".join(text.split())
+    for spelling in _SPELLINGS:
+        if written := spelling.fullmatch(text):
+            date = _readings(written.groupdict(default=""))
+            return date if any(date) else None
+    return None
+
+
+def _readings(parts: dict[str, str]) -> Date:
+    if "first" in parts:
+        first, second = int(parts["first"]), int(parts["next"])
+        return Date(_iso(parts, month=second, day=first), _iso(parts, month=first, day=second))
+    name = parts["month"].lower()
+    month = int(name) if name.isdecimal() else _MONTHS.get(name, 0)
+    iso = _iso(parts, month=month, day=int(parts.get("day", 1)))
+    return Date(iso, iso)
+
+
+def _iso(parts: dict[str, str], month: int, day: int) -> str | None:
+    if not (1 <= month <= 12 and 1 <= day <= 31):
+        return None
+    year = int(parts["year"])
+    if len(parts["year"]) == 2:
+        year += 2000 if year <= _LAST_SHORT_YEAR else 1900
+    hour = int(parts["hour"] or 0)
+    if parts["half"]:
+        hour = hour % 12 + (12 if parts["half"].lower() == "pm" else 0)
+    second = parts["second"].replace(",", ".")[:9] or "00"
+    time = f"{hour:02}:{parts['minute'] or '00'}:{second}{parts['offset']}"
+    return f"{year:04}-{month:02}-{day:02}T{time}"
+
+
+def from_iso(texts: Sequence[str | None]) -> pd.DatetimeIndex:
+    """ISO 8601 texts as times in UTC, with NaT for one that does not exist."""
+    times = pd.to_datetime(np.array(texts, object), format="ISO8601", utc=True, errors="coerce")
+    return pd.DatetimeIndex(times).tz_localize(None).as_unit("us")

@@ -1,0 +1,112 @@
+"""How a text file separates its cells, and how many each row has."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jelm.tables.dates import parse_date
+from jelm.tables.header import SAMPLE_ROWS
+from jelm.tables.numbers import parse_number
+from jelm.tables.types import TableError
+
+_PUNCTUATION = "\t;,|"
+_SAMPLE_BYTES = 2**20
+_QUOTED_OR_GAP = re.compile(rb'("[^"\n]*")|[ \t]+')
+
+
+def find_delimiter(data: bytes) -> str:
+    """The delimiter that splits the most rows into the same number of cells."""
+    head = data[:_SAMPLE_BYTES]
+    if len(data) > len(head) and b"\n" in head:
+        head = head[: head.rindex(b"\n")]
+    head = head.decode(errors="ignore").encode()
+    fits = {mark: _fit(head, mark) for mark in _PUNCTUATION}
+    best = max(fits, key=fits.__getitem__)
+    spaced = _fit(squeeze_spaces(head), " ")
+    if spaced > fits[best] and (spaced[0] > 0.9 or not fits[best][0]) and spaced[1] > 0:
+        return " "
+    if not fits[best][0]:  # one column: any mark that is not in it will do
+        return next((mark for mark in _PUNCTUATION if mark.encode() not in head), ";")
+    rivals = [mark for mark in fits if fits[mark] == fits[best]]
+    if len(rivals) > 1:
+        raise TableError(
+            f"both {rivals[0]!r} and {rivals[1]!r} split every row evenly: "
+            "name the separator with --delimiter"
+        )
+    return best
+
+
+def _fit(head: bytes, delimiter: str) -> tuple[float, float, int]:
+    """How well `delimiter` splits: the share of even rows, of cells that are values, the width."""
+    try:
+        rows = [r for r in islice(records(head, delimiter), SAMPLE_ROWS) if "".join(r).strip()]
+    except TableError:
+        return 0, 0, 0
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    if not widths:
+        return 0, 0, 0
+    width = max(widths, key=lambda cells: (widths[cells], cells))
+    even = [row for row in rows if len(row) == width]
+    # A mark that is only inside values (1,5 or New York) does not split their header. A header
+    # is all words, and may lack the separator that ends each row.
+    named = any(width - 1 <= len(row) <= width + 1 and _is_header(row) for row in rows[:50])
+    cells = [cell.strip() for row in even[-5:] for cell in row[:50]]
+    values = sum(bool(parse_number(cell) or parse_date(cell)) for cell in cells) / len(cells)
+    if not named and len(rows[0]) == 1:
+        return 0, 0, 0
+    if len(even) == 1 and len(rows) > 1 and len(rows[-1]) == 1:  # only a name has the mark
+        return 0, 0, 0
+    return len(even) / len(rows) * (1 if named else 0.5), values, width
+
+
+def _is_header(row: list[str]) -> bool:
+    words = sum(parse_number(cell.strip()) is None for cell in row[:50] if cell.strip())
+    return len(row) > 1 and words > 0
+
+
+def squeeze_spaces(data: bytes) -> bytes:
+    """Space-separated text with exactly one space between cells, and none around a row."""
+    if b'"' in data:
+        data = _QUOTED_OR_GAP.sub(lambda found: found[1] or b" ", data)
+    else:
+        data = data.replace(b"\t", b" ")
+        while b"  " in data:
+            data = data.replace(b"  ", b" ")
+    return data.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
+
+
+def records(data: bytes, delimiter: str) -> Iterator[list[str]]:
+    """Each row's cells, split as pandas splits them. A blank line has none."""
+    lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    last_line = 0
+    try:
+        for record in reader:
+            yield record
+            last_line = reader.line_num
+    except csv.Error:
+        raise TableError(
+            f"line {last_line + 1} has a cell of over {csv.field_size_limit():,} characters, "
+            "or a quote that is never closed"
+        ) from None
+
+
+def count_cells(data: bytes, delimiter: str, expected: int) -> NDArray[np.intp]:
+    """The number of cells in each row of `data`, which ends in a line feed."""
+    others = bytes(set(range(256)) - set(f'{delimiter}"\n'.encode()))
+    outline = data.translate(None, others)
+    has_quotes = b'"' in outline
+    if has_quotes:
+        outline = re.sub(rb'"[^"\n]*"', b"", outline.replace(b'""', b""))
+    ends = np.flatnonzero(np.frombuffer(outline, np.uint8) == ord("\n"))
+    counts = np.diff(ends, prepend=-1)
+    # Pairing quotes is quick, but wrong for 5" disks and for a cell of several lines.
+    if has_quotes and (b'"' in outline or not np.isin(counts, (1, expected)).all()):
+        return np.fromiter((len(record) or 1 for record in records(data, delimiter)), np.intp)
+    return counts

@@ -1,0 +1,112 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5, −3 and (3), $12 and 12 kg."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import NamedTuple
+
+MISSING_TEXT = frozenset({"", "?", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
+# These are labels in a text column (North America, a minus grade), but never among numbers.
+MISSING_NUMBER = MISSING_TEXT | {
+    *("NA", "na", "Na", "N.A.", "n.a.", "N/a", "NAN", "NaT", "None", "none", "Null", "\\N"),
+    *("-", "--", "–", "—", "−", "."),
+}
+CURRENCIES = "$€£¥₹₩₽"
+
+_LONGEST = 100  # characters; anything longer is prose
+_DIGITS = r"(?:\d(?:[\d.,' ]*[\d.,])?|[.,]\d+)(?:[eE][-+]?\d+)?"
+_WRITTEN = re.compile(
+    rf"(?P<sign>[-+]?) ?(?P<currency>[{CURRENCIES}]?) ?(?P<inner_sign>-?)(?P<digits>{_DIGITS})"
+    rf"(?P<last_sign>-?) ?(?P<unit>[%{CURRENCIES}]|°?[^\W\d_]{{1,8}}[23]?(?:/[^\W\d_]{{1,4}})?|°|)"
+)
+_INFINITY = re.compile(r"[-+]?(?:inf|infinity|∞)", re.IGNORECASE)
+_ZERO_PADDED = re.compile(r"0\d+")
+_LOOKALIKES = str.maketrans("−–’", "--'")
+
+
+def _grammar(decimal: str, separator: str) -> re.Pattern[str]:
+    thousands = rf"[1-9]\d{{0,2}}(?P<gap>[{separator} '])\d{{3}}(?:(?P=gap)\d{{3}})*"
+    lakhs = rf"[1-9]\d?(?:[{separator}]\d\d)+[{separator}]\d{{3}}"
+    whole = rf"\d*|{thousands}|{lakhs}" if decimal == "." else rf"\d*|{thousands}"
+    return re.compile(rf"(?:{whole})(?:[{decimal}]\d*)?(?:[eE][-+]?\d+)?")
+
+
+_GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
+_TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+
+
+class Number(NamedTuple):
+    """A written number, read with each decimal mark. A reading that is impossible is NaN."""
+
+    with_point: float
+    with_comma: float
+    unit: str = ""
+
+    def value(self, decimal: str) -> float:
+        return self.with_point if decimal == "." else self.with_comma
+
+    @property
+    def proven_mark(self) -> str | None:
+        """The decimal mark, if the other one is impossible."""
+        if math.isnan(self.with_comma):
+            return "."
+        return "," if math.isnan(self.with_point) else None
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return self.proven_mark is None and self.with_point != self.with_comma
+
+
+def parse_number(text: str) -> Number | None:
+    """The readings of `text`, or None if it is not a number."""
+    if len(text) > _LONGEST:
+        return None
+    if not text.isascii():
+        text = _plain_characters(text)
+    if _INFINITY.fullmatch(text):
+        return Number(math.inf, math.inf)
+    bracketed = text.startswith("(") and text.endswith(")")
+    written = _WRITTEN.fullmatch(text[1:-1] if bracketed else text)
+    if written is None:
+        return None
+    signs = "-" * bracketed + written["sign"] + written["inner_sign"] + written["last_sign"]
+    if len(signs) > 1:
+        return None
+    unit = written["currency"] + written["unit"]
+    digits = ("-" if signs == "-" else "", written["digits"])
+    point, comma = _reading(*digits, ".", unit), _reading(*digits, ",", unit)
+    return None if math.isnan(point) and math.isnan(comma) else Number(point, comma, unit)
+
+
+def _plain_characters(text: str) -> str:
+    """Full-width digits, typographic signs and no-break spaces as their ASCII selves."""
+    head = text.rstrip("²³")
+    if any(unicodedata.category(character) == "No" for character in head):
+        return text  # normalising would turn 10⁵ into 105
+    if head != text and not head[-1:].isalpha():
+        return text
+    return unicodedata.normalize("NFKC", text).translate(_LOOKALIKES)
+
+
+def _reading(sign: str, digits: str, decimal: str, unit: str) -> float:
+    if not _GRAMMARS[decimal].fullmatch(digits):
+        return math.nan
+    value = float(sign + digits.translate(_TO_PYTHON[decimal]))
+    return value / 100 if unit == "%" else value
+
+
+def proven_marks(numbers: Iterable[Number | None]) -> frozenset[str]:
+    return frozenset(mark for number in numbers if number and (mark := number.proven_mark))
+
+
+def is_code(text: str) -> bool:
+    """Whether `text` is like 007, whose zeros would be lost in a number."""
+    return _ZERO_PADDED.fullmatch(text) is not None
+
+
+def spell(value: object) -> str:
+    """A typed cell as a text file would have it: 7, not 7.0."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
+        return str(int(value))
+    return str(value)

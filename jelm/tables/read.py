@@ -1,0 +1,113 @@
+"""From a path to a DataFrame: tell the format, read its cells, and convert the columns."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from jelm.tables import limits
+from jelm.tables.arff import is_arff, read_arff
+from jelm.tables.clutter import is_spare, without_totals
+from jelm.tables.convert import convert
+from jelm.tables.delimited import read_delimited
+from jelm.tables.encoding import to_utf8
+from jelm.tables.excel import read_excel
+from jelm.tables.names import find_columns
+from jelm.tables.parquet import read_parquet
+from jelm.tables.types import Cells, Hints, Kind, Request, TableError, quoted
+
+_NO_HINTS = Hints()
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_COMPRESSED = (b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+_PARQUET = (b"PAR1\x15", b"PAR1\x19")
+_BLOCK_BYTES = 2**24
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    hints: Hints = _NO_HINTS,
+    *,
+    kinds: Mapping[str, Kind | None] | None = None,
+    drop: Collection[str] = (),
+) -> pd.DataFrame:
+    """Read a CSV, TSV, space-separated, Excel, Parquet or ARFF file.
+
+    Columns are float64, category, datetime64 or boolean, and the index is each row's number in
+    the file. The columns in `kinds` must exist, and are read as the kind given unless that is
+    None. Those in `drop` are left out unread. Names match whatever their case or spacing.
+    """
+    kinds = kinds or {}
+    with _naming(path):
+        cells = _read_cells(Path(path), Request(kinds, exact=False), hints)
+        frame = cells.frame
+        names = [name for i, name in enumerate(frame.columns) if not is_spare(frame, i)]
+        asked = {found: kinds[name] for name, found in find_columns(kinds, names).items()}
+        dropped = set(find_columns(drop, names).values())
+        if both := dropped & set(asked):
+            raise TableError(f"column {quoted(min(both))} is both asked for and dropped")
+        return convert(cells, {n: asked.get(n) for n in names if n not in dropped}, hints)
+
+
+def read_columns(
+    path: str | os.PathLike[str], kinds: Mapping[str, Kind], hints: Hints = _NO_HINTS
+) -> pd.DataFrame:
+    """Read the columns that a model was trained on, under its names and as its kinds.
+
+    Nothing is inferred from the values, so one row reads as it would among many. Other columns
+    may hold anything.
+    """
+    with _naming(path):
+        cells = _read_cells(Path(path), Request(kinds, exact=True), hints)
+        found = find_columns(kinds, list(cells.frame.columns))
+        asked = {column: kinds[name] for name, column in found.items()}
+        if len(asked) < len(found):
+            lost = next(name for name in found if list(found.values()).count(found[name]) > 1)
+            raise TableError(f"the model has several columns named like {quoted(found[lost])}")
+        return convert(cells, asked, hints).set_axis(list(found), axis=1)
+
+
+@contextmanager
+def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Begin each error with the file's name."""
+    try:
+        yield
+    except TableError as error:
+        raise TableError(f"{os.fspath(path)}: {error}") from error.__cause__
+    except OSError as error:
+        raise TableError(f"{os.fspath(path)}: {error.strerror or error}") from error
+
+
+def _read_cells(path: Path, request: Request, hints: Hints) -> Cells:
+    # The contents tell the format: extensions are often wrong, and a pipe has none.
+    data = _read_bytes(path)
+    if data.startswith(_COMPRESSED):
+        raise TableError("the file is compressed: unpack it first")
+    if data.startswith(_PARQUET):
+        cells = read_parquet(data, request, hints)
+    elif data.startswith(_WORKBOOKS):
+        cells = read_excel(data, request, hints)
+    elif is_arff(data := to_utf8(data, hints.encoding)):
+        cells = read_arff(data, hints)
+    else:
+        cells = read_delimited(data, request, hints)
+    frame = cells.frame
+    if hints.skip_rows:
+        frame = frame[~frame.index.isin(list(hints.skip_rows))]
+    if not len(frame):
+        raise TableError("the table has a header but no rows")
+    return replace(cells, frame=without_totals(frame))
+
+
+def _read_bytes(path: Path) -> bytes:
+    limits.check_bytes(path.stat().st_size)
+    if path.is_file():
+        return path.read_bytes()
+    stream = bytearray()
+    with path.open("rb") as pipe:
+        while block := pipe.read(_BLOCK_BYTES):
+            stream += block
+            limits.check_bytes(len(stream))
+    return bytes(stream)

@@ -1,0 +1,83 @@
+"""What the readers of every format share."""
+
+import enum
+import logging
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+log = logging.getLogger("jelm.tables")
+
+
+class TableError(ValueError):
+    """A file cannot be read for certain. The message names the cause and the way out."""
+
+
+class Kind(enum.Enum):
+    """What a column holds, and so its dtype."""
+
+    NUMBER = "number"  # float64
+    TEXT = "text"  # category
+    DATE = "date"  # datetime64, in UTC where the file gives an offset
+    BOOLEAN = "boolean"  # pandas' nullable boolean
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user says of a file. Each field is a flag; what is left out is worked out."""
+
+    sheet: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    header_row: int | None = None  # counted from 1; 0 when the file has no header
+    skip_rows: Collection[int] = ()
+    decimal: str | None = None
+    day_first: bool | None = None
+    missing: Collection[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise TableError(f"--decimal is '.' or ',', not {self.decimal!r}")
+        if self.delimiter is not None and not _can_delimit(self.delimiter):
+            raise TableError(
+                f"--delimiter is one punctuation mark, 'tab' or 'space', not {self.delimiter!r}"
+            )
+
+    def refuse(self, file_format: str, *names: str) -> None:
+        """Refuse the hints in `names`, which mean nothing in `file_format`."""
+        for name in names:
+            if getattr(self, name) is not None:
+                raise TableError(f"--{name.replace('_', '-')} does not apply to {file_format}")
+
+
+def _can_delimit(mark: str) -> bool:
+    return len(mark) == 1 and mark.isascii() and not mark.isalnum() and mark not in '"\r\n\0'
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns that the caller knows of, spelled the caller's way."""
+
+    kinds: Mapping[str, Kind | None]  # each must be in the file; None leaves its kind open
+    exact: bool  # read these columns alone, and keep a row even if its cells are all empty
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A table as its format gives it: columns already typed, or text still to be understood."""
+
+    frame: pd.DataFrame  # indexed by each row's number in the file
+    declared: Mapping[str, Kind] = field(default_factory=dict)  # kinds that the file states
+    decimal_marks: frozenset[str] = frozenset()  # the marks proven by the typed columns
+    usual_decimal: str | None = "."  # the mark to assume where nothing proves one
+
+
+def quoted(text: object, width: int = 60) -> str:
+    """`text` in quotes for a message: short, and with its control characters spelled out."""
+    whole = str(text)
+    return repr(whole if len(whole) <= width else whole[: width - 1] + "…")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,32 @@
+"""CSV that a spreadsheet opens without running any of it."""
+
+import re
+from typing import BinaryIO
+
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+_FORMULA_START = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+_HARMLESS = re.compile(r"[-+]+|[-+]\d*\.?\d+(?:[eE][-+]?\d+)?")  # the labels +, - and -1
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_BLOCK_ROWS = 50_000
+
+
+def write_csv(frame: pd.DataFrame, stream: BinaryIO) -> None:
+    """Write `frame` as UTF-8, without its index."""
+    columns = [
+        column if is_numeric_dtype(column) else column.astype("category").map(as_text, "ignore")
+        for _, column in frame.items()
+    ]
+    safe = pd.concat(columns, axis=1).set_axis([as_text(name) for name in frame.columns], axis=1)
+    for start in range(0, max(len(safe), 1), _BLOCK_ROWS):
+        block = safe.iloc[start : start + _BLOCK_ROWS]
+        stream.write(block.to_csv(index=False, header=not start, lineterminator="\n").encode())
+
+
+def as_text(value: object) -> str:
+    """`value` with an apostrophe before a would-be formula, and no terminal control codes."""
+    text = str(value)
+    if _FORMULA_START.match(text) and not _HARMLESS.fullmatch(text):
+        text = "'" + text
+    return _CONTROL.sub(lambda control: f"\\x{ord(control[0]):02x}", text)
