@@ -1,0 +1,75 @@
+"""Run jobs one after another, save each result as it comes, and skip those already saved."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from threadpoolctl import threadpool_limits
+
+from experiments import datasets, environment
+from experiments.store import Record, Store
+
+console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+
+
+@dataclass(frozen=True)
+class Job:
+    """`measure` takes a split and a seed, which is the split's number."""
+
+    series: str
+    dataset: str
+    split: int
+    measure: Callable[[datasets.Split, int], Record]
+
+
+def run(jobs: Sequence[Job], store: Store, *, fresh: bool = False) -> None:
+    """Complete `jobs` in `store`. With `fresh`, their saved results are first thrown away."""
+    for name in dict.fromkeys(job.dataset for job in jobs):
+        datasets.load(name)  # a failed download should stop the run now, not an hour in
+    if fresh:
+        _forget(jobs, store)
+    saved = {series: store.read(series) for series in {job.series for job in jobs}}
+    pending = [job for job in jobs if (job.dataset, job.split) not in saved[job.series]]
+    if reused := len(jobs) - len(pending):
+        console.print(
+            f"Reusing {reused} of {len(jobs)} results from {store.folder}. "
+            "If the code has changed since, --fresh measures them again."
+        )
+    if pending:
+        _run_all(pending, store)
+
+
+def _forget(jobs: Sequence[Job], store: Store) -> None:
+    for series in {job.series for job in jobs}:
+        stale = {(job.dataset, job.split) for job in jobs if job.series == series}
+        store.write(series, {s: r for s, r in store.read(series).items() if s not in stale})
+
+
+def _run_all(jobs: Sequence[Job], store: Store) -> None:
+    machine = environment.describe()
+    store.add_environment(machine)
+    warm: set[tuple[str, str]] = set()
+    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console, transient=True) as progress:
+        for number, job in enumerate(progress.track(jobs, description="Measuring"), start=1):
+            record = _measure(job)
+            first = (job.series, job.dataset) not in warm  # this one compiled whatever was new
+            warm.add((job.series, job.dataset))
+            store.add(job.series, record | {"first": first, "environment": machine["id"]})
+            console.print(
+                f"[{number}/{len(jobs)}] {job.series} on {job.dataset}, split {job.split}: "
+                f"{record['cpu_seconds']:.2f} CPU s"
+            )
+
+
+def _measure(job: Job) -> Record:
+    split = datasets.split(job.dataset, job.split)
+    # Idle BLAS and OpenMP threads spin, and would be billed as the method's CPU time.
+    with threadpool_limits(1):
+        cpu, wall = time.process_time(), time.perf_counter()
+        figures = job.measure(split, job.split)
+        cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
+    times = {"cpu_seconds": round(cpu, 4), "wall_seconds": round(wall, 4)}
+    return {"dataset": job.dataset, "split": job.split, "seed": job.split, **figures, **times}
