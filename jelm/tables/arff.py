@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from jelm.tables import limits
-from jelm.tables.delimited import parse_rows
 from jelm.tables.names import column_names, listed, tidy
+from jelm.tables.rows import parse_rows
 from jelm.tables.types import Cells, Hints, Kind, TableError, quoted
 
 _START = re.compile(rb"(?:\s|%[^\n]*+)*+@(?:relation|attribute)\s", re.IGNORECASE)
@@ -67,12 +67,15 @@ def read_arff(data: bytes, hints: Hints) -> Cells:
     ]
     if not attributes:
         raise TableError("this ARFF file declares no attributes")
-    rows = [number for number in lines if number > start and number not in hints.skip_rows]
+    rows = [number for number in lines if number > start]
     limits.check_shape(len(rows), len(attributes))
 
-    text = "".join(_as_csv(lines[number], number, attributes) + "\n" for number in rows)
+    text = "".join(
+        ("" if number in hints.skip_rows else _as_csv(lines[number], number, attributes)) + "\n"
+        for number in rows
+    )
     numeric = [i for i, attribute in enumerate(attributes) if attribute.kind is Kind.NUMBER]
-    frame = parse_rows(text.encode(), ",", len(attributes), numeric, ".")
+    frame = parse_rows(memoryview(text.encode()), ",", len(attributes), numeric, ".")
     frame.index = pd.Index(rows)
     names = column_names(attribute.name for attribute in attributes)
     typed = {
@@ -175,9 +178,9 @@ def _typed(cells: pd.Series, attribute: Attribute) -> pd.Series:
         typed = pd.Series(nominal, index=cells.index)
         expected = f"one of {listed(attribute.labels)}"
     if (strays := typed.isna() & texts.notna()).any():
-        line = strays.idxmax()
+        line, value = texts.index[strays][0], texts[strays].iloc[0]
         raise TableError(
-            f"line {line} gives {quoted(attribute.name)} the value {quoted(texts[line])}, which "
+            f"line {line} gives {quoted(attribute.name)} the value {quoted(value)}, which "
             f"is not {expected}. Correct it, or pass --skip-row {line}"
         )
     return typed

@@ -32,7 +32,7 @@ def empty_rows(frame: pd.DataFrame) -> NDArray[np.bool_]:
 def without_blank_rows(frame: pd.DataFrame, blank: NDArray[np.bool_]) -> pd.DataFrame:
     if not blank.any():
         return frame
-    first = frame.index[blank.argmax()]
+    first = frame.index[int(blank.argmax())]
     log.warning(f"left out {counted(int(blank.sum()), 'blank row')}, from row {first}")
     return frame[~blank]
 

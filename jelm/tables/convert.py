@@ -1,5 +1,6 @@
 """Give each column its dtype, or say which cell stands in the way."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import NoReturn
@@ -16,6 +17,7 @@ from jelm.tables.types import Cells, Hints, Kind, TableError, counted, log, quot
 
 _TRUTH_SPELLINGS = TRUTHS | {"1": True, "0": False, "1.0": True, "0.0": False}
 _TRUTH_SPELLINGS |= {"yes": True, "no": False}
+_LABELS_COMPARED = 1000
 
 
 def convert(cells: Cells, kinds: Mapping[str, Kind | None], hints: Hints) -> pd.DataFrame:
@@ -28,8 +30,11 @@ def convert(cells: Cells, kinds: Mapping[str, Kind | None], hints: Hints) -> pd.
         kind = asked or cells.declared.get(name) or stored
         if kind is not None and kind is stored:
             done[name] = _without(series, hints.missing, hints.decimal or ".")
+            continue
+        column = TextColumn(series, hints.missing)
+        if kind in (None, Kind.DATE) and (times := column.iso_times()) is not None:
+            done[name] = column.spread(times.array)
         else:
-            column = TextColumn(_hashable(series), hints.missing)
             pending[kind or infer_kind(column)].append(column)
 
     # A column that cannot settle its own spelling follows the rest of the file.
@@ -60,14 +65,6 @@ def _stored_kind(series: pd.Series) -> Kind | None:
     return Kind.NUMBER if dtypes.is_numeric_dtype(series) else None
 
 
-def _hashable(series: pd.Series) -> pd.Series:
-    first = series.first_valid_index() if series.dtype == object else None
-    if first is not None and isinstance(series[first], list | dict | bytes | np.ndarray):
-        name = quoted(series.name)
-        raise TableError(f"column {name} holds nested or binary values: pass --drop {name}")
-    return series
-
-
 def _without(series: pd.Series, missing: Collection[str], decimal: str) -> pd.Series:
     """A typed column in its final dtype, less the values that the user calls missing."""
     if _stored_kind(series) is Kind.NUMBER:
@@ -86,16 +83,16 @@ def _decimal_mark(column: TextColumn, file_marks: frozenset[str], usual: str | N
     ambiguous = mask(number and number.is_ambiguous for number in column.numbers)
     if not ambiguous.any():
         return "."
-    if len(file_marks) == 1:
-        return next(iter(file_marks))
-    if usual and not file_marks:
-        if "," in column.first(ambiguous)[1]:
-            log.warning(f"{column.cite(ambiguous)}, read as thousands (--decimal , overrides this)")
-        return usual
-    raise TableError(
-        f"{column.cite(ambiguous)}, which may hold decimals or thousands: "
-        "name the decimal mark with --decimal . or --decimal ,"
-    )
+    candidates = file_marks or set(usual or "")
+    if len(candidates) != 1:
+        raise TableError(
+            f"{column.cite(ambiguous)}, which may hold decimals or thousands: "
+            "name the decimal mark with --decimal . or --decimal ,"
+        )
+    (decimal,) = candidates
+    if decimal not in column.first(ambiguous)[1]:
+        log.warning(f"{column.cite(ambiguous)}, read as thousands (--decimal overrides this)")
+    return decimal
 
 
 def _to_numbers(column: TextColumn, decimal: str, inferred: bool) -> pd.Series:
@@ -156,10 +153,22 @@ def _to_booleans(column: TextColumn) -> pd.Series:
 
 
 def _to_text(column: TextColumn) -> pd.Series:
-    kept = mask(value not in MISSING_TEXT for value in column.values)
+    _warn_of_near_twins(column)
+    kept = column.other_than(MISSING_TEXT)
     codes = np.where(kept, np.cumsum(kept) - 1, -1)
     categories = pd.Index(np.array(column.values, object)[kept], dtype=str)
-    return column.spread(pd.Categorical.from_codes(codes, categories))
+    return column.spread(pd.Categorical.from_codes(codes, categories, validate=False))
+
+
+def _warn_of_near_twins(column: TextColumn) -> None:
+    """Point out labels like yes, Yes and yes. that are probably one. They are not merged."""
+    spellings: dict[str, str] = {}
+    for value in column.values[:_LABELS_COMPARED]:
+        plain = unicodedata.normalize("NFKC", value).casefold().rstrip(".")
+        if plain and (twin := spellings.setdefault(plain, value)) != value:
+            place = column.cite(mask(other == value for other in column.values))
+            log.warning(f"{place}, which is kept apart from {quoted(twin)}")
+            return
 
 
 def _refuse(column: TextColumn, strays: Mask, expected: str, inferred: bool) -> NoReturn:
@@ -177,7 +186,8 @@ def _refuse(column: TextColumn, strays: Mask, expected: str, inferred: bool) -> 
 
 def _refuse_infinity(series: pd.Series) -> None:
     if series.dtype == np.float64 and (infinite := np.isinf(series.to_numpy())).any():
+        position = int(infinite.argmax())
         raise TableError(
-            f"row {series.index[infinite.argmax()]} of column {quoted(series.name)} is infinite. "
-            "Correct it, or pass --missing inf if it means no value"
+            f"row {series.index[position]} of column {quoted(series.name)} is infinite. "
+            f"Correct it, or pass --missing={series.iloc[position]} if it means no value"
         )

@@ -1,8 +1,6 @@
 """CSV, TSV and space-separated text."""
 
-import io
 import re
-import warnings
 from collections.abc import Collection, Sequence
 from itertools import islice
 
@@ -16,31 +14,31 @@ from jelm.tables.dialect import count_cells, find_delimiter, records, squeeze_sp
 from jelm.tables.header import SAMPLE_ROWS, Row, find_header
 from jelm.tables.names import column_names, folded
 from jelm.tables.numbers import MISSING_NUMBER, is_code, parse_number, proven_marks
+from jelm.tables.rows import parse_rows
 from jelm.tables.types import Cells, Hints, Kind, Request, TableError, counted, log
 
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\w"\n])"?\n', re.IGNORECASE)  # Excel's convention
 _PLAIN = {mark: re.compile(rf"[-+]?\d*[{mark}]?\d*(?:[eE][-+]?\d+)?") for mark in ".,"}
 _SAMPLE_CELLS = 20_000
-_NO_MARK = "\x01"  # as a decimal mark, it lets pandas read whole numbers alone
 
 
 def read_delimited(data: bytes, request: Request, hints: Hints) -> Cells:
     """The cells of `data`, which is UTF-8 with line feeds."""
     hints.refuse("a text file", "sheet")
-    data, delimiter = _settle_delimiter(data, hints.delimiter)
+    data, delimiter = _settle_delimiter(data, hints.delimiter, request.kinds)
     data = _without_trailing_blanks(data, delimiter)
     sample = _first_rows(data, delimiter, hints.header_row or 0)
-    header_row = find_header(sample, request.kinds, hints)
+    header_row = find_header(sample, request, hints)
     body = [r for n, r in enumerate(sample, 1) if n > header_row and n not in hints.skip_rows]
     header = sample[header_row - 1] if header_row else [""] * len(next(filter(None, body), []))
     names = column_names(header)
 
-    data = _below(data, sample[:header_row])
-    counts = count_cells(data, delimiter, len(header))
-    limits.check_shape(len(counts), len(header))
-    limits.check_shape(len(counts), int(counts.max(initial=0)))
-    if (extra_lines := data.count(b"\n") - len(counts)) > 0:
-        log.warning(f"quoted cells hold {counted(extra_lines, 'line break')}, kept as text")
+    counts, lines = count_cells(data, delimiter)
+    if lines > len(counts):
+        log.warning(f"quoted cells hold {counted(lines - len(counts), 'line break')}, kept as text")
+    counts = counts[header_row:]
+    width = int(counts.max(initial=len(header)))
+    limits.check_shape(len(counts), width)
 
     as_text = {folded(name) for name, kind in request.kinds.items() if kind is Kind.TEXT}
     columns = [[r[i].strip() for r in body if i < len(r)] for i in range(len(header))]
@@ -52,7 +50,8 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> Cells:
         for position, cells in enumerate(columns)
         if folded(names[position]) not in as_text and _is_plain(cells, decimal or ".")
     ]
-    frame = parse_rows(data, delimiter, int(counts.max(initial=len(header))), numeric, decimal)
+    below_header = memoryview(data)[_end_of(sample[:header_row], data) :]
+    frame = parse_rows(below_header, delimiter, width, numeric, decimal)
     if len(frame) != len(counts):
         raise TableError("its quotes do not pair up, so its rows cannot be told apart")
     frame.index = pd.RangeIndex(header_row + 1, header_row + 1 + len(frame))
@@ -60,45 +59,15 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> Cells:
     return Cells(frame.set_axis(names, axis=1), decimal_marks=marks, usual_decimal=usual)
 
 
-def parse_rows(
-    data: bytes, delimiter: str, width: int, numeric: Collection[int], decimal: str | None
-) -> pd.DataFrame:
-    """A row for each record. The `numeric` columns are numbers if they prove to be, else text."""
-    # With a header of the full width, pandas has nothing to guess from the first row.
-    data = delimiter.join(f"c{position}" for position in range(width)).encode() + b"\n" + data
-
-    def read(as_numbers: Collection[int], only: list[int] | None) -> pd.DataFrame:
-        labels = {f"c{position}": position in as_numbers for position in only or range(width)}
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            return pd.read_csv(
-                io.BytesIO(data),
-                sep=delimiter,
-                decimal=decimal if decimal and decimal != delimiter else _NO_MARK,
-                usecols=only,
-                dtype={label: object for label, number in labels.items() if not number},
-                na_values={k: list(MISSING_NUMBER) if n else [""] for k, n in labels.items()},
-                keep_default_na=False,
-                skip_blank_lines=False,
-                skipinitialspace=delimiter != " ",
-                engine="c",
-            )
-
-    try:
-        frame = read(set(numeric), None)
-        if wordy := [i for i in numeric if frame.dtypes.iloc[i].kind not in "if"]:
-            frame = frame.assign(**dict(read((), wordy).items()))
-    except pd.errors.ParserError as error:
-        raise TableError("a quote is opened and never closed") from error
-    return frame
-
-
-def _settle_delimiter(data: bytes, delimiter: str | None) -> tuple[bytes, str]:
+def _settle_delimiter(
+    data: bytes, delimiter: str | None, known: Collection[str]
+) -> tuple[bytes, str]:
     if declared := _SEPARATOR_LINE.match(data):
         data = data[declared.end() - 1 :]  # keep the line, so that rows keep their numbers
         delimiter = delimiter or declared[1].decode("latin-1")
     if data.startswith(b"```"):  # copied from Markdown
         data = data[data.find(b"\n") :].rstrip().removesuffix(b"```")
-    delimiter = delimiter or find_delimiter(data)
+    delimiter = delimiter or find_delimiter(data, known)
     return (squeeze_spaces(data) if delimiter == " " else data), delimiter
 
 
@@ -106,7 +75,10 @@ def _without_trailing_blanks(data: bytes, delimiter: str) -> bytes:
     """`data` up to the end of its last row that holds anything."""
     if not data.endswith(b"\n"):
         data += b"\n"
-    end = data.index(b"\n", len(data.rstrip(f" \t\n{delimiter}".encode()))) + 1
+    filler = f" \t\n{delimiter}".encode()
+    if data[-2:-1].strip(filler):  # the usual case, which needs no copy
+        return data
+    end = data.index(b"\n", len(data.rstrip(filler))) + 1
     if bare := sum(bool(line.strip()) for line in data[end:].splitlines()):
         log.warning(f"left out {counted(bare, 'empty row')} at the end")
     return data[:end]
@@ -123,14 +95,14 @@ def _first_rows(data: bytes, delimiter: str, header_row: int) -> list[list[str]]
     return rows
 
 
-def _below(data: bytes, rows: Sequence[Row]) -> bytes:
-    """What follows the first `rows` of `data`."""
+def _end_of(rows: Sequence[Row], data: bytes) -> int:
+    """Where the first `rows` of `data` end."""
     start = 0
     for _ in range(sum(1 + "".join(row).count("\n") for row in rows)):
         start = data.find(b"\n", start) + 1
         if not start:
             raise TableError("the header opens a quote that is never closed")
-    return data[start:]
+    return start
 
 
 def _proven_marks(columns: Sequence[Sequence[str]]) -> frozenset[str]:

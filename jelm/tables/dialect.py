@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 
 import numpy as np
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from jelm.tables.dates import parse_date
 from jelm.tables.header import SAMPLE_ROWS
+from jelm.tables.limits import check_shape
+from jelm.tables.names import holds_all
 from jelm.tables.numbers import parse_number
 from jelm.tables.types import TableError
 
@@ -20,19 +22,22 @@ _SAMPLE_BYTES = 2**20
 _QUOTED_OR_GAP = re.compile(rb'("[^"\n]*")|[ \t]+')
 
 
-def find_delimiter(data: bytes) -> str:
+def find_delimiter(data: bytes, known: Collection[str]) -> str:
     """The delimiter that splits the most rows into the same number of cells."""
     head = data[:_SAMPLE_BYTES]
     if len(data) > len(head) and b"\n" in head:
         head = head[: head.rindex(b"\n")]
     head = head.decode(errors="ignore").encode()
+    unused = next((mark for mark in _PUNCTUATION if mark.encode() not in head), ";")
+    if known and holds_all([head.partition(b"\n")[0].decode()], known):
+        return unused  # the whole first line is one column's name
     fits = {mark: _fit(head, mark) for mark in _PUNCTUATION}
     best = max(fits, key=fits.__getitem__)
     spaced = _fit(squeeze_spaces(head), " ")
     if spaced > fits[best] and (spaced[0] > 0.9 or not fits[best][0]) and spaced[1] > 0:
         return " "
-    if not fits[best][0]:  # one column: any mark that is not in it will do
-        return next((mark for mark in _PUNCTUATION if mark.encode() not in head), ";")
+    if not fits[best][0]:  # a single column
+        return unused
     rivals = [mark for mark in fits if fits[mark] == fits[best]]
     if len(rivals) > 1:
         raise TableError(
@@ -97,16 +102,17 @@ def records(data: bytes, delimiter: str) -> Iterator[list[str]]:
         ) from None
 
 
-def count_cells(data: bytes, delimiter: str, expected: int) -> NDArray[np.intp]:
-    """The number of cells in each row of `data`, which ends in a line feed."""
+def count_cells(data: bytes, delimiter: str) -> tuple[NDArray[np.intp], int]:
+    """The number of cells in each row, and of lines in all. `data` ends in a line feed."""
     others = bytes(set(range(256)) - set(f'{delimiter}"\n'.encode()))
-    outline = data.translate(None, others)
-    has_quotes = b'"' in outline
-    if has_quotes:
-        outline = re.sub(rb'"[^"\n]*"', b"", outline.replace(b'""', b""))
-    ends = np.flatnonzero(np.frombuffer(outline, np.uint8) == ord("\n"))
-    counts = np.diff(ends, prepend=-1)
-    # Pairing quotes is quick, but wrong for 5" disks and for a cell of several lines.
-    if has_quotes and (b'"' in outline or not np.isin(counts, (1, expected)).all()):
-        return np.fromiter((len(record) or 1 for record in records(data, delimiter)), np.intp)
-    return counts
+    outline = np.frombuffer(data.translate(None, others), np.uint8)
+    quotes = outline == ord('"')
+    lines = int(np.count_nonzero(outline == ord("\n")))
+    check_shape(lines - SAMPLE_ROWS, 0)  # allow for a header; the rows are counted exactly later
+    if has_quotes := quotes.any():
+        outline = outline[~(np.logical_xor.accumulate(quotes) | quotes)]
+    counts = np.diff(np.flatnonzero(outline == ord("\n")), prepend=-1)
+    # Pairing quotes is quick, but wrong for 5" disks: trust it only if all looks regular.
+    if has_quotes and (len(counts) < lines or (counts != counts[-1]).any()):
+        counts = np.fromiter((len(record) or 1 for record in records(data, delimiter)), np.intp)
+    return counts, lines

@@ -14,6 +14,7 @@ _BYTE_ORDER_MARKS = {
 }
 _CONTROL_BYTES = bytes([*range(1, 9), *range(14, 26)])
 _HEAD_BYTES = 4096
+_BLOCK_BYTES = 2**16
 
 
 def to_utf8(data: bytes, encoding: str | None) -> bytes:
@@ -51,8 +52,11 @@ def _refuse_binary(head: bytes) -> None:
 def _is_utf8(data: bytes) -> bool:
     if data.isascii():
         return True
+    decoder = codecs.getincrementaldecoder("utf-8")()
     try:
-        data.decode()
+        for start in range(0, len(data), _BLOCK_BYTES):
+            end = start + _BLOCK_BYTES
+            decoder.decode(data[start:end], final=end >= len(data))
     except UnicodeDecodeError:
         return False
     return True

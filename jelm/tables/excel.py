@@ -22,7 +22,7 @@ from jelm.tables import limits
 from jelm.tables.clutter import empty_rows, without_blank_rows
 from jelm.tables.header import SAMPLE_ROWS, find_header
 from jelm.tables.names import column_names, folded, holds_all, listed
-from jelm.tables.numbers import parse_number, spell
+from jelm.tables.numbers import spell
 from jelm.tables.types import Cells, Hints, Request, TableError, log, quoted
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)><(?!/)')
@@ -44,7 +44,7 @@ def read_excel(data: bytes, request: Request, hints: Hints) -> Cells:
     sample = [
         [spell(cell) for cell in row] for row in rows[: (hints.header_row or 0) + SAMPLE_ROWS]
     ]
-    header_row = find_header(sample, request.kinds, hints)
+    header_row = find_header(sample, request, hints)
     names = column_names(sample[header_row - 1] if header_row else [""] * len(sample[0]))
     grid = np.array(rows[header_row:], object).reshape(-1, len(names))
     index = pd.RangeIndex(header_row + 1, len(rows) + 1)
@@ -121,17 +121,13 @@ def _rows(sheet: CalamineSheet, count: int | None = None) -> Sequence[Sequence[o
 
 
 def _column(cells: Sequence[object], index: pd.Index) -> pd.Series:
-    """Numbers where every cell is one, and otherwise text as a CSV file would have it."""
+    """Numbers where every cell is one, and otherwise a mixture of numbers and text."""
     if all(type(cell) in (int, float) or cell == "" for cell in cells):
         return pd.Series([np.nan if cell == "" else cell for cell in cells], index, "float64")
-    has_commas = any(isinstance(c, str) and "," in c and parse_number(c.strip()) for c in cells)
-    return pd.Series([_text(cell, has_commas) for cell in cells], index, object)
+    return pd.Series([_plain(cell) for cell in cells], index, object)
 
 
-def _text(cell: object, has_commas: bool) -> str:
+def _plain(cell: object) -> str | float:
     if isinstance(cell, datetime.timedelta):
-        return spell(cell.total_seconds())
-    text = spell(cell)
-    if has_commas and isinstance(cell, float) and re.fullmatch(r"-?\d+\.\d{3}", text):
-        return text + "0"  # beside a typed 1,5, the true number 1.234 must not become 1234
-    return text
+        return cell.total_seconds()
+    return cell if isinstance(cell, float) else spell(cell)

@@ -1,19 +1,19 @@
 """Find the row of column names among the first rows of a text file or a sheet."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from jelm.tables.dates import parse_date
 from jelm.tables.names import holds_all
 from jelm.tables.numbers import parse_number
-from jelm.tables.types import Hints, TableError, counted, log, quoted
+from jelm.tables.types import Hints, Request, TableError, counted, log, quoted
 
 Row = Sequence[str]
 
 SAMPLE_ROWS = 200
 
 
-def find_header(rows: Sequence[Row], known: Collection[str], hints: Hints) -> int:
+def find_header(rows: Sequence[Row], request: Request, hints: Hints) -> int:
     """The header's row number, counted from 1, or 0 if the user says that there is none."""
     if hints.header_row is not None:
         number = hints.header_row
@@ -23,11 +23,12 @@ def find_header(rows: Sequence[Row], known: Collection[str], hints: Hints) -> in
     numbered = {n: r for n, r in enumerate(rows, 1) if _filled(r) and n not in hints.skip_rows}
     if not numbered:
         raise TableError("the file is empty")
-    number = _first_full_row(numbered)
+    number, known = _first_full_row(numbered), request.kinds
     if not holds_all(numbered[number], known):
         naming = (n for n, row in numbered.items() if holds_all(row, known) and _all_words(row))
         number = next(naming, number)
-    _refuse_data(numbered[number], number, [row for n, row in numbered.items() if n > number])
+    if not (request.exact and holds_all(numbered[number], known)):
+        _refuse_data(numbered[number], number, [row for n, row in numbered.items() if n > number])
     if skipped := sum(n < number for n in numbered):
         log.warning(
             f"row {number} is read as the header, leaving out {counted(skipped, 'row')} above it "
@@ -50,7 +51,8 @@ def _is_title(row: Row, width: int) -> bool:
     filled = _filled(row)
     if filled >= width or (filled == width - 1 and not row[0].strip()):  # an unnamed index
         return False
-    return filled <= max(2, width / 2) or row[0].startswith("#")
+    is_detail = filled == 2 and not _filled(row[width - 1 :])
+    return filled <= width / 2 or is_detail or row[0].startswith("#")
 
 
 def _names_groups(row: Row, below: Row) -> bool:

@@ -1,5 +1,7 @@
 """Decide what a column of text holds."""
 
+from itertools import compress
+
 from jelm.tables.column import Mask, TextColumn, mask
 from jelm.tables.dates import parse_date
 from jelm.tables.numbers import CURRENCIES, Number, is_code, parse_number
@@ -13,7 +15,7 @@ _GLANCE = 2000  # distinct values looked at before a long column is called text
 
 def infer_kind(column: TextColumn) -> Kind:
     """The kind that most cells have. The conversion then reports the cells that do not."""
-    present = [value for value, there in zip(column.values, column.present, strict=True) if there]
+    present = list(compress(column.values, column.present))
     if not present:
         return Kind.NUMBER
     if all(value.lower() in TRUTHS for value in present):

@@ -8,20 +8,20 @@ from collections.abc import Iterable, Sequence
 
 from jelm.tables.types import TableError, log, quoted
 
-_INVISIBLE = re.compile("[\0\u200b\ufeff]")
+_INVISIBLE = re.compile("[\u200b\ufeff]")
 _NAMES_SHOWN = 12
 
 
 def tidy(text: str) -> str:
     """`text` without stray spaces, and with each accent in its one standard form."""
     if text.isascii():
-        return text.strip().strip("\0")
-    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).strip()
+        return text.strip()
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).replace("\xa0", " ").strip()
 
 
 def folded(name: str) -> str:
-    """What is left of a name when letter case and spacing do not count."""
-    return " ".join(tidy(name).casefold().split())
+    """What is left of a name when letter case, spacing and underscores do not count."""
+    return " ".join(tidy(name).casefold().replace("_", " ").split())
 
 
 def unnamed(position: int) -> str:
@@ -79,6 +79,8 @@ def _absence(absent: Sequence[str], columns: Sequence[str], unclaimed: Iterable[
     problem = f"there is no column {quoted(absent[0])}"
     if len(absent) > 1:
         problem += f" (nor {listed(absent[1:])})"
+    if len(columns) == 1:
+        return f"{problem}. The only one is {listed(columns)}; if that is several, pass --delimiter"
     spelling = {folded(column): column for column in sorted(unclaimed)}
     if nearest := difflib.get_close_matches(folded(absent[0]), spelling):
         return f"{problem}. Did you mean {' or '.join(quoted(spelling[n]) for n in nearest)}?"

@@ -65,7 +65,8 @@ def parse_number(text: str) -> Number | None:
     if not text.isascii():
         text = _plain_characters(text)
     if _INFINITY.fullmatch(text):
-        return Number(math.inf, math.inf)
+        infinity = -math.inf if text.startswith("-") else math.inf
+        return Number(infinity, infinity)
     bracketed = text.startswith("(") and text.endswith(")")
     written = _WRITTEN.fullmatch(text[1:-1] if bracketed else text)
     if written is None:

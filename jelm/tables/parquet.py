@@ -45,7 +45,7 @@ def _series(column: Any) -> pd.Series:
     if types.is_boolean(column.type):
         return series.astype("boolean")
     if types.is_duration(column.type):
-        return series.dt.total_seconds()
-    if types.is_timestamp(column.type) or types.is_date(column.type):
-        return pd.to_datetime(series, utc=True).dt.tz_localize(None).dt.as_unit("us")
+        series = series.dt.total_seconds()
+    elif types.is_timestamp(column.type) or types.is_date(column.type):
+        series = pd.to_datetime(series, utc=True).dt.tz_localize(None).dt.as_unit("us")
     return series

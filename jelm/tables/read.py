@@ -95,6 +95,8 @@ def _read_cells(path: Path, request: Request, hints: Hints) -> Cells:
         cells = read_delimited(data, request, hints)
     frame = cells.frame
     if hints.skip_rows:
+        if len(frame) and max(hints.skip_rows) > frame.index[-1]:
+            raise TableError(f"--skip-row {max(hints.skip_rows)} is past the last row")
         frame = frame[~frame.index.isin(list(hints.skip_rows))]
     if not len(frame):
         raise TableError("the table has a header but no rows")

@@ -1,0 +1,63 @@
+"""The one call to pandas' CSV parser, with nothing left for it to guess."""
+
+import io
+import warnings
+from collections.abc import Collection
+from typing import Any
+
+import pandas as pd
+
+from jelm.tables.numbers import MISSING_NUMBER
+from jelm.tables.types import TableError
+
+_NO_MARK = "\x01"  # as a decimal mark, it lets pandas read whole numbers alone
+
+
+class _Headed(io.RawIOBase):
+    """A line of our own and then a large body, as one stream, without copying the body."""
+
+    def __init__(self, header: bytes, body: memoryview) -> None:
+        self._parts = [memoryview(header), body]
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        position = 0 if self._parts[0] else 1
+        block = self._parts[position][: len(buffer)]
+        self._parts[position] = self._parts[position][len(block) :]
+        buffer[: len(block)] = block
+        return len(block)
+
+
+def parse_rows(
+    body: memoryview, delimiter: str, width: int, numeric: Collection[int], decimal: str | None
+) -> pd.DataFrame:
+    """A row for each record. The `numeric` columns are numbers if they prove to be, else text."""
+    # Under a header of the full width, pandas infers nothing from the length of the first row.
+    labels = [f"c{position}" for position in range(width)]
+    header = f"{delimiter.join(labels)}\n".encode()
+
+    def read(as_numbers: Collection[str], only: list[str] | None) -> pd.DataFrame:
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            return pd.read_csv(
+                io.BufferedReader(_Headed(header, body)),
+                sep=delimiter,
+                decimal=decimal if decimal and decimal != delimiter else _NO_MARK,
+                usecols=only,
+                dtype={label: object for label in labels if label not in as_numbers},
+                na_values={k: list(MISSING_NUMBER) if k in as_numbers else [""] for k in labels},
+                keep_default_na=False,
+                skip_blank_lines=False,
+                skipinitialspace=delimiter != " ",
+                engine="c",
+            )
+
+    hoped = {labels[position] for position in numeric}
+    try:
+        frame = read(hoped, None)
+        if wordy := [k for k in labels if k in hoped and frame[k].dtype.kind not in "if"]:
+            frame[wordy] = read((), wordy)
+    except pd.errors.ParserError as error:
+        raise TableError("a quote is opened and never closed") from error
+    return frame
