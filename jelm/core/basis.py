@@ -1,0 +1,131 @@
+"""A least-squares readout that grows one neuron at a time.
+
+It keeps an orthonormal basis of the intercept and the accepted neurons, and the residual. All
+vectors are multiplied by the root of each row's share of the weight, so plain dot products are
+weighted means.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Bool, Float, Int
+
+from jelm.core.driver import ceil_div
+from jelm.core.linalg import leave_one_out, span_tolerance
+from jelm.core.types import Problem
+
+# Products run over slabs of this many vectors, so they cost the size in use, not the capacity.
+_SLAB = 16
+
+
+class Basis(NamedTuple):
+    root_share: Float[Array, " n"]
+    size: Int[Array, ""]  # vectors in use: the intercept, then one a neuron
+    vectors: Float[Array, "slots n"]
+    loadings: Float[Array, "slots slots"]  # row j writes neuron j in terms of the vectors
+    coordinates: Float[Array, "slots k"]  # of the target
+    residual: Float[Array, "k n"]
+    leverage: Float[Array, " n"]  # the diagonal of the hat matrix
+
+
+class Extension(NamedTuple):
+    """What one more neuron would add to a `Basis`."""
+
+    vector: Float[Array, " n"]
+    loadings: Float[Array, " slots"]
+    coordinates: Float[Array, " k"]
+    residual: Float[Array, "k n"]
+    leverage: Float[Array, " n"]
+
+
+def start(problem: Problem, capacity: int) -> Basis:
+    """The intercept alone. The target is already centred, so it is the first residual."""
+    (rows, outputs), dtype = problem.y.shape, problem.y.dtype
+    slots = ceil_div(capacity + 1, _SLAB) * _SLAB
+    root_share = jnp.sqrt(problem.weight / problem.count)
+    return Basis(
+        root_share=root_share,
+        size=jnp.int32(1),
+        vectors=jnp.zeros((slots, rows), dtype).at[0].set(root_share),
+        loadings=jnp.eye(slots, dtype=dtype),
+        coordinates=jnp.zeros((slots, outputs), dtype),
+        residual=problem.y.T * root_share[None],
+        leverage=root_share**2,
+    )
+
+
+def gains(basis: Basis, hidden: Float[Array, "n m"]) -> Float[Array, " m"]:
+    """How far each neuron alone would lower the MSE; −∞ if the basis already spans it."""
+    columns = hidden * basis.root_share[:, None]
+    norm = jnp.sum(columns**2, axis=0)
+    novel = _over_slabs(basis, lambda left, _, slab: left - jnp.sum((slab @ columns) ** 2, 0), norm)
+    gain = jnp.mean((basis.residual @ columns) ** 2, axis=0) / novel
+    return jnp.where(novel > span_tolerance(norm.dtype) * norm, gain, -jnp.inf)
+
+
+def extend(basis: Basis, activation: Float[Array, " n"]) -> Extension:
+    """Orthogonalise a neuron against the basis: twice, as once is not enough in float32."""
+
+    def remove(carry: tuple[Array, Array], first: Array, slab: Array) -> tuple[Array, Array]:
+        vector, loadings = carry
+        overlap = slab @ vector
+        total = lax.dynamic_slice_in_dim(loadings, first, _SLAB) + overlap
+        return vector - overlap @ slab, lax.dynamic_update_slice_in_dim(loadings, total, first, 0)
+
+    blank = jnp.zeros(len(basis.vectors), activation.dtype)
+    vector, loadings = _over_slabs(basis, remove, (activation * basis.root_share, blank), sweeps=2)
+    length = jnp.linalg.norm(vector)
+    vector /= length
+    coordinates = basis.residual @ vector
+    return Extension(
+        vector=vector,
+        loadings=loadings.at[basis.size].set(length),
+        coordinates=coordinates,
+        residual=basis.residual - jnp.outer(coordinates, vector),
+        leverage=basis.leverage + vector**2,
+    )
+
+
+def append(basis: Basis, extension: Extension, accepted: Bool[Array, ""]) -> Basis:
+    """Take in `extension` if `accepted`. Masking, unlike `cond`, copies no large buffer."""
+    slot = next_slot(basis.size, accepted)
+    return Basis(
+        root_share=basis.root_share,
+        size=basis.size + accepted.astype(jnp.int32),
+        vectors=basis.vectors.at[slot].set(extension.vector, mode="drop"),
+        loadings=basis.loadings.at[slot].set(extension.loadings, mode="drop"),
+        coordinates=basis.coordinates.at[slot].set(extension.coordinates, mode="drop"),
+        residual=jnp.where(accepted, extension.residual, basis.residual),
+        leverage=jnp.where(accepted, extension.leverage, basis.leverage),
+    )
+
+
+def next_slot(size: Int[Array, ""], accepted: Bool[Array, ""]) -> Int[Array, ""]:
+    """The first free slot if `accepted`; otherwise one so far out that a write is dropped."""
+    return jnp.where(accepted, size, 2**30)
+
+
+def readout(basis: Basis) -> Float[Array, "slots k"]:
+    """The intercept, then each neuron's weight."""
+    return solve_triangular(basis.loadings.T, basis.coordinates)
+
+
+def held_out(basis: Basis, problem: Problem) -> Float[Array, "n k"]:
+    """Leave-one-out predictions of the target."""
+    residual = basis.residual / jnp.where(basis.root_share > 0, basis.root_share, 1)[None]
+    return problem.y - leave_one_out(residual, basis.leverage[None]).T
+
+
+def _over_slabs(
+    basis: Basis, update: Callable[[Any, Array, Array], Any], carry: Any, sweeps: int = 1
+) -> Any:
+    slabs = ceil_div(basis.size, _SLAB)
+
+    def visit(index: Array, carry: Any) -> Any:
+        first = lax.rem(index, slabs) * _SLAB
+        return update(carry, first, lax.dynamic_slice_in_dim(basis.vectors, first, _SLAB))
+
+    return lax.fori_loop(jnp.int32(0), sweeps * slabs, visit, carry)

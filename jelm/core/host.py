@@ -1,0 +1,119 @@
+"""Run methods from the host: on every core, with progress, and open to Ctrl-C.
+
+A compiled loop cannot be interrupted and keeps one core busy. So each core gets a thread, which
+runs the same steps as `fit` in bursts of about a tenth of a second.
+"""
+
+import functools
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array
+
+from jelm.core.driver import Driver, Shared, State
+from jelm.core.fitting import solve
+from jelm.core.types import Key, Method, Problem, Solution
+
+_BURST_SECONDS = 0.1
+
+
+def available_cores() -> int:
+    """The cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def solve_on_host(
+    method: Method,
+    jobs: Sequence[tuple[Key, Problem]],
+    progress: Callable[[float], None] | None = None,
+    workers: int | None = None,
+) -> list[Solution]:
+    """Solve each (key, problem), calling `progress` on this thread with the fraction done."""
+    cancelled, x64 = threading.Event(), jax.config.read("jax_enable_x64")
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    burst_steps: dict[Any, int] = {}
+    drivers = [_BurstDriver(cancelled, burst_steps) for _ in jobs]
+
+    def run(job: tuple[Key, Problem], driver: _BurstDriver) -> Solution:
+        with jax.enable_x64(x64), jax.default_device(device):  # these are local to a thread
+            solution: Solution = jax.block_until_ready(solve(*job, method, driver))  # type: ignore[no-untyped-call]
+        driver.report(1.0)
+        return solution
+
+    pool = ThreadPoolExecutor(workers or available_cores())
+    try:
+        futures = [pool.submit(run, job, driver) for job, driver in zip(jobs, drivers, strict=True)]
+        pending = set(futures)
+        while pending:
+            finished, pending = wait(pending, _BURST_SECONDS, FIRST_EXCEPTION)
+            for future in finished:
+                future.result()
+            if progress is not None:
+                progress(sum(driver.fraction for driver in drivers) / len(drivers))
+        return [future.result() for future in futures]
+    finally:
+        cancelled.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def stack(solutions: Sequence[Solution]) -> Solution:
+    """Join solutions along a leading axis of members, without compiling anything."""
+    stacked: Solution = jax.tree.map(lambda *leaves: jax.device_put(np.stack(leaves)), *solutions)
+    return stacked
+
+
+class _Cancelled(Exception):
+    pass
+
+
+class _BurstDriver(Driver):
+    def __init__(self, cancelled: threading.Event, burst_steps: dict[Any, int]) -> None:
+        super().__init__()
+        self.cancelled = cancelled
+        self.burst_steps = burst_steps  # learnt for each kind of loop, and shared by all jobs
+        self.fraction = 0.0
+
+    def loop(
+        self,
+        running: Callable[[Shared, State], Array],
+        step: Callable[[Shared, State], State],
+        shared: Shared,
+        state: State,
+    ) -> State:
+        kind, unfinished = (step, jax.tree.structure(shared)), True
+        while unfinished:
+            self._stop_if_cancelled()
+            steps, began = self.burst_steps.get(kind, 1), time.perf_counter()
+            state, more, taken = _burst(running, step, shared, state, np.int32(steps))
+            unfinished = bool(more)
+            pace = int(taken) * _BURST_SECONDS / (time.perf_counter() - began + 1e-6)
+            self.burst_steps[kind] = max(1, min(int(pace), 4 * steps, 2**20))
+        return state
+
+    def report(self, fraction: float) -> None:
+        self.fraction = fraction
+        self._stop_if_cancelled()
+
+    def _stop_if_cancelled(self) -> None:
+        if self.cancelled.is_set():
+            raise _Cancelled
+
+
+@functools.partial(jax.jit, static_argnames=("running", "step"), donate_argnames="state")
+def _burst(running: Any, step: Any, shared: Any, state: Any, steps: Array) -> tuple[Any, Any, Any]:
+    taken, state = lax.while_loop(
+        lambda carry: (carry[0] < steps) & running(shared, carry[1]),
+        lambda carry: (carry[0] + 1, step(shared, carry[1])),
+        (jnp.int32(0), state),
+    )
+    return state, running(shared, state), taken

@@ -1,0 +1,160 @@
+"""The published methods, each assembled from the core's parts."""
+
+from collections.abc import Sequence
+
+from jax.typing import ArrayLike
+
+from jelm.core.criteria import Test, bic, press
+from jelm.core.delta import DEFAULT_ROWS, delta
+from jelm.core.fixed import FixedLayer
+from jelm.core.grow import Growth
+from jelm.core.neurons import NeuronFamily, sigmoids
+from jelm.core.prune import Pruning
+from jelm.core.settings import number, size
+from jelm.core.types import Method
+
+MAX_NEURONS = 8192
+
+
+def dt_elm(
+    *,
+    scale: ArrayLike = 1.0,
+    spread: ArrayLike = 1.0,
+    patience: ArrayLike = 4000,
+    max_neurons: int = 256,
+    cluster_size: int = 20,
+    delta_rows: int = DEFAULT_ROWS,
+) -> Method:
+    """DT-ELM: sigmoid neurons are added while both the BIC and the Delta Test fall.
+
+        BIC = N ln MSE + M ln N        DT = ½ · mean (yᵢ − y_NN(i))²
+
+    NN(i) is row i's nearest other row in the hidden layer's space. From Yu, van Heeswijk, Miche,
+    Nian, He, Séverin and Lendasse, Neurocomputing 129 (2014); docs/methods.md marks the details
+    that are reconstructed.
+
+    Args:
+        scale, spread: the size of the random weights, as in `sigmoids`.
+        patience: growth stops after this many unsuccessful neurons in a row.
+        max_neurons: the capacity. Static.
+        cluster_size: neurons are drawn this many at a time, and the best is tried. Static.
+        delta_rows: with more rows than this, the Delta Test uses a subsample. Static.
+
+    Example:
+        model, info = jelm.fit_ensemble(key, jelm.Data(x, y), jelm.dt_elm())
+    """
+    return growing_elm(
+        sigmoids(scale, spread),
+        [bic(), delta(rows=delta_rows)],
+        patience=patience,
+        max_neurons=max_neurons,
+        cluster_size=cluster_size,
+    )
+
+
+def loo_ielm(
+    *,
+    scale: ArrayLike = 1.0,
+    spread: ArrayLike = 1.0,
+    patience: ArrayLike = 40,
+    max_neurons: int = 256,
+    cluster_size: int = 20,
+) -> Method:
+    """LOO-IELM: sigmoid neurons are added while the leave-one-out error falls.
+
+        PRESS = mean (rᵢ / (1 − hᵢᵢ))²
+
+    Reconstructed from its title and abstract in Qi Yu's dissertation (Aalto University, 2013).
+    The arguments are `dt_elm`'s. Patience is short, since many tries against one estimate of the
+    error overfit it.
+
+    Example:
+        model, info = jelm.fit(key, jelm.Data(x, y), jelm.loo_ielm())
+    """
+    return growing_elm(
+        sigmoids(scale, spread),
+        [press()],
+        patience=patience,
+        max_neurons=max_neurons,
+        cluster_size=cluster_size,
+    )
+
+
+def growing_elm(
+    neurons: NeuronFamily,
+    rule: Sequence[Test],
+    *,
+    patience: ArrayLike = 4000,
+    max_neurons: int = 256,
+    cluster_size: int = 20,
+) -> Method:
+    """The growth loop with your own parts: a neuron stays if it lowers every criterion in `rule`.
+
+    Example:
+        bic_alone = jelm.growing_elm(jelm.sigmoids(), [jelm.bic()])
+    """
+    if not isinstance(neurons, NeuronFamily):
+        raise TypeError(f"neurons must be a jelm.NeuronFamily, not {neurons!r}")
+    if not isinstance(rule, Sequence) or not all(hasattr(test, "judge") for test in rule):
+        raise TypeError(f"rule must be a list of criteria such as [jelm.bic()], not {rule!r}")
+    names = [test.name for test in rule]
+    if not names or len(set(names)) < len(names):
+        raise ValueError(f"rule needs one or more criteria with distinct names, not {names}")
+    return Growth(
+        neurons,
+        tuple(rule),
+        number("patience", patience, strict=True),
+        size("max_neurons", max_neurons, most=MAX_NEURONS),
+        size("cluster_size", cluster_size, most=1024),
+    )
+
+
+def elm(
+    *, num_neurons: int = 100, scale: ArrayLike = 1.0, ridge: ArrayLike | None = None
+) -> FixedLayer:
+    """The plain ELM: random sigmoid neurons, never trained, under a linear readout.
+
+        β = argmin Σ wᵢ ‖yᵢ − b − hᵢβ‖² + ridge · ‖β‖²
+
+    From Huang, Zhu and Siew, Neurocomputing 70 (2006).
+
+    Args:
+        num_neurons: static.
+        scale: weights and biases are uniform on (−scale, scale).
+        ridge: 0 is plain least squares, as far as the float type can resolve it. The default
+            chooses the penalty by generalised cross-validation.
+
+    Example:
+        model, info = jelm.fit(key, jelm.Data(x, y), jelm.elm(num_neurons=300))
+    """
+    return FixedLayer(
+        sigmoids(scale, spread=1.0),
+        None if ridge is None else number("ridge", ridge),
+        size("num_neurons", num_neurons, most=MAX_NEURONS),
+    )
+
+
+def op_elm(
+    *, num_neurons: int = 100, scale: ArrayLike = 5.0, trop: bool = False, max_neurons: int = 512
+) -> Method:
+    """OP-ELM: linear, tanh and Gaussian neurons are ranked by MRSR and pruned by PRESS.
+
+    From Miche et al., IEEE Transactions on Neural Networks 21 (2010) and Neurocomputing 74 (2011).
+
+    Args:
+        num_neurons: drawn beside one linear neuron for each input. Static.
+        scale: the tanh neurons' weights are uniform on (−scale, scale).
+        trop: TROP-ELM, which gives the kept neurons a ridge chosen by PRESS. Static.
+        max_neurons: the most to rank and keep, which matters only on wide tables. Static.
+
+    Example:
+        model, info = jelm.fit(key, jelm.Data(x, y), jelm.op_elm(trop=True))
+    """
+    if trop not in (True, False):
+        raise TypeError(f"trop must be True or False, not {trop!r}")
+    return Pruning(
+        number("scale", scale, strict=True),
+        size("num_neurons", num_neurons, least=0, most=MAX_NEURONS),
+        size("max_neurons", max_neurons, most=MAX_NEURONS),
+        bool(trop),
+    )

@@ -1,0 +1,50 @@
+"""Non-negative least squares by Lawson and Hanson's active set, in traceable form."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.linalg import cho_factor, cho_solve
+from jaxtyping import Array, Bool, Float, Int
+
+
+class _State(NamedTuple):
+    weights: Float[Array, " m"]
+    free: Bool[Array, " m"]  # not held at zero
+    done: Bool[Array, ""]
+    steps: Int[Array, ""]
+
+
+def nnls(gram: Float[Array, "m m"], moment: Float[Array, " m"]) -> Float[Array, " m"]:
+    """The w ≥ 0 that minimises ‖Aw − b‖², given `gram` = AᵀA and `moment` = Aᵀb."""
+    size, eps = len(moment), float(jnp.finfo(moment.dtype).eps)
+    identity = jnp.eye(size, dtype=moment.dtype)
+    gram = gram * (1 + 16 * eps * identity)  # equal columns must not break the factorisation
+    tolerance = 16 * eps * jnp.abs(moment).max()
+
+    def step(state: _State) -> _State:
+        weights, free = state.weights, state.free
+        factor = cho_factor(jnp.where(free[:, None] & free[None], gram, identity))
+        goal = cho_solve(factor, jnp.where(free, moment, 0))
+        solved = jnp.isfinite(goal).all()
+
+        # Walk towards the free optimum until a weight reaches zero, and hold that one there.
+        blocked = free & (goal < 0)
+        reach = jnp.where(blocked, weights / (weights - goal), 1)
+        stopped = blocked & (reach <= reach.min())
+        moved = jnp.where(stopped, 0, jnp.maximum(weights + reach.min() * (goal - weights), 0))
+
+        # On arrival, free the held weight with the steepest descent.
+        descent = jnp.where(free, -jnp.inf, moment - gram @ moved)
+        arrived, improvable = ~blocked.any(), descent.max() > tolerance
+        freed = arrived & improvable & (jnp.arange(size) == jnp.argmax(descent))
+        return _State(
+            weights=jnp.where(solved, moved, weights),
+            free=(free & ~stopped) | freed,
+            done=~solved | (arrived & ~improvable),
+            steps=state.steps + 1,
+        )
+
+    start = _State(jnp.zeros_like(moment), jnp.zeros(size, bool), jnp.array(False), jnp.int32(0))
+    final: _State = lax.while_loop(lambda s: ~s.done & (s.steps < 10 * size + 10), step, start)
+    return final.weights
