@@ -75,7 +75,7 @@ def read_arff(data: bytes, hints: Hints) -> Cells:
         for number in rows
     )
     numeric = [i for i, attribute in enumerate(attributes) if attribute.kind is Kind.NUMBER]
-    frame = parse_rows(memoryview(text.encode()), ",", len(attributes), numeric, ".")
+    frame = parse_rows(memoryview(text.encode()), ",", len(attributes), ".", numeric)
     frame.index = pd.Index(rows)
     names = column_names(attribute.name for attribute in attributes)
     typed = {
@@ -165,8 +165,8 @@ def _typed(cells: pd.Series, attribute: Attribute) -> pd.Series:
     """A nominal or formatted date column in its dtype. Any other is left as it is."""
     if not attribute.labels and not attribute.date_format:
         return cells
-    texts = cells.map(tidy, na_action="ignore")
-    texts = texts.mask(texts == "?")
+    texts = cells.map(tidy)
+    texts = texts.mask(texts.isin(("?", "")))
     if attribute.date_format:
         pattern = re.sub(r"'[^']*'|([a-zA-Z])\1*", _date_field, attribute.date_format)
         times = pd.to_datetime(texts, format=pattern, errors="coerce", utc=True)

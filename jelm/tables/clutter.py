@@ -17,8 +17,8 @@ _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|totale|totaal):?", 
 def empty_rows(frame: pd.DataFrame) -> NDArray[np.bool_]:
     """Which rows hold nothing. Each column looks only at the rows still in doubt."""
     doubtful = np.arange(len(frame))
-    for _, column in sorted(frame.items(), key=lambda item: item[1].dtype == object):
-        cells = column.to_numpy()[doubtful]
+    for _, column in sorted(frame.items(), key=lambda item: item[1].dtype.kind == "O"):
+        cells = column.iloc[doubtful].to_numpy()
         empty = pd.isna(cells)
         if cells.dtype == object:
             empty |= np.fromiter((isinstance(c, str) and not c.strip() for c in cells), bool)

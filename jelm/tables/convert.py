@@ -9,29 +9,34 @@ import numpy as np
 import pandas as pd
 from pandas.api import types as dtypes
 
+from jelm.tables.ambiguity import decimal_mark, habits_shown, is_day_first, proven_orders
 from jelm.tables.column import Mask, TextColumn, mask
 from jelm.tables.dates import from_iso
 from jelm.tables.kinds import TRUTHS, infer_kind
 from jelm.tables.numbers import CURRENCIES, MISSING_TEXT, parse_number, proven_marks
-from jelm.tables.types import Cells, Hints, Kind, TableError, counted, log, quoted
+from jelm.tables.types import Cells, Habits, Hints, Kind, TableError, counted, log, quoted
 
 _TRUTH_SPELLINGS = TRUTHS | {"1": True, "0": False, "1.0": True, "0.0": False}
 _TRUTH_SPELLINGS |= {"yes": True, "no": False}
 _LABELS_COMPARED = 1000
 
 
-def convert(cells: Cells, kinds: Mapping[str, Kind | None], hints: Hints) -> pd.DataFrame:
+def convert(
+    cells: Cells, kinds: Mapping[str, Kind | None], hints: Hints, earlier: Habits
+) -> pd.DataFrame:
     """The columns named in `kinds`, each as its kind, which is inferred where it is None."""
+    missing = [*hints.missing, *earlier.get("missing", ())]
     done: dict[str, pd.Series] = {}
     pending: dict[Kind, list[TextColumn]] = {kind: [] for kind in Kind}
     for name, asked in kinds.items():
         series = cells.frame[name]
-        stored = _stored_kind(series)
-        kind = asked or cells.declared.get(name) or stored
+        declared = cells.declared.get(name)
+        stored = _stored_kind(series, declared)
+        kind = asked or declared or stored
         if kind is not None and kind is stored:
-            done[name] = _without(series, hints.missing, hints.decimal or ".")
+            done[name] = _without(series, missing, hints.decimal or ".")
             continue
-        column = TextColumn(series, hints.missing)
+        column = TextColumn(series, missing)
         if kind in (None, Kind.DATE) and (times := column.iso_times()) is not None:
             done[name] = column.spread(times.array)
         else:
@@ -39,25 +44,29 @@ def convert(cells: Cells, kinds: Mapping[str, Kind | None], hints: Hints) -> pd.
 
     # A column that cannot settle its own spelling follows the rest of the file.
     marks = cells.decimal_marks.union(*(proven_marks(c.numbers) for c in pending[Kind.NUMBER]))
-    orders = {order for column in pending[Kind.DATE] for order in _proven_orders(column)}
+    orders = {order for column in pending[Kind.DATE] for order in proven_orders(column)}
     for column in pending[Kind.NUMBER]:
-        decimal = hints.decimal or _decimal_mark(column, marks, cells.usual_decimal)
+        decimal = hints.decimal or decimal_mark(column, marks, cells.usual_decimal, earlier)
         done[column.name] = _to_numbers(column, decimal, kinds[column.name] is None)
     for column in pending[Kind.DATE]:
-        day_first = _is_day_first(column, orders) if hints.day_first is None else hints.day_first
+        day_first = (
+            is_day_first(column, orders, earlier) if hints.day_first is None else hints.day_first
+        )
         done[column.name] = _to_dates(column, day_first, kinds[column.name] is None)
     done |= {column.name: _to_booleans(column) for column in pending[Kind.BOOLEAN]}
     done |= {column.name: _to_text(column) for column in pending[Kind.TEXT]}
 
     for series in done.values():
         _refuse_infinity(series)
-    return pd.DataFrame({name: done[name] for name in kinds}, index=cells.frame.index, copy=False)
+    frame = pd.DataFrame({name: done[name] for name in kinds}, index=cells.frame.index, copy=False)
+    frame.attrs["habits"] = habits_shown(hints, marks, orders)
+    return frame
 
 
-def _stored_kind(series: pd.Series) -> Kind | None:
+def _stored_kind(series: pd.Series, declared: Kind | None) -> Kind | None:
     """The kind of a column that its format has already typed."""
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return Kind.TEXT
+        return declared  # without a declaration, categories are only compact text
     if dtypes.is_bool_dtype(series):
         return Kind.BOOLEAN
     if dtypes.is_datetime64_any_dtype(series):
@@ -67,32 +76,13 @@ def _stored_kind(series: pd.Series) -> Kind | None:
 
 def _without(series: pd.Series, missing: Collection[str], decimal: str) -> pd.Series:
     """A typed column in its final dtype, less the values that the user calls missing."""
-    if _stored_kind(series) is Kind.NUMBER:
+    if series.dtype.kind in "iuf":
         series = series.astype("float64")
         sentinels = [number.value(decimal) for word in missing if (number := parse_number(word))]
         return series.mask(series.isin(sentinels)) if sentinels else series
     if isinstance(series.dtype, pd.CategoricalDtype):
         return series.cat.remove_categories(series.cat.categories.intersection(list(missing)))
     return series
-
-
-def _decimal_mark(column: TextColumn, file_marks: frozenset[str], usual: str | None) -> str:
-    votes = Counter(n.proven_mark for n in column.numbers if n and n.proven_mark)
-    if votes:
-        return votes.most_common(1)[0][0]
-    ambiguous = mask(number and number.is_ambiguous for number in column.numbers)
-    if not ambiguous.any():
-        return "."
-    candidates = file_marks or set(usual or "")
-    if len(candidates) != 1:
-        raise TableError(
-            f"{column.cite(ambiguous)}, which may hold decimals or thousands: "
-            "name the decimal mark with --decimal . or --decimal ,"
-        )
-    (decimal,) = candidates
-    if decimal not in column.first(ambiguous)[1]:
-        log.warning(f"{column.cite(ambiguous)}, read as thousands (--decimal overrides this)")
-    return decimal
 
 
 def _to_numbers(column: TextColumn, decimal: str, inferred: bool) -> pd.Series:
@@ -118,29 +108,12 @@ def _to_numbers(column: TextColumn, decimal: str, inferred: bool) -> pd.Series:
     return column.spread(values)
 
 
-def _proven_orders(column: TextColumn) -> Counter[bool]:
-    proofs = (date.proves_day_first for date in column.dates if date)
-    return Counter(proof for proof in proofs if proof is not None)
-
-
-def _is_day_first(column: TextColumn, file_orders: set[bool]) -> bool:
-    if votes := _proven_orders(column):
-        return votes.most_common(1)[0][0]
-    ambiguous = mask(date and date.is_ambiguous for date in column.dates)
-    if ambiguous.any() and len(file_orders) != 1:
-        raise TableError(
-            f"{column.cite(ambiguous)}, and no date shows whether the day or the month comes "
-            "first: pass --day-first or --month-first"
-        )
-    return True in file_orders
-
-
 def _to_dates(column: TextColumn, day_first: bool, inferred: bool) -> pd.Series:
     times = from_iso([date.value(day_first) if date else None for date in column.dates])
     strays = column.present & times.isna()
     if strays.any():
         order = f" with the {'day' if day_first else 'month'} first"
-        _refuse(column, strays, "a date" + (order if _proven_orders(column) else ""), inferred)
+        _refuse(column, strays, "a date" + (order if proven_orders(column) else ""), inferred)
     return column.spread(times.array)
 
 

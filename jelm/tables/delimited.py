@@ -51,7 +51,8 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> Cells:
         if folded(names[position]) not in as_text and _is_plain(cells, decimal or ".")
     ]
     below_header = memoryview(data)[_end_of(sample[:header_row], data) :]
-    frame = parse_rows(below_header, delimiter, width, numeric, decimal)
+    repeating = {i for i, cells in enumerate(columns) if _repeats(cells)}
+    frame = parse_rows(below_header, delimiter, width, decimal, numeric, repeating)
     if len(frame) != len(counts):
         raise TableError("its quotes do not pair up, so its rows cannot be told apart")
     frame.index = pd.RangeIndex(header_row + 1, header_row + 1 + len(frame))
@@ -129,6 +130,11 @@ def _is_plain(cells: Sequence[str], decimal: str) -> bool:
     """Whether pandas' own fast parser is likely to read the column, and rightly."""
     present = [cell for cell in cells if cell not in MISSING_NUMBER]
     return all(_PLAIN[decimal].fullmatch(c) and not is_code(c) for c in present) and bool(present)
+
+
+def _repeats(cells: Sequence[str]) -> bool:
+    present = [cell for cell in cells if cell not in MISSING_NUMBER]
+    return len(set(present)) < len(present)
 
 
 def _whole_rows(

@@ -17,7 +17,7 @@ from jelm.tables.encoding import to_utf8
 from jelm.tables.excel import read_excel
 from jelm.tables.names import find_columns
 from jelm.tables.parquet import read_parquet
-from jelm.tables.types import Cells, Hints, Kind, Request, TableError, quoted
+from jelm.tables.types import Cells, Habits, Hints, Kind, Request, TableError, quoted
 
 _NO_HINTS = Hints()
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -48,16 +48,19 @@ def read_table(
         dropped = set(find_columns(drop, names).values())
         if both := dropped & set(asked):
             raise TableError(f"column {quoted(min(both))} is both asked for and dropped")
-        return convert(cells, {n: asked.get(n) for n in names if n not in dropped}, hints)
+        return convert(cells, {n: asked.get(n) for n in names if n not in dropped}, hints, Habits())
 
 
 def read_columns(
-    path: str | os.PathLike[str], kinds: Mapping[str, Kind], hints: Hints = _NO_HINTS
+    path: str | os.PathLike[str],
+    kinds: Mapping[str, Kind],
+    hints: Hints = _NO_HINTS,
+    habits: Habits | None = None,
 ) -> pd.DataFrame:
     """Read the columns that a model was trained on, under its names and as its kinds.
 
     Nothing is inferred from the values, so one row reads as it would among many. Other columns
-    may hold anything.
+    may hold anything. `habits` is `attrs["habits"]` of the table that `read_table` gave.
     """
     with _naming(path):
         cells = _read_cells(Path(path), Request(kinds, exact=True), hints)
@@ -66,7 +69,7 @@ def read_columns(
         if len(asked) < len(found):
             lost = next(name for name in found if list(found.values()).count(found[name]) > 1)
             raise TableError(f"the model has several columns named like {quoted(found[lost])}")
-        return convert(cells, asked, hints).set_axis(list(found), axis=1)
+        return convert(cells, asked, hints, habits or Habits()).set_axis(list(found), axis=1)
 
 
 @contextmanager

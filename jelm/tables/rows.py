@@ -31,12 +31,21 @@ class _Headed(io.RawIOBase):
 
 
 def parse_rows(
-    body: memoryview, delimiter: str, width: int, numeric: Collection[int], decimal: str | None
+    body: memoryview,
+    delimiter: str,
+    width: int,
+    decimal: str | None,
+    numeric: Collection[int],
+    repeating: Collection[int] = (),
 ) -> pd.DataFrame:
-    """A row for each record. The `numeric` columns are numbers if they prove to be, else text."""
+    """A row for each record. The `numeric` columns are numbers if they prove to be, else text.
+
+    Text in the `repeating` columns is read as categories, which is quicker if few are distinct.
+    """
     # Under a header of the full width, pandas infers nothing from the length of the first row.
     labels = [f"c{position}" for position in range(width)]
     header = f"{delimiter.join(labels)}\n".encode()
+    text_dtypes = {k: "category" if i in repeating else "object" for i, k in enumerate(labels)}
 
     def read(as_numbers: Collection[str], only: list[str] | None) -> pd.DataFrame:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
@@ -45,8 +54,8 @@ def parse_rows(
                 sep=delimiter,
                 decimal=decimal if decimal and decimal != delimiter else _NO_MARK,
                 usecols=only,
-                dtype={label: object for label in labels if label not in as_numbers},
-                na_values={k: list(MISSING_NUMBER) if k in as_numbers else [""] for k in labels},
+                dtype={k: dtype for k, dtype in text_dtypes.items() if k not in as_numbers},
+                na_values={label: list(MISSING_NUMBER) for label in as_numbers},
                 keep_default_na=False,
                 skip_blank_lines=False,
                 skipinitialspace=delimiter != " ",

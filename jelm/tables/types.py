@@ -4,6 +4,7 @@ import enum
 import logging
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import TypedDict
 
 import pandas as pd
 
@@ -53,6 +54,14 @@ class Hints:
 
 def _can_delimit(mark: str) -> bool:
     return len(mark) == 1 and mark.isascii() and not mark.isalnum() and mark not in '"\r\n\0'
+
+
+class Habits(TypedDict, total=False):
+    """How one file was written. It settles what is ambiguous in the next from the same source."""
+
+    decimal: str
+    day_first: bool
+    missing: list[str]
 
 
 @dataclass(frozen=True)

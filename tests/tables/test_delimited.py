@@ -143,6 +143,11 @@ def test_a_spelling_first_seen_far_down_is_read_like_any_other(file, early, late
     assert frame["a"].iloc[[0, -1]].tolist() == [float(early.replace(",", ".")), value]
 
 
+def test_a_text_column_may_be_empty_for_a_long_stretch(file):
+    frame = read_table(file("a,b\n" + "1,x\n" * 2 + "1,\n" * 600_000))
+    assert frame["b"].value_counts().to_dict() == {"x": 2}
+
+
 def test_a_stray_word_far_down_is_reported_with_its_row(file):
     path = file("a,b\n" + "1.5,2\n" * 300_000 + "oops,2\n")
     with pytest.raises(TableError, match="row 300002 of column 'a' has 'oops'"):

@@ -47,6 +47,19 @@ def test_a_cell_that_is_not_clearly_of_its_kind_is_refused(file, cell, kind, mes
         read_columns(file(f"a;b\n{cell};x\n"), {"a": kind})
 
 
+def test_the_training_file_settles_only_what_the_new_one_cannot(file):
+    training = read_table(file("n;d\n0,5;31/01/2024\n"), Hints(missing=["-999"]))
+    kinds, habits = {"n": Kind.NUMBER, "d": Kind.DATE}, training.attrs["habits"]
+
+    def row(text):
+        number, date = read_columns(file(text), kinds, habits=habits).iloc[0]
+        return number, date.month
+
+    assert row("n;d\n1.234;01/02/2024\n") == (1234, 2)
+    assert row("n,d\n1.234,01/02/2024\n1,01/31/2024\n") == (1.234, 1)
+    assert np.isnan(row("n,d\n-999,2024-01-01\n")[0])
+
+
 def test_a_row_of_missing_values_is_still_a_row_to_predict(file):
     both = dict.fromkeys("ab", Kind.NUMBER)
     assert read_columns(file("a,b\n1,2\n,\n\n3,4\nNA,NA\n"), both).index.tolist() == [2, 3, 5, 6]
