@@ -1,0 +1,79 @@
+"""Class labels of any type, to and from one-hot outputs."""
+
+import numbers
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from jelm.estimators.arrays import Floats, Ints, Values
+from jelm.estimators.limits import MAX_CLASSES, check_limit
+from jelm.estimators.targets import require_complete
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The classes of one target. Two classes take one output, and more take one each."""
+
+    classes: Values
+
+    @classmethod
+    def fit(cls, column: Values) -> Self:
+        require_complete(column)
+        found = pd.unique(column.astype(object) if column.dtype.kind in "US" else column)
+        if any(isinstance(label, float | np.floating) and label % 1 != 0 for label in found):
+            raise ValueError(
+                "Unknown label type: y is continuous. Use a regressor, or pass classes as text."
+            )
+        check_limit(len(found), MAX_CLASSES, "classes")
+        if len(found) < 2:
+            raise ValueError(f"y has only one class, {found.tolist()[0]!r}; a classifier needs two")
+        classes = found[sorted(range(len(found)), key=lambda place: _rank(found[place]))]
+        if all(isinstance(label, numbers.Real | np.bool_) for label in classes):
+            return cls(np.array(classes.tolist()) if classes.dtype == object else classes)
+        return cls(classes.astype(column.dtype))
+
+    @property
+    def width(self) -> int:
+        return 1 if len(self.classes) == 2 else len(self.classes)
+
+    def codes(self, column: Values) -> Ints:
+        """Each label's place among the classes."""
+        require_complete(column)
+        rows, found = pd.factorize(column)
+        places = {label: place for place, label in enumerate(self.classes.tolist())}
+        for label in found.tolist():
+            if label not in places:
+                raise ValueError(f"y has the label {label!r}, which is not among the classes")
+        return np.array([places[label] for label in found.tolist()])[rows]
+
+    def outputs(self, codes: Ints) -> Floats:
+        one_hot = codes[:, None] == np.arange(len(self.classes))[-self.width :]
+        return np.asarray(one_hot, np.float64)
+
+    def weights(self, class_weight: Any, codes: Ints, weight: Floats) -> Floats:
+        """The factor that `class_weight` puts on each row."""
+        if class_weight is None:
+            return np.ones(len(codes))
+        if isinstance(class_weight, str) and class_weight == "balanced":
+            return np.asarray(weight.sum() / np.bincount(codes, weight)[codes] / len(self.classes))
+        if not isinstance(class_weight, dict):
+            raise ValueError(f"class_weight is None, 'balanced' or a dict, not {class_weight!r}")
+        classes = self.classes.tolist()
+        # A fold may lack a class; a name that is unknown while another is left out is a typo.
+        unknown = [label for label in class_weight if label not in classes]
+        if unknown and any(label not in class_weight for label in classes):
+            raise ValueError(f"class_weight names {unknown}, but the classes are {classes}")
+        factors = np.array([class_weight.get(label, 1) for label in classes], np.float64)
+        if not np.all((factors >= 0) & (factors < np.inf)):
+            raise ValueError("class_weight contains a negative value, NaN or infinity")
+        return factors[codes]
+
+
+def _rank(label: Any) -> tuple[str, Any]:
+    """Numbers sort before labels of other types, which cannot be compared with them."""
+    is_text = isinstance(label, str)
+    return "" if isinstance(label, numbers.Real) else "str" if is_text else type(
+        label
+    ).__name__, label

@@ -1,0 +1,137 @@
+"""Numbers on their way to a network: filled, clipped, compressed if skewed, and standardised."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from jelm.estimators.arrays import Floats, Ints
+from jelm.estimators.tails import mean_and_spread, measure_tails
+
+_WILD_GAP = 3.0
+_MARGIN = 0.25  # of the training range: how far past it a value still moves the prediction
+_LONG_TAIL = 2.5  # root-mean-square over typical distance: 1.5 if normal, 2.2 if exponential
+_KNEE = 1.0
+_SUPERVISED = True
+_FLAG = 2.0  # the step of a 0/1 input, at which an even split has variance 1
+
+
+class _Column(NamedTuple):
+    median: float = 0.0
+    low: float = 0.0
+    high: float = 0.0
+    knee: float = 0.0
+    centre: float = 0.0
+    spread: float = 0.0
+    missing_share: float = 0.0
+    num_missing: int = 0
+    num_wild: int = 0
+
+
+@dataclass(frozen=True)
+class NumberEncoder:
+    """Each array has an entry for each column. Its outputs are the columns, then the gaps' flags."""
+
+    median: Floats  # fills the gaps
+    low: Floats
+    high: Floats
+    knee: Floats  # if positive, distances from the median grow as a logarithm beyond it
+    centre: Floats
+    spread: Floats  # 0 for a constant column, which becomes zero
+    missing_share: Floats
+    num_missing: Floats
+    num_wild: Floats
+
+    @classmethod
+    def fit(cls, numbers: Floats, target: Floats, share: Floats) -> Self:
+        columns = [_fit_column(np.ascontiguousarray(c), target, share) for c in numbers.T]
+        return cls(*np.array(columns, np.float64).reshape(-1, len(_Column._fields)).T.copy())
+
+    @cached_property
+    def flagged(self) -> Ints:
+        """The columns that have gaps in some training rows."""
+        return np.flatnonzero(self.missing_share)
+
+    @cached_property
+    def _bent(self) -> Ints:
+        return np.flatnonzero(self.knee)
+
+    @cached_property
+    def _divisor(self) -> Floats:
+        return np.where(self.spread > 0, self.spread, np.inf)
+
+    def encode(self, numbers: Floats) -> Floats:
+        missing, bent, flagged = np.isnan(numbers), self._bent, self.flagged
+        values = np.minimum(
+            np.maximum(np.where(missing, self.median, numbers), self.low), self.high
+        )
+        if len(bent):
+            values[:, bent] = _bend(values[:, bent], self.median[bent], self.knee[bent])
+        values -= self.centre
+        values /= self._divisor
+        if len(flagged):
+            return np.hstack([values, as_flags(missing[:, flagged], self.missing_share[flagged])])
+        return values
+
+    def excess(self, numbers: Floats) -> Floats:
+        """How much `encode` clips from each row at worst, as a share of that column's range."""
+        beyond = np.fmax(np.fmax(self.low - numbers, numbers - self.high), 0)
+        reach = np.where(self.spread > 0, self.high - self.low, np.inf)
+        worst: Floats = np.max(np.minimum(beyond, reach) / reach, axis=1, initial=0)
+        return worst
+
+    def treatment(self, slot: int) -> str:
+        """What is done with a column, in words."""
+        missing, wild = int(self.num_missing[slot]), int(self.num_wild[slot])
+        if self.spread[slot] == 0:
+            flagged = self.missing_share[slot] > 0
+            return "used only for whether it is missing" if flagged else "unused: constant or empty"
+        steps = ["long tail compressed, then standardised" if self.knee[slot] else "standardised"]
+        if wild:
+            steps.append(f"{wild:,} wild value{'s' * (wild > 1)} clipped")
+        if missing:
+            steps.append(f"{missing:,} missing, filled with the median and flagged")
+        return "; ".join(steps)
+
+
+def as_flags(raised: np.typing.NDArray[np.bool_], share: Floats) -> Floats:
+    """Centre 0/1 inputs. Standardised, a rare one would drown every other input in its rows."""
+    return _FLAG * (raised - share)
+
+
+def _fit_column(values: Floats, target: Floats, share: Floats) -> _Column:
+    missing = np.isnan(values)
+    num_missing = int(np.count_nonzero(missing))
+    if num_missing == len(values):
+        return _Column()
+    median, typical, tame = measure_tails(values[~missing] if num_missing else values, _WILD_GAP)
+    margin = _MARGIN * (tame[-1] - tame[0])
+    low, high = tame[0] - margin, tame[-1] + margin
+    values = np.where(missing, median, values).clip(low, high)
+    knee = _knee(values, median, typical, target, share)
+    centre, spread = mean_and_spread(_bend(values, median, knee) if knee else values, share)
+    num_wild = len(values) - num_missing - len(tame)
+    missing_share = float(share[missing].sum())
+    return _Column(median, low, high, knee, centre, spread, missing_share, num_missing, num_wild)
+
+
+def _knee(values: Floats, median: float, typical: float, target: Floats, share: Floats) -> float:
+    """Compress a long tail, unless the target follows the raw values more closely."""
+    if typical == 0:
+        return 0.0
+    raw = (values - median) / typical
+    if np.sum(raw**2) < _LONG_TAIL**2 * np.count_nonzero(raw):
+        return 0.0
+    bent = _bend(values, median, _KNEE * typical)
+    closer = _explained(bent, target, share) > _explained(raw, target, share)
+    return _KNEE * typical if closer or not _SUPERVISED else 0.0
+
+
+def _bend(values: Floats, median: Floats | float, knee: Floats | float) -> Floats:
+    return np.arcsinh((values - median) / knee)
+
+
+def _explained(values: Floats, target: Floats, share: Floats) -> float:
+    centre, spread = mean_and_spread(values, share)
+    return float(np.sum(np.einsum("n,nk->k", share * (values - centre) / spread, target) ** 2))
