@@ -12,6 +12,7 @@ from jelm.tables import limits
 from jelm.tables.clutter import empty_rows, without_blank_rows
 from jelm.tables.dialect import count_cells, find_delimiter, records, squeeze_spaces
 from jelm.tables.header import SAMPLE_ROWS, Row, find_header
+from jelm.tables.kinds import TRUTHS
 from jelm.tables.names import column_names, folded
 from jelm.tables.numbers import MISSING_NUMBER, is_code, parse_number, proven_marks
 from jelm.tables.rows import parse_rows
@@ -30,7 +31,7 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> Cells:
     sample = _first_rows(data, delimiter, hints.header_row or 0)
     header_row = find_header(sample, request, hints)
     body = [r for n, r in enumerate(sample, 1) if n > header_row and n not in hints.skip_rows]
-    header = sample[header_row - 1] if header_row else [""] * len(next(filter(None, body), []))
+    header = _header_cells(sample[header_row - 1] if header_row else None, body, delimiter)
     names = column_names(header)
 
     counts, lines = count_cells(data, delimiter)
@@ -96,6 +97,14 @@ def _first_rows(data: bytes, delimiter: str, header_row: int) -> list[list[str]]
     return rows
 
 
+def _header_cells(row: Row | None, body: Sequence[Row], delimiter: str) -> Row:
+    if row is None:
+        return [""] * len(next(filter(None, body), []))
+    if delimiter == " " and row[0] == "#" and all(len(cells) < len(row) for cells in body):
+        return row[1:]  # NumPy writes its header as a comment
+    return [row[0].removeprefix("# "), *row[1:]]
+
+
 def _end_of(rows: Sequence[Row], data: bytes) -> int:
     """Where the first `rows` of `data` end."""
     start = 0
@@ -133,8 +142,9 @@ def _is_plain(cells: Sequence[str], decimal: str) -> bool:
 
 
 def _repeats(cells: Sequence[str]) -> bool:
-    present = [cell for cell in cells if cell not in MISSING_NUMBER]
-    return len(set(present)) < len(present)
+    """Whether the column holds words that recur."""
+    words = [c for c in cells if c not in MISSING_NUMBER and c.lower() not in TRUTHS]
+    return len(set(words)) < len(words) and not all(map(parse_number, set(words)))
 
 
 def _whole_rows(

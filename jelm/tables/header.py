@@ -28,7 +28,7 @@ def find_header(rows: Sequence[Row], request: Request, hints: Hints) -> int:
         naming = (n for n, row in numbered.items() if holds_all(row, known) and _all_words(row))
         number = next(naming, number)
     if not (request.exact and holds_all(numbered[number], known)):
-        _refuse_data(numbered[number], number, [row for n, row in numbered.items() if n > number])
+        _refuse_data(numbered, number)
     if skipped := sum(n < number for n in numbered):
         log.warning(
             f"row {number} is read as the header, leaving out {counted(skipped, 'row')} above it "
@@ -41,7 +41,7 @@ def _first_full_row(rows: dict[int, Row]) -> int:
     # The second largest, so that one damaged row does not set the table's width.
     width = sorted(map(_filled, rows.values()))[-2:][0]
     for (number, row), (_, below) in pairwise(rows.items()):
-        if not _is_title(row, width) and not _names_groups(row, below):
+        if not _is_title(row, width) and not _tops_a_header(row, below):
             return number
     return max(rows)
 
@@ -55,14 +55,16 @@ def _is_title(row: Row, width: int) -> bool:
     return filled <= width / 2 or is_detail or row[0].startswith("#")
 
 
-def _names_groups(row: Row, below: Row) -> bool:
-    """Whether `row` is the upper half of a two-row header: merged cells above full names."""
+def _tops_a_header(row: Row, below: Row) -> bool:
+    """Whether `row` is a title of many words, or group names with gaps, above the true names."""
+    is_longer = _filled(row) > len(below) == _filled(below) > 1
     has_gaps = _filled(row[1:]) < _filled(below[1:]) - 1
-    return has_gaps and _all_words(below) and len(set(below)) == len(below)
+    return (is_longer or has_gaps) and _all_words(below) and len(set(below)) == len(below)
 
 
-def _refuse_data(header: Row, number: int, body: Sequence[Row]) -> None:
+def _refuse_data(rows: dict[int, Row], number: int) -> None:
     """Refuse a header that has a value above every column of values."""
+    header, body = rows[number], [row for n, row in rows.items() if n > number]
     above_values = [
         cell.strip()
         for position, cell in enumerate(header)
@@ -70,10 +72,10 @@ def _refuse_data(header: Row, number: int, body: Sequence[Row]) -> None:
     ]
     if not above_values or not all(map(_is_value, above_values)):
         return
-    # Years, wavelengths and 0, 1, 2 are names: they rise, and mostly in equal steps.
+    # Years, wavelengths and 0, 1, 2 are names: they rise in equal steps.
     values = [n.with_point for cell in above_values if (n := parse_number(cell))]
     steps = {round(after - before, 6) for before, after in pairwise(values)}
-    if len(values) >= 3 and len(steps) == 1 and min(steps) > 0:
+    if number == min(rows) and len(values) >= 3 and len(steps) == 1 and min(steps) > 0:
         log.warning(
             f"the numbers in row {number} are read as names (--header-row 0 if they are not)"
         )

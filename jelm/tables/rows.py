@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import pandas as pd
@@ -45,28 +45,36 @@ def parse_rows(
     # Under a header of the full width, pandas infers nothing from the length of the first row.
     labels = [f"c{position}" for position in range(width)]
     header = f"{delimiter.join(labels)}\n".encode()
-    text_dtypes = {k: "category" if i in repeating else "object" for i, k in enumerate(labels)}
 
-    def read(as_numbers: Collection[str], only: list[str] | None) -> pd.DataFrame:
+    def read(plan: Mapping[str, str | None]) -> pd.DataFrame:
+        """The columns in `plan`, with the dtype given; None lets pandas look for numbers."""
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             return pd.read_csv(
                 io.BufferedReader(_Headed(header, body)),
                 sep=delimiter,
                 decimal=decimal if decimal and decimal != delimiter else _NO_MARK,
-                usecols=only,
-                dtype={k: dtype for k, dtype in text_dtypes.items() if k not in as_numbers},
-                na_values={label: list(MISSING_NUMBER) for label in as_numbers},
+                usecols=list(plan) if len(plan) < width else None,
+                dtype={label: dtype for label, dtype in plan.items() if dtype},
+                na_values={k: list(MISSING_NUMBER) for k, dtype in plan.items() if not dtype},
                 keep_default_na=False,
                 skip_blank_lines=False,
                 skipinitialspace=delimiter != " ",
                 engine="c",
             )
 
-    hoped = {labels[position] for position in numeric}
+    plan: dict[str, str | None] = dict.fromkeys(labels, "object")
+    plan |= {labels[position]: "category" for position in repeating}
+    plan |= {labels[position]: None for position in numeric}
     try:
-        frame = read(hoped, None)
-        if wordy := [k for k in labels if k in hoped and frame[k].dtype.kind not in "if"]:
-            frame[wordy] = read((), wordy)
+        frame = read(plan)
+        if again := [label for label in labels if not _is_faithful(frame[label], plan[label])]:
+            frame[again] = read(dict.fromkeys(again, "object"))
     except pd.errors.ParserError as error:
         raise TableError("a quote is opened and never closed") from error
     return frame
+
+
+def _is_faithful(column: pd.Series, asked: str | None) -> bool:
+    if asked == "category":  # from 3.1, pandas turns categories like 007 into numbers
+        return column.cat.categories.inferred_type in ("string", "empty")
+    return asked is not None or column.dtype.kind in "if"

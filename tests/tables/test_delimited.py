@@ -74,6 +74,9 @@ def test_every_variant_gives_the_same_table(file, variant):
     [
         ("a, b;c, d\n1,5;2,5\n3,5;4,5\n", {"a, b": [1.5, 3.5], "c, d": [2.5, 4.5]}),
         ("a b\n1,5 2,5\n3,5 4,5\n", {"a": [1.5, 3.5], "b": [2.5, 4.5]}),
+        ("# a b\n1 2\n3 4\n", {"a": [1, 3], "b": [2, 4]}),
+        ("# a,b\n1,2\n", {"a": [1], "b": [2]}),
+        ("Readings from the lab\na b\n1 2\n3 4\n", {"a": [1, 3], "b": [2, 4]}),
         ("price\n1,5\n2,25\n", {"price": [1.5, 2.25]}),
         ("home town\nNew York\nSan José\n", {"home town": ["New York", "San José"]}),
         ("tags,n\na;b;c,1\nd;e;f,2\n", {"tags": ["a;b;c", "d;e;f"], "n": [1, 2]}),
@@ -103,6 +106,12 @@ def test_awkward_layouts(file, text, expected):
         ("a,b;c\nx,y;z\n", "--delimiter", Hints(delimiter=","), ["x"]),
         ("5,1.5\n7,2.5\n", "--header-row 0", Hints(header_row=0), [5, 7]),
         ("5,1.5\n7,2.5\n", "--header-row 1", Hints(header_row=1), [7]),
+        (
+            '"a" "b"\n"1" 1.5 2\n"2" 3 4\n',
+            "--header-row",
+            Hints(header_row=0, skip_rows=[1]),
+            [1, 2],
+        ),
         ("a,b\n1,2\n3\n5,6\n", "row 3 has 1 cell,.*--skip-row 3", Hints(skip_rows=[3]), [1, 5]),
         ("a,b\n1,2\n3,4,5\n6,7\n", "row 3 has 3 cells", Hints(skip_rows=[3]), [1, 6]),
         ("a,b\nkg,m\n1,2\n3,4\n", "row 2 .* 'kg'.*--skip-row 2", Hints(skip_rows=[2]), [1, 3]),

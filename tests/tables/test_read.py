@@ -27,6 +27,12 @@ def test_one_row_is_read_as_the_kinds_of_the_model(file):
     assert frame.dropna(axis=1).iloc[0].tolist() == ["007", "1.50", 7, True]
 
 
+@pytest.mark.parametrize("label", ["007", "1.50", "1e3", "true", "TRUE", "-nan", "inf", "1_0"])
+def test_a_label_that_recurs_keeps_its_spelling(file, label):
+    frame = read_columns(file("a,b\n" + f"{label},x\n" * 3), {"a": Kind.TEXT})
+    assert frame["a"].tolist() == [label] * 3
+
+
 def test_extra_columns_may_hold_anything(file):
     text = "a;stray;day;mark;huge;stray\n1;1;01/02/2024;1.234;inf;\n2;x;03/04/2024;1,234;1;\n"
     assert read_columns(file(text), {"a": Kind.NUMBER})["a"].tolist() == [1, 2]
