@@ -42,17 +42,18 @@ class Extension(NamedTuple):
 
 
 def start(problem: Problem, capacity: int) -> Basis:
-    """The intercept alone. The target is already centred, so it is the first residual."""
+    """The intercept alone."""
     (rows, outputs), dtype = problem.y.shape, problem.y.dtype
     slots = ceil_div(capacity + 1, _SLAB) * _SLAB
     root_share = jnp.sqrt(problem.weight / problem.count)
+    mean = root_share**2 @ problem.y
     return Basis(
         root_share=root_share,
         size=jnp.int32(1),
         vectors=jnp.zeros((slots, rows), dtype).at[0].set(root_share),
         loadings=jnp.eye(slots, dtype=dtype),
-        coordinates=jnp.zeros((slots, outputs), dtype),
-        residual=problem.y.T * root_share[None],
+        coordinates=jnp.zeros((slots, outputs), dtype).at[0].set(mean),
+        residual=(problem.y - mean[None]).T * root_share[None],
         leverage=root_share**2,
     )
 

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jelm.core import draws, neighbours, scan
 from jelm.core.criteria import Shortlist, Test, Trial
 from jelm.core.driver import ceil_div, pad_rows
+from jelm.core.scan import UNKNOWN, take
 from jelm.core.scaling import checked, prepare, raise_if_failed
 from jelm.core.settings import number, pytree, size, static
 from jelm.core.types import Data, Key, Problem
@@ -50,9 +51,9 @@ class _Sample(NamedTuple):
     share: Float[Array, " s"]
 
     def terms(self, nearest: Int[Array, "s c"]) -> Float[Array, "s c"]:
-        """Each row's part of the test; 0 where its neighbour is not known."""
-        gaps = jnp.mean((self.y[nearest] - self.y[:, None]) ** 2, axis=2)
-        return jnp.where(nearest == neighbours.UNKNOWN, 0, 0.5 * self.share[:, None] * gaps)
+        """Each row's part of the test, before weighting; 0 where its neighbour is not known."""
+        gaps = jnp.mean((take(self.y, jnp.maximum(nearest, 0)) - self.y[:, None]) ** 2, axis=2)
+        return jnp.where(nearest == UNKNOWN, 0, 0.5 * gaps)
 
 
 class _Memory(NamedTuple):
@@ -64,7 +65,7 @@ class _Memory(NamedTuple):
 class _Notes(NamedTuple):
     axis: Float[Array, " s"]
     terms: Float[Array, "s 1"]
-    scanned: Bool[Array, " s"]
+    failed: Bool[Array, " s"]
 
 
 @pytree
@@ -89,22 +90,18 @@ class _Delta:
 
     def judge(self, memory: _Memory, best: Array, trial: Trial) -> tuple[Array, Array, _Notes]:
         axis = trial.activation[memory.sample.rows]
-        nearest = neighbours.certain(memory.space.lists, axis[:, None])[:, 0]
-        unknown = (nearest == neighbours.UNKNOWN) & (memory.sample.share > 0)
-        nearest = scan.fill_nearest(memory.space.cloud, unknown, nearest, axis)
+        nearest, failed = neighbours.search(memory.space, axis, memory.sample.share > 0)
         terms = memory.sample.terms(nearest[:, None])
-        return terms.sum(), self._improves(memory, best, terms)[0], _Notes(axis, terms, unknown)
+        value = jnp.sum(memory.sample.share * terms[:, 0])
+        return value, self._improves(memory, best, terms)[0], _Notes(axis, terms, failed)
 
     def settle(self, memory: _Memory, notes: _Notes, accepted: Bool[Array, ""]) -> _Memory:
-        # While neurons are accepted one after another, new lists would go stale unused. They
-        # pay once candidates start to fail.
-        space = neighbours.add_axis(memory.space, notes.axis, accepted)
-        space = neighbours.refresh(space, notes.scanned & ~accepted)
+        space = neighbours.settle(memory.space, notes.axis, accepted, notes.failed)
         return _Memory(memory.sample, space, jnp.where(accepted, notes.terms, memory.terms))
 
     def _improves(self, memory: _Memory, best: Array, terms: Float[Array, "s c"]) -> Array:
         # Summing changes, with a margin, keeps rounding from passing an equal test as a lower one.
-        change = jnp.sum(terms - memory.terms, axis=0)
+        change = memory.sample.share @ (terms - memory.terms)
         margin = jnp.asarray(self.min_improvement, best.dtype) + 16 * jnp.finfo(best.dtype).eps
         return jnp.isinf(best) | (change < -margin * best)
 
@@ -125,5 +122,5 @@ def _delta_test(data: Data) -> tuple[Array, Array]:
     cloud = scan.Cloud(axes, jnp.int32(x.shape[1]), jnp.where(share > 0, 0 * share, jnp.inf))
     rows = jnp.arange(len(x), dtype=jnp.int32)
     nearest = scan.fill_nearest(cloud, share > 0, rows)
-    noise = _Sample(rows, y, share).terms(nearest[:, None]).sum()
+    noise = jnp.sum(share * _Sample(rows, y, share).terms(nearest[:, None])[:, 0])
     return jnp.where(status < 0, jnp.nan, noise), status

@@ -137,9 +137,9 @@ def _spread(
 
     def on_device(shared: Any, share: Any) -> Any:
         if summed:
-            return lax.psum(Driver().sum_rows(function, shared, share), axes)  # type: ignore[no-untyped-call]
+            return lax.psum(Driver().sum_rows(function, shared, share), axes)
         part = Driver().map_rows(function, shared, share)
-        return jax.tree.map(lambda a: lax.all_gather(a, axes, tiled=True)[:length], part)  # type: ignore[no-untyped-call]
+        return jax.tree.map(lambda a: lax.all_gather(a, axes, tiled=True)[:length], part)
 
     specs = PartitionSpec(), PartitionSpec(axes)
     spread = jax.shard_map(

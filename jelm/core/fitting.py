@@ -140,7 +140,7 @@ def _solve_in_chunks(keys: Key, problem: Problem, method: Method, chunk_size: in
 
 def _solve_on_mesh(mesh: Mesh, solve_members: Any, keys: Key, *shared: Any) -> Any:
     def on_device(hand: Key, shared: Any) -> Any:
-        return lax.all_gather(solve_members(hand[0], *shared), mesh.axis_names)  # type: ignore[no-untyped-call]
+        return lax.all_gather(solve_members(hand[0], *shared), mesh.axis_names)
 
     specs = PartitionSpec(mesh.axis_names), PartitionSpec()
     # Each device loops for as long as its own members need, which `check_vma` would refuse.

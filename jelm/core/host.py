@@ -46,7 +46,7 @@ def solve_on_host(
 
     def run(job: tuple[Key, Problem], driver: _BurstDriver) -> Solution:
         with jax.enable_x64(x64), jax.default_device(device):  # these are local to a thread
-            solution: Solution = jax.block_until_ready(solve(*job, method, driver))  # type: ignore[no-untyped-call]
+            solution: Solution = jax.block_until_ready(solve(*job, method, driver))
         driver.report(1.0)
         return solution
 

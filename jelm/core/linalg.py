@@ -10,7 +10,7 @@ def span_tolerance(dtype: DTypeLike) -> float:
 
     That share is found by subtraction, so it must stand well clear of rounding: 1.4e-5 in float32.
     """
-    return float(jnp.finfo(dtype).eps) ** 0.7
+    return float(jnp.finfo(dtype).eps ** 0.7)
 
 
 def leave_one_out(residual: Float[Array, "..."], leverage: Float[Array, "..."]) -> Array:

@@ -19,7 +19,7 @@ MAX_NEURONS = 8192
 def dt_elm(
     *,
     scale: ArrayLike = 1.0,
-    spread: ArrayLike = 1.0,
+    spread: ArrayLike = 8.0,
     patience: ArrayLike = 4000,
     max_neurons: int = 256,
     cluster_size: int = 20,
@@ -55,7 +55,7 @@ def dt_elm(
 def loo_ielm(
     *,
     scale: ArrayLike = 1.0,
-    spread: ArrayLike = 1.0,
+    spread: ArrayLike = 8.0,
     patience: ArrayLike = 40,
     max_neurons: int = 256,
     cluster_size: int = 20,

@@ -1,11 +1,8 @@
 """Exact nearest neighbours in a space that gains one axis at a time.
 
-A new axis only lengthens distances. So each row keeps a list of its nearest rows, and a bound: the
-nearest row outside the list. While some listed row is still nearer than the bound was, it is the
-true nearest neighbour. Only the other rows need a scan.
-
-Rows are ordered by distance and then by index, so a tie with the bound is settled too, and
-duplicate rows are not scanned for ever.
+A new axis only lengthens distances. So each row keeps a list of near rows, and a bound: the least
+distance to any row outside the list. While some listed row is still nearer than the bound was, the
+nearest of them is the true nearest neighbour. Only the other rows need a search.
 """
 
 from typing import NamedTuple
@@ -14,19 +11,20 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core import scan
+from jelm.core import scan, window
 from jelm.core.basis import next_slot
 from jelm.core.driver import ceil_div
+from jelm.core.scan import UNKNOWN
 
-LIST_LENGTH = 16
-UNKNOWN = -1
+LIST_LENGTH = 12
 
 
 class Lists(NamedTuple):
-    """Each row's nearest rows when it was last scanned. The final entry is the bound."""
+    """Rows that were near each row when it was last scanned."""
 
-    index: Int[Array, "length+1 n"]
-    distance: Float[Array, "length+1 n"]  # kept up to date, except the bound's
+    rows: Int[Array, "length n"]
+    distance: Float[Array, "length n"]  # kept up to date
+    bound: Float[Array, " n"]  # no row outside the list is nearer
 
 
 class Neighbours(NamedTuple):
@@ -38,64 +36,72 @@ class Neighbours(NamedTuple):
 def start(x: Float[Array, "n d"], exists: Bool[Array, " n"], capacity: int) -> Neighbours:
     """A space with no axes yet, for points that are functions of the rows of `x`."""
     slots = ceil_div(capacity, scan.AXES_AT_ONCE) * scan.AXES_AT_ONCE
-    barrier = jnp.where(_first_two_copies(x, exists), jnp.zeros(len(x), x.dtype), jnp.inf)
-    shape = (LIST_LENGTH + 1, len(x))
-    nothing_certain = jnp.zeros(shape, x.dtype).at[-1].set(-1)
+    zeros, shape = jnp.zeros(len(x), x.dtype), (LIST_LENGTH, len(x))
+    barrier = jnp.where(_first_two_copies(x, exists), zeros, jnp.inf)
     return Neighbours(
         cloud=scan.Cloud(jnp.zeros((slots, len(x)), x.dtype), jnp.int32(0), barrier),
-        lists=Lists(jnp.zeros(shape, jnp.int32), nothing_certain),
+        lists=Lists(jnp.zeros(shape, jnp.int32), jnp.zeros(shape, x.dtype), bound=zeros),
         stale=jnp.zeros(len(x), bool),
     )
 
 
 def certain(lists: Lists, candidates: Float[Array, "n c"]) -> Int[Array, "n c"]:
     """Each row's nearest neighbour under each candidate axis, or UNKNOWN if it needs a scan."""
-    least = jnp.broadcast_to(lists.distance[-1][:, None], candidates.shape)
-    bound = nearest = jnp.broadcast_to(lists.index[-1][:, None], candidates.shape)
+    least = jnp.broadcast_to(lists.bound[:, None], candidates.shape)
+    nearest = jnp.full(candidates.shape, UNKNOWN, jnp.int32)  # below any index: it wins a tie
     # Unrolled, this fuses into one pass that is vectorised over the candidates.
-    for entry in range(LIST_LENGTH):
-        index = lists.index[entry]
-        distance = lists.distance[entry][:, None] + (_take(candidates, index) - candidates) ** 2
-        nearer = (distance < least) | ((distance == least) & (index[:, None] < nearest))
+    for rows, known in zip(lists.rows, lists.distance, strict=True):
+        distance = known[:, None] + (scan.take(candidates, rows) - candidates) ** 2
+        nearer = (distance < least) | ((distance == least) & (rows[:, None] < nearest))
         least = jnp.where(nearer, distance, least)
-        nearest = jnp.where(nearer, index[:, None], nearest)
-    return jnp.where(nearest == bound, UNKNOWN, nearest)
+        nearest = jnp.where(nearer, rows[:, None], nearest)
+    return nearest
 
 
-def add_axis(space: Neighbours, axis: Float[Array, " n"], accepted: Bool[Array, ""]) -> Neighbours:
-    """Make `axis` part of the space if it is `accepted`."""
-    cloud, (index, distance) = space.cloud, space.lists
-    axes = cloud.axes.at[next_slot(cloud.size, accepted)].set(axis, mode="drop")
-    grows = accepted & (jnp.arange(LIST_LENGTH + 1) < LIST_LENGTH)[:, None]
-    distance = jnp.where(grows, distance + (_take(axis, index) - axis[None]) ** 2, distance)
-    return Neighbours(
-        cloud=cloud._replace(axes=axes, size=cloud.size + accepted.astype(jnp.int32)),
-        lists=Lists(index, distance),
-        stale=space.stale | accepted,
+def search(
+    space: Neighbours, axis: Float[Array, " n"], wanted: Bool[Array, " n"]
+) -> tuple[Int[Array, " n"], Bool[Array, " n"]]:
+    """The wanted rows' nearest neighbours under one candidate axis, and whose lists failed."""
+    cloud, nearest = space.cloud, certain(space.lists, axis[:, None])[:, 0]
+    failed = wanted & (nearest == UNKNOWN)
+    if len(axis) >= window.MIN_ROWS:
+        worthwhile = (cloud.size <= window.MAX_AXES) & (8 * failed.sum() > len(axis))
+        sorted_out = lax.cond(worthwhile, window.nearest, lambda *_: nearest, cloud, axis)
+        nearest = jnp.maximum(nearest, sorted_out)
+    return scan.fill_nearest(cloud, wanted & (nearest == UNKNOWN), nearest, axis), failed
+
+
+def settle(
+    space: Neighbours,
+    axis: Float[Array, " n"],
+    accepted: Bool[Array, ""],
+    failed: Bool[Array, " n"],
+) -> Neighbours:
+    """Make `axis` part of the space if it is `accepted`, and remake the lists that failed."""
+    cloud, lists = space.cloud, space.lists
+    cloud = cloud._replace(
+        axes=cloud.axes.at[next_slot(cloud.size, accepted)].set(axis, mode="drop"),
+        size=cloud.size + accepted.astype(jnp.int32),
     )
+    growth = jnp.where(accepted, (scan.take(axis, lists.rows) - axis[None]) ** 2, 0)
+    stale = space.stale | accepted
+    # Among the first few axes a new list is soon useless, unless growth has stalled there.
+    remade = failed & stale & (~accepted | (cloud.size > window.MAX_AXES))
 
-
-def refresh(space: Neighbours, wanted: Bool[Array, " n"]) -> Neighbours:
-    """Remake the lists of those wanted rows that are stale."""
-
-    def visit(queries: Array, lists: Lists) -> Lists:
-        distances = scan.squared_distances(space.cloud, queries)
-        distance, index = scan.smallest(distances, LIST_LENGTH + 1)
+    def remake(queries: Array, lists: Lists) -> Lists:
+        fresh = scan.near_rows(scan.squared_distances(cloud, queries), LIST_LENGTH)
         return Lists(
-            lists.index.at[:, queries].set(index.T), lists.distance.at[:, queries].set(distance.T)
+            *(old.at[..., queries].set(new.T) for old, new in zip(lists, fresh, strict=True))
         )
 
-    lists = scan.for_rows(wanted & space.stale, visit, space.lists)
-    return Neighbours(space.cloud, lists, space.stale & ~wanted)
-
-
-def _take(values: Array, index: Array) -> Array:
-    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    lists = scan.for_rows(remade, remake, lists._replace(distance=lists.distance + growth))
+    return Neighbours(cloud, lists, stale & ~remade)
 
 
 def _first_two_copies(x: Float[Array, "n d"], exists: Bool[Array, " n"]) -> Bool[Array, " n"]:
-    """Drop the third and later copies of a row: they lose every tie, and would crowd the lists.
+    """Drop the third and later copies of a row: they lose every tie.
 
+    Left in, they would fill the lists and tie with the bound, so that no list was ever certain.
     Copies meet in a hash table. A collision only leaves some of them in.
     """
     rows = jnp.arange(len(x), dtype=jnp.int32)

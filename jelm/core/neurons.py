@@ -27,7 +27,7 @@ class NeuronFamily:
     settings: PyTree = ()
 
 
-def sigmoids(scale: ArrayLike = 1.0, spread: ArrayLike = 1.0) -> NeuronFamily:
+def sigmoids(scale: ArrayLike = 1.0, spread: ArrayLike = 8.0) -> NeuronFamily:
     """Sigmoid neurons whose weights and bias are uniform on (−s, s).
 
     Each neuron draws its own s, log-uniform from `scale / spread` to `scale * spread`.
@@ -43,7 +43,8 @@ def sigmoid(neurons: Float[Array, "m d+1"], x: Float[Array, "n d"]) -> Float[Arr
 
 def affine(neurons: Float[Array, "m d+1"], x: Float[Array, "n d"]) -> Float[Array, "n m"]:
     """Each neuron's weighted sum of the inputs, with its bias in the last column."""
-    return x @ neurons[:, :-1].T + neurons[None, :, -1]
+    # A bias added afterwards would pull its whole draw into the activation's inner loop.
+    return jnp.pad(x, [(0, 0), (0, 1)], constant_values=1) @ neurons.T
 
 
 def _draw_sigmoids(key: Key, count: int, problem: Problem, settings: PyTree) -> Array:

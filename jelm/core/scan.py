@@ -18,7 +18,9 @@ Carry = TypeVar("Carry")
 
 AXES_AT_ONCE = 4
 ROW_MULTIPLE = 64
+UNKNOWN = -1  # in place of a neighbour
 _QUERIES = 16
+_MIN_GROUPS = 96
 
 
 class Cloud(NamedTuple):
@@ -35,11 +37,11 @@ def squared_distances(
     """From each query to every other point; ∞ to itself."""
 
     def along(axis: Array) -> Array:
-        return (axis[None] - axis[queries][:, None]) ** 2
+        return (axis[None] - take(axis, queries)[:, None]) ** 2
 
     def add_axes(step: Array | int, total: Array) -> Array:
-        for axis in lax.dynamic_slice_in_dim(cloud.axes, step * AXES_AT_ONCE, AXES_AT_ONCE):
-            total += along(axis)
+        for offset in range(AXES_AT_ONCE):  # cut as one slab, XLA does not vectorise them
+            total += along(cloud.axes[step * AXES_AT_ONCE + offset])
         return total
 
     itself = jnp.arange(len(cloud.barrier), dtype=jnp.int32)[None] == queries[:, None]
@@ -51,20 +53,34 @@ def squared_distances(
     return distances
 
 
-def smallest(distances: Float[Array, "q n"], count: int) -> tuple[Array, Int[Array, "q count"]]:
-    """The `count` least distances of each row, in order, and their columns.
+def argmin(distances: Float[Array, "q n"]) -> Int[Array, " q"]:
+    """XLA's minimum is many times quicker than its arg-min, so first find the right group."""
+    groups = distances.reshape(len(distances), -1, ROW_MULTIPLE)
+    group = _first_least(groups.min(axis=2))
+    return group * ROW_MULTIPLE + _first_least(take(groups, (jnp.arange(len(groups)), group)))
 
-    A plain minimum is many times quicker than an arg-min or `top_k`, so it first finds the few
-    groups of columns that can hold the answer.
+
+def near_rows(distances: Float[Array, "q n"], count: int) -> tuple[Array, Array, Array]:
+    """`count` near columns of each row, their distances, and the least distance to any other.
+
+    The columns are dealt into groups, and the best groups each give their best. That is not quite
+    the nearest `count`, but it is far cheaper than `top_k` over all of them.
     """
-    width = ROW_MULTIPLE if count == 1 else ROW_MULTIPLE // 4
-    groups = distances.reshape(len(distances), -1, width)
-    _, chosen = lax.top_k(-groups.min(axis=2), min(count, groups.shape[1]))
-    chosen = jnp.sort(chosen, axis=1)  # `top_k` breaks ties by position
-    finalists = jnp.take_along_axis(groups, chosen[:, :, None], axis=1, mode="promise_in_bounds")
-    negated, place = lax.top_k(-lax.collapse(finalists, 1, 3), count)
-    group = jnp.take_along_axis(chosen, place // width, axis=1, mode="promise_in_bounds")
-    return -negated, group * width + place % width
+    depth = max(
+        d for d in (1, 2, 4, 8, 16, 32, 64) if d == 1 or d * _MIN_GROUPS <= distances.shape[1]
+    )
+    dealt = distances.reshape(len(distances), depth, -1)
+    negated, groups = lax.top_k(-dealt.min(axis=1), count)  # slicing this turns it into a sort
+    least = -negated
+    members = jnp.take_along_axis(dealt, groups[:, None], axis=2, mode="promise_in_bounds")
+    places = jnp.arange(depth, dtype=jnp.int32)[None, :, None]
+    place = jnp.where(members == least[:, None], places, depth).min(axis=1)
+    others = jnp.where(places == place[:, None], jnp.inf, members).min(axis=(1, 2))
+    return place * dealt.shape[2] + groups, least, jnp.minimum(others, least.max(axis=1))
+
+
+def _first_least(values: Float[Array, "q m"]) -> Int[Array, " q"]:
+    return lax.top_k(-values, 1)[1].ravel()
 
 
 def for_rows(
@@ -90,7 +106,11 @@ def fill_nearest(
     """Overwrite `nearest` at the wanted rows with each one's nearest other point."""
 
     def visit(queries: Array, nearest: Array) -> Array:
-        _, found = smallest(squared_distances(cloud, queries, extra_axis), 1)
-        return nearest.at[queries].set(found[:, 0])
+        return nearest.at[queries].set(argmin(squared_distances(cloud, queries, extra_axis)))
 
     return for_rows(wanted, visit, nearest)
+
+
+def take(values: Array, index: Array | tuple[Array, ...]) -> Array:
+    """`values[index]` for indices known to be in range, without the passes that check them."""
+    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
