@@ -1,0 +1,78 @@
+"""JAX settles its cache once in a process, so these tests start their own."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from jelm.cli import cache
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="moves the cache by XDG_CACHE_HOME")
+
+COUNT_COMPILATIONS = """
+import atexit, jax.monitoring
+events = []
+jax.monitoring.register_event_listener(lambda name, **_: events.append(name.split("/")[-1]))
+atexit.register(lambda: print(*map(events.count, ["cache_hits", "compile_requests_use_cache"])))
+"""
+MAIN = "from jelm.cli import main; main()"
+ONE_PROGRAM = """
+from jelm.cli.cache import use_compilation_cache
+use_compilation_cache()
+assert int(jax.jit(lambda x: x + 1)(1)) == 2
+"""
+
+
+def hits_and_programs(home, code, *arguments):
+    env = {name: value for name, value in os.environ.items() if "COMPILATION_CACHE" not in name}
+    done = subprocess.run(
+        [sys.executable, "-c", COUNT_COMPILATIONS + code, *map(str, arguments)],
+        env=env | {"XDG_CACHE_HOME": str(home)},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr
+    assert [line for line in done.stderr.splitlines() if not line.startswith("note:")] == []
+    return tuple(map(int, done.stdout.splitlines()[-1].split()))
+
+
+def test_a_second_fit_compiles_nothing(homes_csv, tmp_path):
+    fit = (MAIN, "fit", homes_csv, "--target", "price", "--out", tmp_path / "model.jelm")
+    hits, programs = hits_and_programs(tmp_path, *fit)
+    assert hits < programs
+    hits, programs = hits_and_programs(tmp_path, *fit)
+    assert hits == programs > 0
+
+
+def test_a_damaged_cache_is_quietly_mended(tmp_path):
+    assert hits_and_programs(tmp_path, ONE_PROGRAM) == (0, 1)
+    (entry,) = (tmp_path / "jelm/compiled").iterdir()
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert hits_and_programs(tmp_path, ONE_PROGRAM) == (0, 1)
+    assert hits_and_programs(tmp_path, ONE_PROGRAM) == (1, 1)
+
+
+def test_a_cache_that_cannot_be_made_only_costs_time(tmp_path):
+    (tmp_path / "jelm").write_text("a file is in the way")
+    assert hits_and_programs(tmp_path, ONE_PROGRAM)[0] == 0
+
+
+def test_the_folder_is_private_and_forgets_what_others_could_write(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    folder = cache._private_folder()
+    (folder / "entry").touch()
+    assert list(cache._private_folder().iterdir())
+    folder.chmod(0o777)
+    assert not list(cache._private_folder().iterdir())
+    assert folder.stat().st_mode & 0o777 == 0o700
+
+
+def test_the_oldest_entries_go_first(tmp_path, monkeypatch):
+    for age in range(4):
+        (tmp_path / str(age)).write_bytes(bytes(10))
+        os.utime(tmp_path / str(age), (0, 100 - age))
+    monkeypatch.setattr(cache, "MAX_BYTES", 25)
+    cache._trim(tmp_path)
+    assert sorted(entry.name for entry in tmp_path.iterdir()) == ["0", "1"]

@@ -1,0 +1,107 @@
+import importlib.util
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import jelm
+from jelm.tables import read_table
+
+
+def svg_texts(path):
+    """Matplotlib draws text as outlines, and writes each string in a comment beside them."""
+    parser = ElementTree.XMLParser(target=ElementTree.TreeBuilder(insert_comments=True))
+    root = ElementTree.parse(path, parser).getroot()
+    return {node.text.strip() for node in root.iter(ElementTree.Comment)}
+
+
+def test_the_report_scores_the_model_beside_two_yardsticks(fitted):
+    assert (fitted["task"], fitted["method"]) == ("regression", "dt-elm")
+    assert (fitted["rows"], fitted["held_out_rows"], len(fitted["neurons"])) == (120, 24, 50)
+    rmse = {name: scores["rmse"] for name, scores in fitted["scores"].items()}
+    assert 0 < max(rmse["model"], rmse["linear"]) < 0.6 * rmse["trivial"]
+    kinds = {column["name"]: column["kind"] for column in fitted["columns"]}
+    assert kinds == {"area": "number", "district": "text", "built": "date", "garden": "boolean"}
+    assert max(fitted["columns"], key=lambda column: column["importance"])["name"] == "area"
+
+
+def test_the_saved_model_is_fitted_on_all_rows(fitted, homes_csv):
+    inputs = read_table(homes_csv)
+    target = inputs.pop("price")
+    direct = jelm.DTELMRegressor(random_state=0).fit(inputs, target)
+    np.testing.assert_array_equal(jelm.load(fitted["out"]).predict(inputs), direct.predict(inputs))
+
+
+def test_the_plot_has_every_panel(fitted):
+    assert {"BIC", "Delta Test", "predicted", "actual", "area"} <= svg_texts(fitted["plot"])
+
+
+def test_an_untidy_file_gives_the_same_model(run, fitted, homes, homes_csv, tmp_path):
+    text = homes.rename(columns=str.upper).to_csv(
+        sep=";", decimal=",", date_format="%d/%m/%Y", index=False, lineterminator="\r\n"
+    )
+    untidy, out = tmp_path / "untidy.csv", tmp_path / "untidy.jelm"
+    untidy.write_bytes(f"Homes\r\n\r\n{text}1,5;007;01/02/2021;True;NA\r\n".encode("utf-16"))
+    outcome = run("fit", untidy, "--target", "price", "--out", out)
+    assert "left out 1 row without a value of 'PRICE', the first being row 124" in outcome.err
+    for phrase in ("Regression of 'PRICE'", "linear model", "always the mean", "50 members"):
+        assert phrase in outcome.out
+    assert run("predict", out, homes_csv).out == run("predict", fitted["out"], homes_csv).out
+
+
+def test_markup_stays_text_everywhere(run, homes, csv, tmp_path):
+    name, label = r"[red]$\nope{$ :smile:", "=1+$x^$"
+    frame = homes.rename(columns={"area": name, "garden": "\x1b[31mgarden"})
+    frame["price"] = np.where(homes["price"] > 5, label, "[/b]")
+    out, plot = tmp_path / "model.jelm", tmp_path / "fit.svg"
+    outcome = run(
+        "fit", csv(frame), "--target", "price", "--method", "elm", "--out", out, "--plot", plot
+    )
+    assert "into 2 classes" in outcome.out
+    assert name in outcome.out
+    assert r"\x1b[31mgarden" in outcome.out
+    assert {name, label, "[/b]"} <= svg_texts(plot)
+
+    table = run("predict", out, csv(frame)).table()
+    assert list(table.columns) == ["prediction", f"probability_{label}", "probability_[/b]"]
+    assert np.mean(table["prediction"] == frame["price"].replace(label, "'" + label)) > 0.85
+    np.testing.assert_allclose(table.iloc[:, 1:].sum(axis=1), 1, atol=1e-6)
+    assert "--coverage is for" in run("predict", out, csv(frame), "--coverage", 0.8).error()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--drop", "are"], "no column 'are'. Did you mean 'area'"),
+        (["--drop", "price"], "both asked for and dropped"),
+        (["--task", "classification"], "too many to be classes"),
+        (["--text", "area", "--number", "AREA"], "both text and numbers"),
+        (["--number", "garden"], "row 2 of column 'garden'"),
+        (["--sheet", "1"], "--sheet does not apply"),
+        (["--delimiter", "ab"], "--delimiter is one"),
+        (["--plot", "fit.bmp"], ".png, .svg, .pdf"),
+        (["--plot", "absent/fit.png"], "folder does not exist"),
+        (["--plot", "model.jelm"], "the same file"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_keeps_the_old_model(
+    run, homes_csv, tmp_path, monkeypatch, flags, message
+):
+    monkeypatch.chdir(tmp_path)
+    Path("model.jelm").write_text("old")
+    outcome = run("fit", homes_csv, "--target", "price", "--out", "model.jelm", *flags)
+    assert message in outcome.error()
+    assert Path("model.jelm").read_text() == "old"
+
+
+def test_a_table_is_never_replaced_by_a_model(run, homes, homes_csv, csv, tmp_path):
+    table = csv(homes).rename(tmp_path / "table")
+    assert "being read" in run("fit", table, "--target", "price", "--out", table).error()
+    assert "replace a table" in run("fit", table, "--target", "price", "--out", homes_csv).error()
+
+
+def test_a_plot_without_matplotlib_is_refused_at_once(run, homes_csv, tmp_path, monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    flags = ["--out", tmp_path / "m.jelm", "--plot", tmp_path / "fit.png"]
+    assert "install matplotlib" in run("fit", homes_csv, "--target", "price", *flags).error()
