@@ -1,0 +1,55 @@
+"""Is there really no parameter to tune? Vary the two that DT-ELM has."""
+
+import jax
+import jax.numpy as jnp
+import pandas as pd
+
+import jelm
+from experiments.claims.claim import Claim, Experiment, Finding, Results, relative
+from experiments.claims.fits import DEFAULTS, ensemble_scores
+from experiments.datasets import Split
+from experiments.reports import figures
+from experiments.reports.markdown import ratio
+from experiments.store import Record
+
+MEMBERS = 10
+MARGIN = 0.1
+# Multiples of the default. One setting moves at a time.
+SCALES = (0.25, 0.5, 1, 2, 4)
+PATIENCES = (0.01, 0.1, 1, 4)
+GRID = sorted({(scale, 1.0) for scale in SCALES} | {(1.0, patience) for patience in PATIENCES})
+
+
+def measure(split: Split, seed: int) -> Record:
+    def scores(scale: jax.Array, patience: jax.Array) -> dict[str, jax.Array]:
+        return ensemble_scores(seed, MEMBERS, split, jelm.dt_elm(scale=scale, patience=patience))
+
+    settings = jnp.array(GRID) * jnp.array([[DEFAULTS["scale"], DEFAULTS["patience"]]])
+    return {field: values.tolist() for field, values in jax.vmap(scores)(*settings.T).items()}
+
+
+def judge(results: Results) -> Finding:
+    grid = results.mean("loss")
+    by_scale = relative(pd.DataFrame({s: grid[GRID.index((s, 1))] for s in SCALES}), 1)
+    by_patience = relative(pd.DataFrame({p: grid[GRID.index((1, p))] for p in PATIENCES}), 1)
+    figure, (left, right) = figures.panels(2)
+    figures.lines(left, by_scale, "weight scale / the default", "test MSE / the default's")
+    figures.lines(right, by_patience, "patience / the default", "test MSE / the default's")
+    varied = {"scale": by_scale.drop(columns=1), "patience": by_patience.drop(columns=1)}
+    columns = {f"{name} × {k:g}": frame[k] for name, frame in varied.items() for k in frame}
+    return Finding(
+        {
+            f"No other {name} lowers the error by {MARGIN:.0%}": frame.min(axis=1) > 1 - MARGIN
+            for name, frame in varied.items()
+        },
+        f"Ensembles of {MEMBERS} on {results.splits} splits, with one setting at a time moved from "
+        "its default. Each cell is the test MSE relative to the default's. The best setting is "
+        "picked on the test rows, which flatters tuning.",
+        pd.DataFrame(columns).map(ratio),
+        figure,
+    )
+
+
+CLAIM = Claim(
+    "sensitivity", "4. No parameter to tune", (Experiment("claims/sensitivity", measure),), judge
+)

@@ -1,0 +1,34 @@
+"""Is an ensemble more stable than one network, when only the key changes?"""
+
+import pandas as pd
+
+from experiments.claims.claim import Claim, Finding, Results
+from experiments.claims.ensemble_size import POOL, SIZES
+from experiments.reports import figures
+from experiments.reports.markdown import geometric_mean
+
+
+def judge(results: Results) -> Finding:
+    spread = (results.mean("variance") ** 0.5).set_axis(SIZES[:-1], axis="columns")
+    percent = 100 * spread / results.mean("loss").set_axis(SIZES, axis="columns")[spread.columns]
+    narrowing = spread[1] / spread[50]
+    figure, (axes,) = figures.panels()
+    figures.lines(axes, percent, "members", "standard deviation over keys, % of the test MSE")
+    table = {
+        "one member": percent[1].map("{:.1f}%".format),
+        "fifty members": percent[50].map("{:.1f}%".format),
+        "times narrower": narrowing.map("{:.1f}".format),
+    }
+    return Finding(
+        {"Fifty members vary less than half as much as one": narrowing > 2},
+        "The standard deviation of the test MSE over keys, on fixed rows, as a share of that MSE. "
+        f"It uses the members of claim 1: {max(SIZES)} single networks and {max(SIZES) // 50} "
+        f"ensembles of fifty on each of {results.splits} splits, so the second figure is rough. "
+        f"In the MSE's own units, the ensemble's is {geometric_mean(narrowing):.0f} times "
+        "narrower as a geometric mean.",
+        pd.DataFrame(table),
+        figure,
+    )
+
+
+CLAIM = Claim("stability", "7. The ensemble is more stable", (POOL,), judge)

@@ -1,0 +1,89 @@
+"""Why do Ailerons and Elevators grow more than the published three or four neurons?
+
+A reading of the method that explains them must also leave the other sets near their published
+sizes, so Bank and Stocks serve as controls.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+import jelm
+from experiments.claims.claim import Claim, Experiment, Finding, Results, relative
+from experiments.claims.fits import DEFAULTS, dt_elm_with, ensemble_scores
+from experiments.datasets import Split
+from experiments.published import PUBLISHED
+from experiments.reports import figures
+from experiments.reports.markdown import as_printed, listing, number
+from experiments.store import Record
+
+MEMBERS = 5
+SAMPLE_ROWS = 1000
+NEAR = 1.5
+# The least share by which a neuron must lower the Delta Test, and the patience.
+TRACED = {
+    "as it is": (0.0, DEFAULTS["patience"]),
+    "gain of 0.5%": (0.005, DEFAULTS["patience"]),
+    "gain of 2%": (0.02, DEFAULTS["patience"]),
+    "gain of 5%": (0.05, DEFAULTS["patience"]),
+    "patience 200": (0.0, 200),
+    "patience 20": (0.0, 20),
+}
+READINGS = [*TRACED, f"{SAMPLE_ROWS:,} rows"]
+
+
+def measure(split: Split, seed: int) -> Record:
+    def scores(gain: jax.Array, patience: jax.Array) -> dict[str, jax.Array]:
+        method = dt_elm_with([jelm.bic(), jelm.delta(min_improvement=gain)], patience)
+        return ensemble_scores(seed, MEMBERS, split, method)
+
+    traced = jax.vmap(scores)(*jnp.array(list(TRACED.values())).T)
+    sampled = ensemble_scores(seed, MEMBERS, split, jelm.dt_elm(delta_rows=SAMPLE_ROWS))
+    return {field: [*traced[field].tolist(), float(sampled[field])] for field in traced}
+
+
+def judge(results: Results) -> Finding:
+    neurons = results.mean("neurons").set_axis(READINGS, axis="columns")
+    loss = results.mean("loss").set_axis(READINGS, axis="columns")
+    printed = PUBLISHED.xs("dt-elm").loc[neurons.index]
+    excess = neurons.div(printed["neurons"], axis="index")
+    near = (excess < NEAR) & (excess > 1 / NEAR)
+    figure, (left, right) = figures.panels(2)
+    figures.dots(left, excess.T, "neurons / published")
+    figures.dots(right, relative(loss, "as it is").T, "test MSE / the method's as it is")
+    table = neurons.map("{:.1f}".format) + loss.map(lambda value: f" ({number(value)})")
+    table["published"] = printed["neurons"].map(as_printed) + printed["mean"].map(
+        lambda value: f" ({as_printed(value)})"
+    )
+    return Finding(
+        {f"Our size is within {NEAR} times the published one": near["as it is"]},
+        f"Ensembles of {MEMBERS} on {results.splits} splits, under other readings of the method: a "
+        "least gain in the Delta Test, a shorter patience, or the test on a subsample. Each cell "
+        f"is the neurons a member, with the test MSE in brackets.\n\n{_explanation(near, excess)}",
+        table,
+        figure,
+    )
+
+
+def _explanation(near: pd.DataFrame, excess: pd.DataFrame) -> str:
+    if fitting := [str(reading) for reading in near if near[reading].all()]:
+        return f"These readings come within {NEAR} times every published size: {listing(fitting)}."
+    small = excess.index.intersection(["ailerons", "elevators"])
+    text = f"**The cause stays unexplained.** No reading comes within {NEAR} times every size."
+    if small.empty:
+        return text
+    closest = np.abs(np.log(excess.loc[small])).mean().idxmin()
+    sizes = listing(f"{name} {share:.2f}" for name, share in excess[closest].items())
+    return (
+        f'{text} The closest on {listing(small)} is "{closest}", which leaves these multiples of '
+        f"the published sizes: {sizes}."
+    )
+
+
+CLAIM = Claim(
+    "surplus",
+    "5b. Three or four neurons on Ailerons and Elevators",
+    (Experiment("claims/surplus", measure, ("ailerons", "elevators", "bank", "stocks"), splits=2),),
+    judge,
+)

@@ -1,0 +1,64 @@
+"""Every method that a study can run, and how one run of it is scored."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+import jelm
+from experiments.datasets import Split
+from experiments.runner import Job
+from experiments.store import Record
+from third_party_baselines import BASELINES, Learner
+
+
+def _ours(label: str, prefix: str) -> Learner:
+    return Learner(
+        label,
+        setup=f"`jelm.{prefix}Regressor` and `jelm.{prefix}Classifier`, defaults.",
+        regressor=lambda seed: getattr(jelm, f"{prefix}Regressor")(random_state=seed),
+        classifier=lambda seed: getattr(jelm, f"{prefix}Classifier")(random_state=seed),
+    )
+
+
+OURS = {
+    "pool-elm": _ours("Pool ELM", "PoolELM"),
+    "dt-elm": _ours("Ensemble DT-ELM", "DTELM"),
+    "op-elm": _ours("OP-ELM", "OPELM"),
+    "elm": _ours("ELM", "ELM"),
+    "loo-ielm": _ours("LOO-IELM", "LOOIELM"),
+}
+METHODS = OURS | BASELINES
+
+
+def series(method: str) -> str:
+    return f"runs/{method}"
+
+
+def jobs(methods: Sequence[str], sets: Sequence[str], splits: int) -> list[Job]:
+    """Studies that ask for the same method, set and split share one saved result."""
+    return [
+        Job(series(method), dataset, split, partial(evaluate, METHODS[method]))
+        for dataset in sets
+        for method in methods
+        for split in range(splits)
+    ]
+
+
+def evaluate(learner: Learner, split: Split, seed: int) -> Record:
+    """Fit and predict once. `loss` is the MSE, or for classes the Brier score if there is one."""
+    model = learner.build(split.classify, seed).fit(split.x_train, split.y_train)
+    if not split.classify:
+        scores = {"loss": np.mean((model.predict(split.x_test) - split.y_test) ** 2)}
+    elif hasattr(model, "predict_proba") and hasattr(model, "classes_"):
+        classes, chances = np.asarray(model.classes_), model.predict_proba(split.x_test)
+        scores = {
+            "loss": np.mean((chances - (split.y_test[:, None] == classes)) ** 2),
+            "accuracy": 100 * np.mean(classes[chances.argmax(axis=1)] == split.y_test),
+        }
+    else:
+        scores = {"accuracy": 100 * np.mean(model.predict(split.x_test) == split.y_test)}
+    final_step = model.steps[-1][1] if hasattr(model, "steps") else model
+    if hasattr(final_step, "n_neurons_"):
+        scores["neurons"] = np.mean(final_step.n_neurons_)
+    return {name: float(value) for name, value in scores.items()}

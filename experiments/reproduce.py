@@ -1,0 +1,33 @@
+"""`python -m experiments.reproduce`: the paper's Tables 5.2 to 5.4, measured again."""
+
+from experiments import command, runner
+from experiments.command import WORKSPACE, Fresh, Methods, Out, Quick, Sets
+from experiments.plans import REPRODUCTION
+from experiments.reports import paper_tables, provenance
+
+
+def main(
+    quick: Quick = False,
+    sets: Sets = None,
+    methods: Methods = None,
+    fresh: Fresh = False,
+    out: Out = WORKSPACE,
+) -> None:
+    """Follow the paper's protocol, and set each figure beside the published one.
+
+    Every result is saved as it comes. Run the same command again to resume.
+    """
+    plan, store = command.narrow(REPRODUCTION, quick, sets, methods), command.workspace(out)
+    runner.run(plan.jobs(), store, fresh=fresh)
+    sections = [
+        "# The paper's tables",
+        paper_tables.section(plan, store),
+        provenance.section(plan, store),
+    ]
+    command.deliver(
+        out / "tables.md", "\n\n".join(sections) + "\n", paper_tables.digest(plan, store)
+    )
+
+
+if __name__ == "__main__":
+    command.launch(main)
