@@ -158,7 +158,8 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         outputs = self._outputs(examples, labels)
         scale = OutputScale.fit(outputs, weight)
         outputs = scale.standardise(outputs)
-        encoder, staged = Encoder.fit(examples.rows, outputs, weight, np.random.default_rng(seed))
+        rng = np.random.default_rng(seed)
+        encoder, staged = Encoder.fit(examples.rows, outputs, weight, rng, plan.compress_tails)
         workers = workers_for(plan, count, len(encoder.sources), width)
         problem = build_problem(encoder, staged, outputs, weight)
         flat = examples.y.ndim == 1 or len(labels) == 1

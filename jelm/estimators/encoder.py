@@ -46,7 +46,7 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls, rows: Rows, target: Floats, weight: Floats, rng: np.random.Generator
+        cls, rows: Rows, target: Floats, weight: Floats, rng: np.random.Generator, compress: bool
     ) -> tuple[Self, Staged]:
         """Learn from rows of positive weight and their standardised target."""
         schema, share = Schema.infer(rows), weight / weight.sum()
@@ -60,7 +60,7 @@ class Encoder:
             if schema.kinds[place] == "date"
         )
         texts = [TextEncoder.fit(text, target, share, rng) for text in table.texts]
-        numbers = NumberEncoder.fit(table.numbers, target, share)
+        numbers = NumberEncoder.fit(table.numbers, target, share, compress)
         encoder = cls(schema, numbers, cycles, tuple(text for text, _ in texts))
         return encoder, encoder._staged(table)._replace(crossed=[means for _, means in texts])
 

@@ -75,10 +75,7 @@ class Ensemble:
 def _evaluate(structure: Any, leaves: list[Array], x: Float[Array, "n d"]) -> Float[Array, "2 n k"]:
     members, weights, used = jax.tree.unflatten(structure, leaves)
     with jax.default_matmul_precision("highest"):
-        if used is None:
-            outputs = _over_members(members, x)
-        else:
-            outputs = _over_used_slots(members, used, x)
+        outputs = _over_members(members, x) if used is None else _over_used_slots(members, used, x)
     return jnp.stack([jnp.sum(weights[:, None, None] * outputs, axis=0), outputs.std(axis=0)])
 
 

@@ -84,12 +84,13 @@ class Incremental(Estimator):
     ) -> None:
         sums = _measure(neurons, setup, progress)
         rng = np.random.default_rng([setup.seed, int(before.sums.rows) if before else 0])
-        sample = sample_of(setup.problem, sample_rows(setup.problem, rng))
+        problem = setup.problem
+        sample = sample_of(problem, sample_rows(problem, np.asarray(problem.weight), rng))
         sample = sample._replace(weight=sample.weight * setup.mean_weight)
         if before is not None:
             if (kept := getattr(self, "_sample", None)) is not None:  # a loaded model has none
                 counts = int(before.sums.rows), int(sums.rows)
-                sample = _merge(kept, sample, counts, sample_size(setup.problem), rng)
+                sample = _merge(kept, sample, counts, sample_size(problem), rng)
             sums = jax.tree.map(np.add, before.sums, sums)
         training = _read_out(setup, neurons, sums, sample)
         fitted, rows = assemble(setup, training), len(sample.x)

@@ -4,6 +4,7 @@ from typing import Any, Literal, Self
 
 from jelm.core.fitting import MAX_MEMBERS
 from jelm.core.methods import dt_elm, elm, loo_ielm, op_elm
+from jelm.core.pool import pool_elm
 from jelm.core.settings import size
 from jelm.core.types import Method
 from jelm.core.weighting import nnls_weights
@@ -85,6 +86,26 @@ class _ELM(Incremental):
 
     def _plan(self) -> Plan:
         return Plan(_method(elm, self), optimistic=False)
+
+
+class _PoolELM(Estimator):
+    def _plan(self) -> Plan:
+        pool = pool_elm()
+        return Plan(pool, optimistic=False, unseen_rows=pool.unseen_rows, compress_tails=False)
+
+
+@with_settings
+class PoolELMRegressor(_PoolELM, Regressor):
+    """Pool ELM: the most accurate method here, with nothing to tune. See `jelm.pool_elm`.
+
+    Args:
+        random_state: as in `DTELMRegressor`.
+    """
+
+
+@with_settings
+class PoolELMClassifier(_PoolELM, Classifier):
+    """`PoolELMRegressor` on one-hot classes, with calibrated probabilities and `class_weight`."""
 
 
 @with_settings
@@ -181,4 +202,5 @@ ESTIMATORS: dict[str, tuple[type[Regressor], type[Classifier]]] = {
     "elm": (ELMRegressor, ELMClassifier),
     "op-elm": (OPELMRegressor, OPELMClassifier),
     "loo-ielm": (LOOIELMRegressor, LOOIELMClassifier),
+    "pool-elm": (PoolELMRegressor, PoolELMClassifier),
 }

@@ -10,10 +10,9 @@ from jelm.estimators.arrays import Floats, Ints
 from jelm.estimators.tails import mean_and_spread, measure_tails
 
 _WILD_GAP = 3.0
-_MARGIN = 0.25  # of the training range: how far past it a value still moves the prediction
-_LONG_TAIL = 2.5  # root-mean-square over typical distance: 1.5 if normal, 2.2 if exponential
-_KNEE = 1.0
-_SUPERVISED = True
+_MARGIN = 0.1  # of the training range: how far past it a value still moves the prediction
+_LONG_TAIL = 2.0  # root-mean-square over typical distance: 1.5 if normal, 2.2 if exponential
+_KNEE = 2.0  # in typical distances
 _FLAG = 2.0  # the step of a 0/1 input, at which an even split has variance 1
 
 
@@ -44,8 +43,9 @@ class NumberEncoder:
     num_wild: Floats
 
     @classmethod
-    def fit(cls, numbers: Floats, target: Floats, share: Floats) -> Self:
-        columns = [_fit_column(np.ascontiguousarray(c), target, share) for c in numbers.T]
+    def fit(cls, numbers: Floats, target: Floats, share: Floats, compress: bool) -> Self:
+        guide = target if compress else None
+        columns = [_fit_column(np.ascontiguousarray(c), guide, share) for c in numbers.T]
         return cls(*np.array(columns, np.float64).reshape(-1, len(_Column._fields)).T.copy())
 
     @cached_property
@@ -100,7 +100,7 @@ def as_flags(raised: np.typing.NDArray[np.bool_], share: Floats) -> Floats:
     return _FLAG * (raised - share)
 
 
-def _fit_column(values: Floats, target: Floats, share: Floats) -> _Column:
+def _fit_column(values: Floats, target: Floats | None, share: Floats) -> _Column:
     missing = np.isnan(values)
     num_missing = int(np.count_nonzero(missing))
     if num_missing == len(values):
@@ -109,7 +109,7 @@ def _fit_column(values: Floats, target: Floats, share: Floats) -> _Column:
     margin = _MARGIN * (tame[-1] - tame[0])
     low, high = tame[0] - margin, tame[-1] + margin
     values = np.where(missing, median, values).clip(low, high)
-    knee = _knee(values, median, typical, target, share)
+    knee = 0.0 if target is None else _knee(values, median, typical, target, share)
     centre, spread = mean_and_spread(_bend(values, median, knee) if knee else values, share)
     num_wild = len(values) - num_missing - len(tame)
     missing_share = float(share[missing].sum())
@@ -125,7 +125,7 @@ def _knee(values: Floats, median: float, typical: float, target: Floats, share: 
         return 0.0
     bent = _bend(values, median, _KNEE * typical)
     closer = _explained(bent, target, share) > _explained(raw, target, share)
-    return _KNEE * typical if closer or not _SUPERVISED else 0.0
+    return _KNEE * typical if closer else 0.0
 
 
 def _bend(values: Floats, median: Floats | float, knee: Floats | float) -> Floats:

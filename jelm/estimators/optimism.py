@@ -8,6 +8,8 @@ import numpy as np
 
 from jelm.estimators.arrays import Floats, Ints
 
+MOST_PROBES = 4
+
 _FEWEST_ROWS = 10
 _MANY_ROWS = 50_000  # a few hundred neurons cannot flatter themselves on this many
 
@@ -16,7 +18,9 @@ def probe_folds(rows: int, sampled: int) -> list[Ints]:
     """For each probe, the places in a shuffled sample of the rows that it leaves out."""
     if not _FEWEST_ROWS <= rows < _MANY_ROWS:
         return []
-    probes, size = (4, rows // 5) if rows < 1000 else (2, min(rows // 8, 512, sampled // 2))
+    probes, size = (
+        (MOST_PROBES, rows // 5) if rows < 1000 else (2, min(rows // 8, 512, sampled // 2))
+    )
     return list(np.arange(probes * size).reshape(probes, size))
 
 

@@ -14,7 +14,6 @@ from jelm.estimators.tails import mean_and_spread, measure_tails
 
 _WILD_GAP = 20.0  # far looser than for inputs: a large target is often the one that matters
 _TAIL_SHARE = 0.02
-_TAIL_MARGIN = 1.0
 
 
 @dataclass(frozen=True)
@@ -119,7 +118,4 @@ def _bounds(outputs: Floats) -> tuple[Floats, Floats]:
     """The range, extended by the length of each tail. A wall such as zero is not passed."""
     depth = min(max(int(_TAIL_SHARE * len(outputs)), 5), len(outputs) - 1)
     ordered = np.sort(outputs, axis=0)
-    low, high = ordered[0], ordered[-1]
-    return low - _TAIL_MARGIN * (ordered[depth] - low), high + _TAIL_MARGIN * (
-        high - ordered[-1 - depth]
-    )
+    return 2 * ordered[0] - ordered[depth], 2 * ordered[-1] - ordered[-1 - depth]

@@ -10,10 +10,10 @@ from jelm.core.host import available_cores, solve_on_host
 from jelm.core.scaling import raise_if_failed
 from jelm.core.types import Info, Key, Method, Problem
 from jelm.core.weighting import Weighting
-from jelm.estimators.arrays import Floats, Ints
+from jelm.estimators.arrays import Floats, Ints, Values
 from jelm.estimators.ensemble import Ensemble, Estimate
 from jelm.estimators.memory import affordable_workers
-from jelm.estimators.optimism import inflation, probe_folds
+from jelm.estimators.optimism import MOST_PROBES, inflation, probe_folds
 from jelm.estimators.problems import float_type, padded_length, without_rows
 from jelm.estimators.targets import OutputScale
 
@@ -30,6 +30,8 @@ class Plan(NamedTuple):
     num_members: int = 1
     weighting: Weighting | None = None  # None is the plain average
     optimistic: bool = True  # its held-out predictions flatter it, so probes must measure how much
+    unseen_rows: Callable[[Key, Problem], jax.Array] | None = None  # or: honest on these alone
+    compress_tails: bool = True  # of skewed inputs, unless the method does so itself
 
 
 class Sample(NamedTuple):
@@ -59,10 +61,12 @@ def train(
     progress: Progress | None,
 ) -> Training:
     count, members = int(problem.count), plan.num_members
-    rows = sample_rows(problem, np.random.default_rng([seed, 1]))
+    keys = member_keys(seed, members + MOST_PROBES)
+    usable = problem.weight if plan.unseen_rows is None else plan.unseen_rows(keys[0], problem)
+    rows = sample_rows(problem, np.asarray(usable), np.random.default_rng([seed, 1]))
     folds = probe_folds(count, len(rows)) if plan.optimistic else []
     problems = [problem] * members + [without_rows(problem, rows[fold]) for fold in folds]
-    jobs = list(zip(member_keys(seed, len(problems)), problems, strict=True))
+    jobs = list(zip(keys, problems, strict=False))
     solved = solve_on_host(plan.method, jobs, progress, workers)
 
     info = stack([solution.info for solution in solved[:members]])
@@ -113,10 +117,10 @@ def sample_size(problem: Problem) -> int:
     return min(SAMPLE_ROWS, max(_SAMPLE_CELLS // width, 2048))
 
 
-def sample_rows(problem: Problem, rng: np.random.Generator) -> Ints:
-    """The rows to calibrate on, in random order."""
-    count = int(problem.count)
-    return rng.choice(count, min(count, sample_size(problem)), replace=False)
+def sample_rows(problem: Problem, usable: Values, rng: np.random.Generator) -> Ints:
+    """The rows to calibrate on, in random order, from those where `usable` is not zero."""
+    rows = np.flatnonzero(usable if usable.any() else problem.weight)
+    return rng.choice(rows, min(len(rows), sample_size(problem)), replace=False)
 
 
 def sample_of(problem: Problem, rows: Ints) -> Sample:
