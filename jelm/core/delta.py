@@ -50,22 +50,22 @@ class _Sample(NamedTuple):
     y: Float[Array, "s k"]
     share: Float[Array, " s"]
 
-    def terms(self, nearest: Int[Array, "s c"]) -> Float[Array, "s c"]:
+    def terms(self, nearest: Int[Array, " s"]) -> Float[Array, " s"]:
         """Each row's part of the test, before weighting; 0 where its neighbour is not known."""
-        gaps = jnp.mean((take(self.y, jnp.maximum(nearest, 0)) - self.y[:, None]) ** 2, axis=2)
+        gaps = jnp.mean((take(self.y, jnp.maximum(nearest, 0)) - self.y) ** 2, axis=1)
         return jnp.where(nearest == UNKNOWN, 0, 0.5 * gaps)
 
 
 class _Memory(NamedTuple):
     sample: _Sample
     space: neighbours.Neighbours
-    terms: Float[Array, "s 1"]  # under the accepted neurons
+    terms: Float[Array, " s"]  # under the accepted neurons
 
 
 class _Notes(NamedTuple):
     axis: Float[Array, " s"]
-    terms: Float[Array, "s 1"]
-    failed: Bool[Array, " s"]
+    terms: Float[Array, " s"]
+    space: neighbours.Neighbours
 
 
 @pytree
@@ -81,29 +81,29 @@ class _Delta:
             weight = jnp.where(filled, weight[rows], 0)
         rows, share = pad_rows((rows, weight / weight.sum()), _padded(len(rows)))
         space = neighbours.start(problem.x[rows], share > 0, capacity)
-        return _Memory(_Sample(rows, problem.y[rows], share), space, jnp.zeros_like(share)[:, None])
+        return _Memory(_Sample(rows, problem.y[rows], share), space, jnp.zeros_like(share))
 
     def screen(self, memory: _Memory, best: Array, shortlist: Shortlist) -> Bool[Array, " c"]:
         """The rows that need no scan give a lower bound, which rejects most candidates."""
         nearest = neighbours.certain(memory.space.lists, shortlist.activations[memory.sample.rows])
-        return self._improves(memory, best, memory.sample.terms(nearest))
+        terms = jax.vmap(memory.sample.terms, 1, 1)(nearest)
+        return self._improves(best, memory.sample.share @ (terms - memory.terms[:, None]))
 
     def judge(self, memory: _Memory, best: Array, trial: Trial) -> tuple[Array, Array, _Notes]:
         axis = trial.activation[memory.sample.rows]
-        nearest, failed = neighbours.search(memory.space, axis, memory.sample.share > 0)
-        terms = memory.sample.terms(nearest[:, None])
-        value = jnp.sum(memory.sample.share * terms[:, 0])
-        return value, self._improves(memory, best, terms)[0], _Notes(axis, terms, failed)
+        nearest, space = neighbours.search(memory.space, axis, memory.sample.share > 0)
+        terms = memory.sample.terms(nearest)
+        value, change = jnp.stack([terms, terms - memory.terms]) @ memory.sample.share
+        return value, self._improves(best, change), _Notes(axis, terms, space)
 
     def settle(self, memory: _Memory, notes: _Notes, accepted: Bool[Array, ""]) -> _Memory:
-        space = neighbours.settle(memory.space, notes.axis, accepted, notes.failed)
+        space = neighbours.settle(notes.space, notes.axis, accepted)
         return _Memory(memory.sample, space, jnp.where(accepted, notes.terms, memory.terms))
 
-    def _improves(self, memory: _Memory, best: Array, terms: Float[Array, "s c"]) -> Array:
+    def _improves(self, best: Array, change: Array) -> Array:
         # Summing changes, with a margin, keeps rounding from passing an equal test as a lower one.
-        change = memory.sample.share @ (terms - memory.terms)
         margin = jnp.asarray(self.min_improvement, best.dtype) + 16 * jnp.finfo(best.dtype).eps
-        return jnp.isinf(best) | (change < -margin * best)
+        return jnp.logical_or(jnp.isinf(best), change < -margin * best)
 
 
 def _padded(rows: int) -> int:
@@ -122,5 +122,5 @@ def _delta_test(data: Data) -> tuple[Array, Array]:
     cloud = scan.Cloud(axes, jnp.int32(x.shape[1]), jnp.where(share > 0, 0 * share, jnp.inf))
     rows = jnp.arange(len(x), dtype=jnp.int32)
     nearest = scan.fill_nearest(cloud, share > 0, rows)
-    noise = jnp.sum(share * _Sample(rows, y, share).terms(nearest[:, None])[:, 0])
+    noise = jnp.sum(share * _Sample(rows, y, share).terms(nearest))
     return jnp.where(status < 0, jnp.nan, noise), status

@@ -19,7 +19,7 @@ MAX_NEURONS = 8192
 def dt_elm(
     *,
     scale: ArrayLike = 1.0,
-    spread: ArrayLike = 8.0,
+    spread: ArrayLike = 2.0,
     patience: ArrayLike = 4000,
     max_neurons: int = 256,
     cluster_size: int = 20,
@@ -55,9 +55,9 @@ def dt_elm(
 def loo_ielm(
     *,
     scale: ArrayLike = 1.0,
-    spread: ArrayLike = 8.0,
-    patience: ArrayLike = 40,
-    max_neurons: int = 256,
+    spread: ArrayLike = 4.0,
+    patience: ArrayLike = 20,
+    max_neurons: int = 512,
     cluster_size: int = 20,
 ) -> Method:
     """LOO-IELM: sigmoid neurons are added while the leave-one-out error falls.

@@ -5,6 +5,7 @@ distance to any row outside the list. While some listed row is still nearer than
 nearest of them is the true nearest neighbour. Only the other rows need a search.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -16,7 +17,8 @@ from jelm.core.basis import next_slot
 from jelm.core.driver import ceil_div
 from jelm.core.scan import UNKNOWN
 
-LIST_LENGTH = 12
+LIST_LENGTH = 16
+_WORN = 8  # a list this many times nearer than its bound is as good as new
 
 
 class Lists(NamedTuple):
@@ -30,7 +32,8 @@ class Lists(NamedTuple):
 class Neighbours(NamedTuple):
     cloud: scan.Cloud
     lists: Lists
-    stale: Bool[Array, " n"]  # an axis has been added since the row's list was made
+    worn: Bool[Array, " n"]  # new axes have brought the row's list close to its bound
+    stalled: Bool[Array, ""]  # the last candidate was rejected
 
 
 def start(x: Float[Array, "n d"], exists: Bool[Array, " n"], capacity: int) -> Neighbours:
@@ -41,7 +44,8 @@ def start(x: Float[Array, "n d"], exists: Bool[Array, " n"], capacity: int) -> N
     return Neighbours(
         cloud=scan.Cloud(jnp.zeros((slots, len(x)), x.dtype), jnp.int32(0), barrier),
         lists=Lists(jnp.zeros(shape, jnp.int32), jnp.zeros(shape, x.dtype), bound=zeros),
-        stale=jnp.zeros(len(x), bool),
+        worn=jnp.zeros(len(x), bool),
+        stalled=jnp.array(False),
     )
 
 
@@ -60,42 +64,51 @@ def certain(lists: Lists, candidates: Float[Array, "n c"]) -> Int[Array, "n c"]:
 
 def search(
     space: Neighbours, axis: Float[Array, " n"], wanted: Bool[Array, " n"]
-) -> tuple[Int[Array, " n"], Bool[Array, " n"]]:
-    """The wanted rows' nearest neighbours under one candidate axis, and whose lists failed."""
+) -> tuple[Int[Array, " n"], Neighbours]:
+    """The wanted rows' nearest neighbours under one candidate axis, by the cheapest sure way.
+
+    The space comes back with the worn lists that failed made anew.
+    """
     cloud, nearest = space.cloud, certain(space.lists, axis[:, None])[:, 0]
-    failed = wanted & (nearest == UNKNOWN)
+    few_axes = cloud.size <= window.MAX_AXES
+
+    def remake(queries: Array, carry: tuple[Lists, Array]) -> tuple[Lists, Array]:
+        lists, nearest = carry
+        rows, known, bound = scan.near_rows(scan.squared_distances(cloud, queries), LIST_LENGTH)
+        distance = known + (scan.take(axis, rows) - scan.take(axis, queries)[:, None]) ** 2
+        least = distance.min(axis=1)
+        found = jnp.where(distance == least[:, None], rows, len(axis)).min(axis=1)
+        fresh = zip(lists, (rows.T, known.T, bound), strict=True)
+        return (
+            Lists(*(old.at[..., queries].set(new) for old, new in fresh)),
+            nearest.at[queries].set(jnp.where(least < bound, found, UNKNOWN)),
+        )
+
+    # Among the first few axes a new list is soon useless, unless growth has stalled there.
+    remade = wanted & (nearest == UNKNOWN) & space.worn & (space.stalled | ~few_axes)
+    lists, nearest = scan.for_rows(remade, remake, (space.lists, nearest))
     if len(axis) >= window.MIN_ROWS:
-        worthwhile = (cloud.size <= window.MAX_AXES) & (8 * failed.sum() > len(axis))
-        sorted_out = lax.cond(worthwhile, window.nearest, lambda *_: nearest, cloud, axis)
-        nearest = jnp.maximum(nearest, sorted_out)
-    return scan.fill_nearest(cloud, wanted & (nearest == UNKNOWN), nearest, axis), failed
+        worthwhile = few_axes & (8 * jnp.sum(wanted & (nearest == UNKNOWN)) > len(axis))
+        by_sorting = lax.cond(worthwhile, window.nearest, lambda *_: nearest, cloud, axis)
+        nearest = jnp.maximum(nearest, by_sorting)
+    nearest = scan.fill_nearest(cloud, wanted & (nearest == UNKNOWN), nearest, axis)
+    return nearest, space._replace(lists=lists, worn=space.worn & ~remade)
 
 
-def settle(
-    space: Neighbours,
-    axis: Float[Array, " n"],
-    accepted: Bool[Array, ""],
-    failed: Bool[Array, " n"],
-) -> Neighbours:
-    """Make `axis` part of the space if it is `accepted`, and remake the lists that failed."""
+def settle(space: Neighbours, axis: Float[Array, " n"], accepted: Bool[Array, ""]) -> Neighbours:
+    """Make `axis` part of the space if it is `accepted`."""
     cloud, lists = space.cloud, space.lists
+
+    def lengthen() -> tuple[Array, Array]:
+        distance = lists.distance + (scan.take(axis, lists.rows) - axis[None]) ** 2
+        return distance, _WORN * functools.reduce(jnp.minimum, distance) >= lists.bound
+
+    distance, worn = lax.cond(accepted, lengthen, lambda: (lists.distance, space.worn))
     cloud = cloud._replace(
         axes=cloud.axes.at[next_slot(cloud.size, accepted)].set(axis, mode="drop"),
         size=cloud.size + accepted.astype(jnp.int32),
     )
-    growth = jnp.where(accepted, (scan.take(axis, lists.rows) - axis[None]) ** 2, 0)
-    stale = space.stale | accepted
-    # Among the first few axes a new list is soon useless, unless growth has stalled there.
-    remade = failed & stale & (~accepted | (cloud.size > window.MAX_AXES))
-
-    def remake(queries: Array, lists: Lists) -> Lists:
-        fresh = scan.near_rows(scan.squared_distances(cloud, queries), LIST_LENGTH)
-        return Lists(
-            *(old.at[..., queries].set(new.T) for old, new in zip(lists, fresh, strict=True))
-        )
-
-    lists = scan.for_rows(remade, remake, lists._replace(distance=lists.distance + growth))
-    return Neighbours(cloud, lists, stale & ~remade)
+    return Neighbours(cloud, lists._replace(distance=distance), worn, stalled=~accepted)
 
 
 def _first_two_copies(x: Float[Array, "n d"], exists: Bool[Array, " n"]) -> Bool[Array, " n"]:

@@ -27,7 +27,7 @@ class NeuronFamily:
     settings: PyTree = ()
 
 
-def sigmoids(scale: ArrayLike = 1.0, spread: ArrayLike = 8.0) -> NeuronFamily:
+def sigmoids(scale: ArrayLike = 1.0, spread: ArrayLike = 2.0) -> NeuronFamily:
     """Sigmoid neurons whose weights and bias are uniform on (−s, s).
 
     Each neuron draws its own s, log-uniform from `scale / spread` to `scale * spread`.

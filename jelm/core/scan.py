@@ -20,7 +20,7 @@ AXES_AT_ONCE = 4
 ROW_MULTIPLE = 64
 UNKNOWN = -1  # in place of a neighbour
 _QUERIES = 16
-_MIN_GROUPS = 96
+_MIN_GROUPS = 144
 
 
 class Cloud(NamedTuple):

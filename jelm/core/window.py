@@ -1,7 +1,7 @@
 """Nearest neighbours in very few dimensions, by sorting.
 
 With only a few axes, one more reshuffles every neighbour, so lists are no help. But two rows are
-at least as far apart as they are along one axis. Sorted by that axis, a row's nearest neighbour is
+at least as far apart as they are along any one direction. Sorted along it, a row's nearest neighbour is
 certain if it is nearer than both ends of a window around the row.
 """
 
@@ -13,17 +13,20 @@ from jelm.core.scan import AXES_AT_ONCE, ROW_MULTIPLE, UNKNOWN, Cloud, take
 
 MAX_AXES = AXES_AT_ONCE
 MIN_ROWS = 1024  # below this, a full scan is as quick
-_REACH = 192  # rows on each side
+_REACH = 256  # rows on each side
 
 
 def nearest(cloud: Cloud, extra_axis: Float[Array, " n"]) -> Int[Array, " n"]:
     """Each row's nearest neighbour, or UNKNOWN. The cloud has at most MAX_AXES axes."""
     length, span = len(extra_axis), ROW_MULTIPLE + 2 * _REACH
-    position, order = lax.sort_key_val(extra_axis, jnp.arange(length, dtype=jnp.int32))
+    points = jnp.concatenate([extra_axis[None], cloud.axes[:MAX_AXES]])
+    position, order = lax.sort_key_val(_diagonal(points), jnp.arange(length, dtype=jnp.int32))
     position = jnp.pad(position, _REACH, constant_values=(-jnp.inf, jnp.inf))
     rows = jnp.pad(order, _REACH)
-    axes = [position, *(take(cloud.axes[axis], rows) for axis in range(MAX_AXES))]
-    barrier, labels = take(cloud.barrier, rows), rows.astype(position.dtype)
+    axes = [take(axis, rows) for axis in points]
+    beyond = jnp.where(jnp.isinf(position), jnp.inf, 0)
+    rounding = 16 * jnp.finfo(points.dtype).eps * jnp.abs(points).max()
+    barrier, labels = take(cloud.barrier, rows) + beyond, rows.astype(position.dtype)
     itself = jnp.eye(ROW_MULTIPLE, span, _REACH, dtype=bool)
 
     def search(first: Array) -> Array:
@@ -41,7 +44,18 @@ def nearest(cloud: Cloud, extra_axis: Float[Array, " n"]) -> Int[Array, " n"]:
         gap = jnp.minimum(
             own(position) - position[first], position[first + span - 1] - own(position)
         )
-        return jnp.where(least < gap**2, found, UNKNOWN).astype(jnp.int32)
+        return jnp.where(least < jnp.maximum(gap - rounding, 0) ** 2, found, UNKNOWN).astype(
+            jnp.int32
+        )
 
     found = lax.map(search, jnp.arange(0, length, ROW_MULTIPLE, dtype=jnp.int32))
     return jnp.zeros_like(order).at[order].set(found.ravel())
+
+
+def _diagonal(points: Float[Array, "axes n"]) -> Float[Array, " n"]:
+    """Positions along a unit direction in which the points spread widely."""
+    centred = points - points.mean(axis=1, keepdims=True)
+    scatter = centred @ centred.T
+    direction = scatter @ scatter[jnp.argmax(jnp.diag(scatter))]  # two steps of the power method
+    length = jnp.linalg.norm(direction)
+    return jnp.where(length > 0, direction / length, 0) @ points
