@@ -32,7 +32,7 @@ class TextEncoder:
     ) -> tuple[Self, Floats]:
         """Also returns the means for the training rows, each found without the row's own fold."""
         levels, codes = _by_frequency(text, share)
-        shares = np.bincount(codes, share)
+        shares = np.bincount(codes, share).astype(np.float64)
         if len(levels) <= _FEW_LEVELS:
             encoder = cls(levels, shares[: _flags_for(len(levels))], np.empty((len(levels), 0)))
             return encoder, np.empty((len(codes), 0))

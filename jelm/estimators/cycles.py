@@ -35,7 +35,8 @@ class CycleEncoder:
     def encode(self, numbers: Floats) -> Floats:
         turns = numbers[:, [self.slot]] / np.array([_PERIODS[name] for name in self.cycles])
         angles = 2 * np.pi * (turns % 1)
-        return np.nan_to_num(np.hstack([np.cos(angles), np.sin(angles)]))
+        waves: Floats = np.nan_to_num(np.hstack([np.cos(angles), np.sin(angles)]))
+        return waves
 
     def treatment(self) -> str:
         return f"; with its place in the {', '.join(self.cycles)}" if self.cycles else ""

@@ -69,8 +69,8 @@ class Encoder:
         """For each of a network's inputs, the column of X that it comes from."""
         numeric = np.array(self.schema.numeric, int)
         dates = [numeric[cycle.slot] for cycle in self.cycles]
-        widths = np.array([part.width for part in (*self.cycles, *self.texts)], int)
-        others = np.repeat(np.array(dates + self.schema.textual, int), widths)
+        widths = [cycle.width for cycle in self.cycles] + [text.width for text in self.texts]
+        others = np.repeat(np.array(dates + self.schema.textual, np.intp), widths)
         return np.concatenate([numeric, numeric[self.numbers.flagged], others])
 
     def stage(self, rows: Rows) -> Staged:
@@ -93,7 +93,7 @@ class Encoder:
         # Among many levels, new ones are the rule.
         lost = [*clipped, *(0 if text.means.size else np.sum(places < 0) for text, places in pairs)]
         if max(lost) > max(len(staged.numbers) / 5, 5):
-            name = schema.names[(schema.numeric + schema.textual)[np.argmax(lost)]]
+            name = schema.names[(schema.numeric + schema.textual)[lost.index(max(lost))]]
             warnings.warn(
                 f"{max(lost):,} of this batch's {len(staged.numbers):,} values in column {name!r} "
                 "lie outside what the first batch held, so they are clipped or ignored. The first "

@@ -79,7 +79,8 @@ class Intervals:
         return float(self.scores[min(place, len(self.scores) - 1)])
 
     def expected_size(self, x: Floats, estimate: Estimate) -> Floats:
-        return np.exp((self.clues(x, *estimate) @ self.slopes).clip(*self.limits))
+        size: Floats = np.exp((self.clues(x, *estimate) @ self.slopes).clip(*self.limits))
+        return size
 
 
 def _most_telling(x: Floats, size: Floats) -> Ints:

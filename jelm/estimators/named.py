@@ -1,6 +1,8 @@
 """The ten estimators. Each setting is that of the function of the same name, and so its default."""
 
-from typing import Any, Literal, Self
+import inspect
+from collections.abc import Callable
+from typing import Any, Literal, Self, TypeVar
 
 from jelm.core.fitting import MAX_MEMBERS
 from jelm.core.methods import dt_elm, elm, loo_ielm, op_elm
@@ -15,6 +17,8 @@ from jelm.estimators.incremental import Incremental
 from jelm.estimators.regressor import Regressor
 from jelm.estimators.training import Plan
 
+Built = TypeVar("Built", bound=Method)
+
 _WEIGHTINGS = {"equal": None, "nnls": nnls_weights}
 
 
@@ -22,11 +26,10 @@ def _default(function: Any, name: str) -> Any:
     return function.__kwdefaults__[name]
 
 
-def _method(function: Any, estimator: Estimator) -> Method:
+def _method(function: Callable[..., Built], estimator: Estimator) -> Built:
     """Call a method's function with the estimator's values of its settings."""
     settings = estimator.get_params(deep=False)
-    method: Method = function(**{name: settings[name] for name in function.__kwdefaults__})
-    return method
+    return function(**{name: settings[name] for name in inspect.signature(function).parameters})
 
 
 @with_settings
@@ -88,18 +91,24 @@ class _ELM(Incremental):
         return Plan(_method(elm, self), optimistic=False)
 
 
+@with_settings
 class _PoolELM(Estimator):
+    max_centres: int = _default(pool_elm, "max_centres")
+    max_grids: int = _default(pool_elm, "max_grids")
+    effort: float = _default(pool_elm, "effort")
+
     def _plan(self) -> Plan:
-        pool = pool_elm()
+        pool = _method(pool_elm, self)
         return Plan(pool, optimistic=False, unseen_rows=pool.unseen_rows, compress_tails=False)
 
 
 @with_settings
 class PoolELMRegressor(_PoolELM, Regressor):
-    """Pool ELM: the most accurate method here, with nothing to tune. See `jelm.pool_elm`.
+    """Pool ELM: the most accurate method here, with nothing to tune.
 
     Args:
         random_state: as in `DTELMRegressor`.
+        max_centres, max_grids, effort: as in `jelm.pool_elm`.
     """
 
 

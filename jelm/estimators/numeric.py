@@ -13,6 +13,7 @@ _WILD_GAP = 3.0
 _MARGIN = 0.1  # of the training range: how far past it a value still moves the prediction
 _LONG_TAIL = 2.0  # root-mean-square over typical distance: 1.5 if normal, 2.2 if exponential
 _KNEE = 2.0  # in typical distances
+_LARGEST = 1e300  # beyond it, the distance between two numbers could overflow
 _FLAG = 2.0  # the step of a 0/1 input, at which an even split has variance 1
 
 
@@ -30,7 +31,7 @@ class _Column(NamedTuple):
 
 @dataclass(frozen=True)
 class NumberEncoder:
-    """Each array has an entry for each column. Its outputs are the columns, then the gaps' flags."""
+    """Each array has an entry for each column. It outputs the columns, then the gaps' flags."""
 
     median: Floats  # fills the gaps
     low: Floats
@@ -45,7 +46,7 @@ class NumberEncoder:
     @classmethod
     def fit(cls, numbers: Floats, target: Floats, share: Floats, compress: bool) -> Self:
         guide = target if compress else None
-        columns = [_fit_column(np.ascontiguousarray(c), guide, share) for c in numbers.T]
+        columns = [_fit_column(column, guide, share) for column in numbers.T]
         return cls(*np.array(columns, np.float64).reshape(-1, len(_Column._fields)).T.copy())
 
     @cached_property
@@ -76,6 +77,7 @@ class NumberEncoder:
 
     def excess(self, numbers: Floats) -> Floats:
         """How much `encode` clips from each row at worst, as a share of that column's range."""
+        numbers = numbers.clip(-_LARGEST, _LARGEST)
         beyond = np.fmax(np.fmax(self.low - numbers, numbers - self.high), 0)
         reach = np.where(self.spread > 0, self.high - self.low, np.inf)
         worst: Floats = np.max(np.minimum(beyond, reach) / reach, axis=1, initial=0)
@@ -101,7 +103,7 @@ def as_flags(raised: np.typing.NDArray[np.bool_], share: Floats) -> Floats:
 
 
 def _fit_column(values: Floats, target: Floats | None, share: Floats) -> _Column:
-    missing = np.isnan(values)
+    values, missing = values.clip(-_LARGEST, _LARGEST), np.isnan(values)
     num_missing = int(np.count_nonzero(missing))
     if num_missing == len(values):
         return _Column()
@@ -120,6 +122,7 @@ def _knee(values: Floats, median: float, typical: float, target: Floats, share: 
     """Compress a long tail, unless the target follows the raw values more closely."""
     if typical == 0:
         return 0.0
+    typical = max(typical, 1e-12 * float(np.ptp(values)))
     raw = (values - median) / typical
     if np.sum(raw**2) < _LONG_TAIL**2 * np.count_nonzero(raw):
         return 0.0

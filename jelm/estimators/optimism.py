@@ -31,14 +31,22 @@ def inflation(probe: Floats, held_out: Floats, weight: Floats, members: int) -> 
     ensemble averages a member's own noise away. That noise is uncorrelated with the ensemble's
     residuals, so there the answer is the slope of one residual on the other.
     """
-    size = np.sum(probe**2 + held_out**2, axis=1)
-    cap = np.quantile(size, 0.9)
-    if cap == 0:
-        return 1.0
-    weight = (weight * cap / np.maximum(size, cap))[:, None]  # so that no few rows decide
-    own = np.sum(weight * held_out**2)
-    if own == 0:
-        return 1.0
-    slope = np.sum(weight * probe * held_out) / own
-    ratio = np.sqrt(np.sum(weight * probe**2) / own)
+    own, theirs = np.sum(held_out**2, axis=1), np.sum(probe**2, axis=1)
+    # The slope's weights must not look at the probe's noise, or they would correlate with it.
+    slope = _quotient(np.sum(probe * held_out, axis=1), own, weight * _damping(own))
+    ratio = np.sqrt(_quotient(theirs, own, weight * _damping(own + theirs)))
     return float(max(slope + (ratio - slope) / members, 1))
+
+
+def _damping(size: Floats) -> Floats:
+    """Weights under which no row counts for more than the 90th percentile of `size`."""
+    cap = np.quantile(size, 0.9) + 1e-12
+    damping: Floats = cap / np.maximum(size, cap)
+    return damping
+
+
+def _quotient(above: Floats, below: Floats, weight: Floats) -> float:
+    """Of two weighted means. Errors at the level of rounding have a quotient of 1."""
+    return float(
+        (np.average(above, weights=weight) + 1e-12) / (np.average(below, weights=weight) + 1e-12)
+    )

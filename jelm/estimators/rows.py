@@ -51,7 +51,7 @@ def _as_matrix(x: Any) -> Rows:
 
 def _as_array(x: Any) -> Values:
     if isinstance(x, np.ma.MaskedArray):  # NumPy would expose the values under the mask
-        return np.asarray(x.astype(float if x.dtype.kind in "biuf" else object).filled(np.nan))
+        return np.ma.filled(x.astype(float if x.dtype.kind in "biuf" else object), np.nan)
     try:
         array = np.asarray(x)
     except ValueError as error:

@@ -43,7 +43,7 @@ def write(path: FilePath, content: dict[str, Any], arrays: Sequence[NDArray[Any]
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), text)
         for number, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(_entry(number)), "w") as entry:
-                npy.write_array(entry, array, version=(1, 0), allow_pickle=False)  # type: ignore[no-untyped-call]
+                npy.write_array(entry, array, version=(1, 0), allow_pickle=False)
 
 
 def read(path: FilePath) -> tuple[dict[str, Any], list[NDArray[Any]]]:
@@ -110,9 +110,9 @@ def _read_entry(archive: zipfile.ZipFile, name: str) -> bytes:
 def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
     content = _read_entry(archive, name)
     stream = io.BytesIO(content)
-    if npy.read_magic(stream) != (1, 0):  # type: ignore[no-untyped-call]
+    if npy.read_magic(stream) != (1, 0):
         raise ValueError(f"{name} is not in version 1.0 of NumPy's format")
-    shape, fortran, dtype = npy.read_array_header_1_0(stream)  # type: ignore[no-untyped-call]
+    shape, fortran, dtype = npy.read_array_header_1_0(stream)
     if dtype.kind not in ARRAY_KINDS:
         raise ValueError(f"{name} holds values of type {dtype}, which a model never does")
     if (
