@@ -34,9 +34,8 @@ def run() -> dict[str, float]:
         for name, (frame, delimiter, decimal) in files.items():
             header, rows = frame.to_csv(sep=delimiter, decimal=decimal, index=False).split("\n", 1)
             path.write_text(f"{header}\n{rows * (ROWS // len(frame))}", encoding="utf-8")
-            # pandas is told the dialect and the date columns; jelm works them out.
-            dates = list(frame.select_dtypes("datetime").columns)
-            peer = partial(_read_csv, path, delimiter, decimal, dates)
+            # pandas is told the dialect, and is spared the dates, which it reads on one thread.
+            peer = partial(_read_csv, path, delimiter, decimal)
             pairs = [(_seconds(peer), _seconds(partial(read_table, path))) for _ in range(REPEATS)]
             theirs, ours = np.min(pairs, axis=0).tolist()
             figures |= {
@@ -73,8 +72,8 @@ def _identifiers(rng: np.random.Generator) -> pd.DataFrame:
     )
 
 
-def _read_csv(path: Path, delimiter: str, decimal: str, dates: list[str]) -> pd.DataFrame:
-    return pd.read_csv(path, sep=delimiter, decimal=decimal, parse_dates=dates)
+def _read_csv(path: Path, delimiter: str, decimal: str) -> pd.DataFrame:
+    return pd.read_csv(path, sep=delimiter, decimal=decimal)
 
 
 def _seconds(read: Callable[[], pd.DataFrame]) -> float:

@@ -75,7 +75,7 @@ def read_arff(data: bytes, hints: Hints) -> Cells:
         for number in rows
     )
     numeric = [i for i, attribute in enumerate(attributes) if attribute.kind is Kind.NUMBER]
-    frame = parse_rows(memoryview(text.encode()), ",", len(attributes), ".", numeric)
+    frame = parse_rows([memoryview(text.encode())], ",", len(attributes), ".", numeric)
     frame.index = pd.Index(rows)
     names = column_names(attribute.name for attribute in attributes)
     typed = {

@@ -14,8 +14,8 @@ from jelm.tables.dialect import count_cells, find_delimiter, records, squeeze_sp
 from jelm.tables.header import SAMPLE_ROWS, Row, find_header
 from jelm.tables.kinds import TRUTHS
 from jelm.tables.names import column_names, folded
-from jelm.tables.numbers import MISSING_NUMBER, is_code, parse_number, proven_marks
-from jelm.tables.rows import parse_rows
+from jelm.tables.numbers import MISSING_NUMBER, is_code, parse_number
+from jelm.tables.rows import parse_rows, row_blocks
 from jelm.tables.types import Cells, Hints, Kind, Request, TableError, counted, log
 
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\w"\n])"?\n', re.IGNORECASE)  # Excel's convention
@@ -35,7 +35,8 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> Cells:
     names = column_names(header)
 
     counts, lines = count_cells(data, delimiter)
-    if lines > len(counts):
+    rows_are_lines = lines == len(counts)
+    if not rows_are_lines:
         log.warning(f"quoted cells hold {counted(lines - len(counts), 'line break')}, kept as text")
     counts = counts[header_row:]
     width = int(counts.max(initial=len(header)))
@@ -51,9 +52,9 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> Cells:
         for position, cells in enumerate(columns)
         if folded(names[position]) not in as_text and _is_plain(cells, decimal or ".")
     ]
-    below_header = memoryview(data)[_end_of(sample[:header_row], data) :]
+    blocks = row_blocks(data, _end_of(sample[:header_row], data), width, rows_are_lines)
     repeating = {i for i, cells in enumerate(columns) if _repeats(cells)}
-    frame = parse_rows(below_header, delimiter, width, decimal, numeric, repeating)
+    frame = parse_rows(blocks, delimiter, width, decimal, numeric, repeating)
     if len(frame) != len(counts):
         raise TableError("its quotes do not pair up, so its rows cannot be told apart")
     frame.index = pd.RangeIndex(header_row + 1, header_row + 1 + len(frame))
@@ -116,9 +117,14 @@ def _end_of(rows: Sequence[Row], data: bytes) -> int:
 
 
 def _proven_marks(columns: Sequence[Sequence[str]]) -> frozenset[str]:
-    """The decimal marks in the columns that hold nothing but numbers."""
-    parsed = ([parse_number(c) for c in cells if c not in MISSING_NUMBER] for cells in columns)
-    return frozenset().union(*(proven_marks(numbers) for numbers in parsed if all(numbers)))
+    """The first decimal mark that each column of numbers proves."""
+    marks = set()
+    for cells in columns:
+        present = [cell for cell in cells if cell not in MISSING_NUMBER]
+        if all(map(parse_number, present[:10])):
+            numbers = map(parse_number, (cell for cell in present if not cell.isdecimal()))
+            marks.add(next((n.proven_mark for n in numbers if n and n.proven_mark), None))
+    return frozenset(filter(None, marks))
 
 
 def _usual_decimal(delimiter: str, columns: Sequence[Sequence[str]]) -> str | None:

@@ -15,10 +15,12 @@ from jelm.tables.header import SAMPLE_ROWS
 from jelm.tables.limits import check_shape
 from jelm.tables.names import holds_all
 from jelm.tables.numbers import parse_number
+from jelm.tables.rows import line_blocks
 from jelm.tables.types import TableError
 
 _PUNCTUATION = "\t;,|"
 _SAMPLE_BYTES = 2**20
+_COUNTING_BYTES = 2**19  # small enough to stay in the cache
 _QUOTED_OR_GAP = re.compile(rb'("[^"\n]*")|[ \t]+')
 
 
@@ -104,15 +106,28 @@ def records(data: bytes, delimiter: str) -> Iterator[list[str]]:
 
 def count_cells(data: bytes, delimiter: str) -> tuple[NDArray[np.intp], int]:
     """The number of cells in each row, and of lines in all. `data` ends in a line feed."""
-    others = bytes(set(range(256)) - set(f'{delimiter}"\n'.encode()))
-    outline = np.frombuffer(data.translate(None, others), np.uint8)
-    quotes = outline == ord('"')
-    lines = int(np.count_nonzero(outline == ord("\n")))
-    check_shape(lines - SAMPLE_ROWS, 0)  # allow for a header; the rows are counted exactly later
-    if has_quotes := quotes.any():
-        outline = outline[~(np.logical_xor.accumulate(quotes) | quotes)]
-    counts = np.diff(np.flatnonzero(outline == ord("\n")), prepend=-1)
+    blocks: list[NDArray[np.intp]] = []
+    lines, rows_are_lines = 0, True
+    for block in line_blocks(data, 0, _COUNTING_BYTES):
+        counts, paired = _count_by_line(np.frombuffer(block, np.uint8), ord(delimiter))
+        blocks.append(counts)
+        lines, rows_are_lines = lines + len(counts), rows_are_lines and paired
+        check_shape(lines - SAMPLE_ROWS, 0)  # allow for a header; rows are counted exactly later
+    counts = np.concatenate(blocks)
     # Pairing quotes is quick, but wrong for 5" disks: trust it only if all looks regular.
-    if has_quotes and (len(counts) < lines or (counts != counts[-1]).any()):
+    if not rows_are_lines or ((counts != counts[-1]).any() and b'"' in data):
         counts = np.fromiter((len(record) or 1 for record in records(data, delimiter)), np.intp)
     return counts, lines
+
+
+def _count_by_line(block: NDArray[np.uint8], delimiter: int) -> tuple[NDArray[np.intp], bool]:
+    """The cells in each line, and whether every line's quotes pair up."""
+    edges = np.flatnonzero((block == ord("\n")) | (block == ord('"')))
+    marks, starts = (block == delimiter).view(np.uint8), np.append(0, edges[:-1])
+    before_edge = np.add.reduceat(marks, starts, dtype=np.uint8)  # bytes add up far faster
+    if before_edge.sum(dtype=np.intp) != np.count_nonzero(marks):  # but overflow past 255
+        before_edge = np.add.reduceat(marks, starts, dtype=np.intp)
+    is_quote = block[edges] == ord('"')
+    was_quoted = np.logical_xor.accumulate(is_quote) ^ is_quote
+    totals = np.cumsum(before_edge * ~was_quoted, dtype=np.intp)[~is_quote]
+    return np.diff(totals, prepend=0) + 1, not was_quoted[~is_quote].any()

@@ -1,37 +1,42 @@
-"""The one call to pandas' CSV parser, with nothing left for it to guess."""
+"""The one use of pandas' CSV parser: on every core, and with nothing left for it to guess."""
 
 import io
+import os
 import warnings
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from jelm.tables.numbers import MISSING_NUMBER
 from jelm.tables.types import TableError
 
+Plan = Mapping[str, str | None]  # each column's dtype; None lets pandas look for numbers
+
 _NO_MARK = "\x01"  # as a decimal mark, it lets pandas read whole numbers alone
+_BYTES_PER_COLUMN = 200_000  # in one block: each column of each block has a fixed cost
+_MOST_THREADS = 8
 
 
-class _Headed(io.RawIOBase):
-    """A line of our own and then a large body, as one stream, without copying the body."""
+def line_blocks(data: bytes, start: int, size: int) -> Iterator[memoryview]:
+    """`data` from `start` on, in views of about `size` bytes that end with a line."""
+    while start < len(data):
+        end = data.find(b"\n", start + size) + 1 or len(data)
+        yield memoryview(data)[start:end]
+        start = end
 
-    def __init__(self, header: bytes, body: memoryview) -> None:
-        self._parts = [memoryview(header), body]
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        position = 0 if self._parts[0] else 1
-        block = self._parts[position][: len(buffer)]
-        self._parts[position] = self._parts[position][len(block) :]
-        buffer[: len(block)] = block
-        return len(block)
+def row_blocks(data: bytes, start: int, width: int, rows_are_lines: bool) -> list[memoryview]:
+    """Blocks of whole rows for `parse_rows`."""
+    size = max(width, 20) * _BYTES_PER_COLUMN if rows_are_lines else len(data)
+    return list(line_blocks(data, start, size)) or [memoryview(b"")]
 
 
 def parse_rows(
-    body: memoryview,
+    blocks: Sequence[memoryview],
     delimiter: str,
     width: int,
     decimal: str | None,
@@ -46,35 +51,49 @@ def parse_rows(
     labels = [f"c{position}" for position in range(width)]
     header = f"{delimiter.join(labels)}\n".encode()
 
-    def read(plan: Mapping[str, str | None]) -> pd.DataFrame:
-        """The columns in `plan`, with the dtype given; None lets pandas look for numbers."""
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            return pd.read_csv(
-                io.BufferedReader(_Headed(header, body)),
-                sep=delimiter,
-                decimal=decimal if decimal and decimal != delimiter else _NO_MARK,
-                usecols=list(plan) if len(plan) < width else None,
-                dtype={label: dtype for label, dtype in plan.items() if dtype},
-                na_values={k: list(MISSING_NUMBER) for k, dtype in plan.items() if not dtype},
-                keep_default_na=False,
-                skip_blank_lines=False,
-                skipinitialspace=delimiter != " ",
-                engine="c",
-            )
+    def read(plan: Plan, block: memoryview) -> dict[str, pd.Series]:
+        frame = pd.read_csv(
+            io.BytesIO(header + block),
+            sep=delimiter,
+            decimal=decimal if decimal and decimal != delimiter else _NO_MARK,
+            usecols=list(plan) if len(plan) < width else None,
+            dtype={label: dtype for label, dtype in plan.items() if dtype} or None,
+            na_values={label: list(MISSING_NUMBER) for label, dtype in plan.items() if not dtype},
+            keep_default_na=False,
+            skip_blank_lines=False,
+            skipinitialspace=delimiter != " ",
+            engine="c",
+        )
+        return {label: frame[label] for label in plan}
 
     plan: dict[str, str | None] = dict.fromkeys(labels, "object")
     plan |= {labels[position]: "category" for position in repeating}
     plan |= {labels[position]: None for position in numeric}
-    try:
-        frame = read(plan)
-        if again := [label for label in labels if not _is_faithful(frame[label], plan[label])]:
-            frame[again] = read(dict.fromkeys(again, "object"))
-    except pd.errors.ParserError as error:
-        raise TableError("a quote is opened and never closed") from error
-    return frame
+    with (
+        warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
+        ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool,
+    ):
+        try:
+            parts = list(pool.map(partial(read, plan), blocks))
+        except pd.errors.ParserError as error:
+            raise TableError("a quote is opened and never closed") from error
+        again = {k: "object" for k in labels if not all(_is_faithful(p[k], plan[k]) for p in parts)}
+        if again:
+            for part, texts in zip(parts, pool.map(partial(read, again), blocks), strict=True):
+                part.update(texts)
+        columns = pool.map(lambda label: _joined([part.pop(label) for part in parts]), labels)
+        return pd.DataFrame(dict(zip(labels, columns, strict=True)), copy=False)
 
 
 def _is_faithful(column: pd.Series, asked: str | None) -> bool:
     if asked == "category":  # from 3.1, pandas turns categories like 007 into numbers
-        return column.cat.categories.inferred_type in ("string", "empty")
+        return column.cat.categories.inferred_type == "string"
     return asked is not None or column.dtype.kind in "if"
+
+
+def _joined(parts: list[pd.Series]) -> pd.Series:
+    if isinstance(parts[0].dtype, pd.CategoricalDtype):
+        return pd.Series(union_categoricals(parts))
+    dtype = np.dtype(object if parts[0].dtype == object else np.float64)
+    values = np.concatenate([part.to_numpy() for part in parts], dtype=dtype)
+    return pd.Series(values, dtype=dtype, copy=False)

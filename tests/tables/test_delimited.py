@@ -157,6 +157,20 @@ def test_a_text_column_may_be_empty_for_a_long_stretch(file):
     assert frame["b"].value_counts().to_dict() == {"x": 2}
 
 
+def test_blocks_join_up_to_the_same_table(file, monkeypatch):
+    rows = ["1,red,0.5\n"] * 300 + ["\n", "2.5,007,NA\n"] * 30 + ['NA,"a,b","1,234.5"\n']
+    path = file("a,b,c\n" + "".join(rows))
+    whole = read_table(path)
+    assert whole["b"].value_counts().to_dict() == {"red": 300, "007": 30, "a,b": 1}
+    monkeypatch.setattr("jelm.tables.rows._BYTES_PER_COLUMN", 2)
+    monkeypatch.setattr("jelm.tables.dialect._COUNTING_BYTES", 50)
+    pd.testing.assert_frame_equal(read_table(path), whole)
+
+
+def test_rows_of_over_255_cells_are_counted():
+    assert count_cells(b"," * 300 + b"\n" + b"," * 44 + b"\n", ",")[0].tolist() == [301, 45]
+
+
 def test_a_stray_word_far_down_is_reported_with_its_row(file):
     path = file("a,b\n" + "1.5,2\n" * 300_000 + "oops,2\n")
     with pytest.raises(TableError, match="row 300002 of column 'a' has 'oops'"):
