@@ -72,21 +72,24 @@ def _cross_validate(name: str, fit: Fit, training: Training, seed: int) -> Repor
 
 def _show(results: list[Report], training: Training, task: Task) -> None:
     names = {"linear": "linear model", "trivial": task.trivial_name}
-    loss_heading = task.headings[task.loss][0]
-    rows = [
-        [
-            names.get(result["method"], result["method"]),
+    loss_heading, layout = task.headings[task.loss]
+    header = ["method", *(heading for heading, _ in task.headings.values()), "neurons", "seconds"]
+    beside_loss = header.index(loss_heading) + 1
+    header.insert(beside_loss, "±")
+    rows = []
+    for result in results:
+        name = names.get(result["method"], result["method"])
+        row = [
+            name,
             *score_cells(task, result["scores"]),
-            f"{result['standard_errors'][task.loss]:.2g}",
             _size(result),
             f"{result['seconds']:.2f}",
         ]
-        for result in results
-    ]
+        row.insert(beside_loss, layout(float(f"{result['standard_errors'][task.loss]:.2g}")))
+        rows.append(row)
     show(describe.table_sentence(training), "bold")
     show()
-    headings = [heading for heading, _ in task.headings.values()]
-    show_table(["method", *headings, "±", "neurons", "seconds"], rows)
+    show_table(header, rows)
     show()
     show(f"Means over {FOLDS} folds, best {loss_heading} first; ± is its standard error.")
     show("Seconds are the median time of one fit.")

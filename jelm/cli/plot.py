@@ -18,6 +18,7 @@ from jelm.cli.messages import printable
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name such as "$ per $" is text
     "text.usetex": False,
+    "svg.fonttype": "none",  # the viewer's fonts have scripts that matplotlib's lacks
     "axes.formatter.use_mathtext": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -109,5 +110,6 @@ def _importance(axes: Axes, names: list[str], shares: NDArray[np.floating]) -> N
 
 
 def _short(text: object, width: int) -> str:
-    whole = printable(text)
-    return whole if len(whole) <= width else whole[: width - 1] + "…"
+    """`text` less its middle: long names often differ only at one end."""
+    whole, half = printable(text), width // 2
+    return whole if len(whole) <= width else f"{whole[:half]}…{whole[1 - half :]}"

@@ -1,7 +1,7 @@
 """All that differs between regression and classification: estimators, yardsticks and scores."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -21,14 +21,19 @@ from jelm.estimators import ESTIMATORS
 
 Rows = NDArray[np.intp]
 Scores = dict[str, float]
+Headings = Mapping[str, tuple[str, Callable[[float], str]]]  # a score's heading and its format
 
 FOLDS = 5
 COVERAGE = 0.9
 _MOST_CATEGORIES = 100
 
 
+def in_units(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= value < 1e12 else f"{value:.4g}"
+
+
 class Task(Protocol):
-    headings: ClassVar[Mapping[str, tuple[str, str]]]  # score -> its heading and its format
+    headings: ClassVar[Headings]
     loss: ClassVar[str]  # the score that ranks models; less is better
     trivial_name: ClassVar[str]
 
@@ -39,11 +44,11 @@ class Task(Protocol):
 
 
 class Regression:
-    headings: ClassVar[Mapping[str, tuple[str, str]]] = {
-        "rmse": ("RMSE", ".4g"),
-        "mae": ("MAE", ".4g"),
-        "r2": ("R²", ".3f"),
-        "coverage": (f"in {COVERAGE:.0%} interval", ".1%"),
+    headings: ClassVar[Headings] = {
+        "rmse": ("RMSE", in_units),
+        "mae": ("MAE", in_units),
+        "r2": ("R²", "{:.3f}".format),
+        "coverage": (f"in {COVERAGE:.0%} interval", "{:.1%}".format),
     }
     loss: ClassVar[str] = "rmse"
     trivial_name: ClassVar[str] = "always the mean"
@@ -71,9 +76,9 @@ class Regression:
 
 
 class Classification:
-    headings: ClassVar[Mapping[str, tuple[str, str]]] = {
-        "accuracy": ("accuracy", ".1%"),
-        "brier": ("Brier score", ".4f"),
+    headings: ClassVar[Headings] = {
+        "accuracy": ("accuracy", "{:.1%}".format),
+        "brier": ("Brier score", "{:.4f}".format),
     }
     loss: ClassVar[str] = "brier"
     trivial_name: ClassVar[str] = "always the commonest class"
@@ -122,7 +127,7 @@ def fit_yardstick(model: Any, inputs: pd.DataFrame, target: pd.Series) -> Any:
 def score_cells(task: Task, scores: Mapping[str, float]) -> list[str]:
     """A table's cells for `scores`, blank where a model has none."""
     return [
-        format(scores[name], layout) if np.isfinite(scores.get(name, np.nan)) else ""
+        layout(scores[name]) if np.isfinite(scores.get(name, np.nan)) else ""
         for name, (_, layout) in task.headings.items()
     ]
 

@@ -10,10 +10,7 @@ from jelm.tables import read_table
 
 
 def svg_texts(path):
-    """Matplotlib draws text as outlines, and writes each string in a comment beside them."""
-    parser = ElementTree.XMLParser(target=ElementTree.TreeBuilder(insert_comments=True))
-    root = ElementTree.parse(path, parser).getroot()
-    return {node.text.strip() for node in root.iter(ElementTree.Comment)}
+    return {node.text for node in ElementTree.parse(path).iterfind(".//{*}text")}
 
 
 def test_the_report_scores_the_model_beside_two_yardsticks(fitted):
