@@ -117,7 +117,9 @@ def _measure(neurons: Floats, setup: Setup, progress: Progress | None) -> Moment
     summing: Any = _Summing(neurons.astype(float_type()))
     no_key: Any = None
     (sums,) = solve_on_host(summing, [(no_key, setup.problem)], progress, workers=1)
-    return _reweighted(jax.tree.map(lambda part: np.asarray(part, np.float64), sums), setup.mean_weight)
+    return _reweighted(
+        jax.tree.map(lambda part: np.asarray(part, np.float64), sums), setup.mean_weight
+    )
 
 
 def _reweighted(sums: Moments, factor: float) -> Moments:
@@ -128,7 +130,9 @@ def _reweighted(sums: Moments, factor: float) -> Moments:
 def _read_out(setup: Setup, neurons: Floats, sums: Moments, sample: Sample) -> Training:
     method: Any = setup.plan.method
     dtype, unit = float_type(), float(sums.rows) / float(sums.weight)
-    narrowed = jax.tree.map(lambda part: np.asarray(part, dtype), (neurons, _reweighted(sums, unit)))
+    narrowed = jax.tree.map(
+        lambda part: np.asarray(part, dtype), (neurons, _reweighted(sums, unit))
+    )
     blocks = [slice(start, start + _BLOCK_ROWS) for start in range(0, len(sample.x), _BLOCK_ROWS)]
     with jax.default_matmul_precision("highest"):
         linear, info = method.read_out(*narrowed)

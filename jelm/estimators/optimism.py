@@ -6,6 +6,7 @@ and show by what factor to inflate the leave-one-out errors of the model itself.
 
 import numpy as np
 
+from jelm.core.types import Info
 from jelm.estimators.arrays import Floats, Ints
 
 MOST_PROBES = 4
@@ -36,6 +37,17 @@ def inflation(probe: Floats, held_out: Floats, weight: Floats, members: int) -> 
     slope = _quotient(np.sum(probe * held_out, axis=1), own, weight * _damping(own))
     ratio = np.sqrt(_quotient(theirs, own, weight * _damping(own + theirs)))
     return float(max(slope + (ratio - slope) / members, 1))
+
+
+def most_inflation(info: Info, rows: int) -> float:
+    """What choosing the neurons could explain. A probe that is worse still just drew badly.
+
+    The best of t useless neurons removes about 2 ln(t) / N of the training MSE, and adds as much
+    to the true one. So each neuron kept multiplies the ratio of their roots by exp(2 ln(t) / N).
+    """
+    kept = float(np.mean(np.asarray(info.num_neurons))) + 1
+    tries = 1 + float(np.mean(np.asarray(info.num_tried))) / kept
+    return float(np.exp(min(2 * kept * np.log(tries) / rows, 50)))
 
 
 def _damping(size: Floats) -> Floats:

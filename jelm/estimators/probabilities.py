@@ -8,51 +8,71 @@ from scipy.optimize import minimize
 
 from jelm.estimators.arrays import Floats
 
-_USUAL_SHARPNESS = 4.0  # where an output of 0 to 1 and the logistic function have the same slope
-_PRIOR = 0.02
-_BIAS_PRIOR = 1.0
+# The priors are normal. They decide where the rows cannot, as when the classes are separable.
+_SHARPNESS = 4.0  # near where the outputs, taken as probabilities, keep their slope
+_SHARPNESS_SPREAD = 7.0
+_MIXING_SPREAD = 8.0
+_ROWS_A_PAIR = 30  # of classes; with fewer, the prior on mixing tightens
+_MOST_MIXED = 32  # classes
 
 
 @dataclass(frozen=True)
 class Softmax:
-    """p = softmax(sharpness · outputs + bias). With two classes, the first one's output is 0."""
+    """p = softmax(sharpness · s + mixing @ s + bias), where s holds a score for each class.
+
+    Least squares lets a class that lies between others be masked by them, and mixing undoes that.
+    """
 
     sharpness: float
     bias: Floats
+    mixing: Floats  # (classes, classes); empty for two classes or very many
 
     @classmethod
     def fit(cls, outputs: Floats, truth: Floats, weight: Floats) -> Self:
-        """Maximise the likelihood, with weak priors that decide when the classes are separable."""
+        """Find the likeliest parameters, given held-out outputs and the true ones."""
         scores, weight = _scores(outputs), weight / weight.mean()
-        codes = _scores(truth).argmax(axis=0)
-        counts = np.bincount(codes, weight, len(scores))
-        own = np.sum(weight * scores[codes, np.arange(len(codes))])
+        classes, rows = scores.shape
+        wanted = _scores(truth).argmax(axis=0) == np.arange(classes)[:, None]
+        mixed = classes if 2 < classes <= _MOST_MIXED else 0
+        mixing_spread = _MIXING_SPREAD * min(rows / (_ROWS_A_PAIR * classes**2), 1) ** 0.5
+        spreads = np.repeat([_SHARPNESS_SPREAD, 1, mixing_spread], [1, classes, mixed**2])
 
-        def loss(parameters: Floats) -> tuple[float, Floats]:
-            sharpness, bias = parameters[0], parameters[1:]
-            chances, normaliser = _softmax(sharpness * scores + bias[:, None])
-            chances *= weight
-            offset = sharpness - _USUAL_SHARPNESS
-            value = np.sum(weight * normaliser) - sharpness * own - bias @ counts
-            value += (_PRIOR * offset**2 + _BIAS_PRIOR * bias @ bias) / 2
-            slope = np.sum(chances * scores) - own + _PRIOR * offset
-            gradient = np.append(slope, chances.sum(axis=1) - counts + _BIAS_PRIOR * bias)
-            return value / len(codes), gradient / len(codes)
+        def model(standard: Floats) -> Self:
+            sharpness, bias, mixing = np.split(standard * spreads, [1, 1 + classes])
+            return cls(_SHARPNESS + float(sharpness[0]), bias, mixing.reshape(mixed, mixed))
 
-        start = np.append(_USUAL_SHARPNESS, np.zeros(len(scores)))
+        def loss(standard: Floats) -> tuple[float, Floats]:
+            logits = model(standard)._logits(scores)
+            chances, normaliser = _softmax(logits)
+            value = np.sum(weight * (normaliser - np.sum(logits * wanted, axis=0)))
+            errors = weight * (chances - wanted)
+            slopes = [
+                np.sum(errors * scores),
+                errors.sum(axis=1),
+                errors[:mixed] @ scores[:mixed].T,
+            ]
+            gradient = spreads * np.concatenate(slopes, axis=None)
+            return (value + standard @ standard / 2) / rows, (gradient + standard) / rows
+
         # A negative sharpness would learn from noise to reverse the network.
-        bounds = [(0.0, None)] + [(None, None)] * len(scores)
-        best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
-        return cls(float(best[0]), best[1:])
+        bounds = [(-_SHARPNESS / _SHARPNESS_SPREAD, None)] + [(None, None)] * (len(spreads) - 1)
+        start, options = np.zeros(len(spreads)), {"ftol": 1e-6, "maxiter": 100}
+        return model(
+            minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+        )
 
     def __call__(self, outputs: Floats) -> Floats:
-        return _softmax(self.sharpness * _scores(outputs) + self.bias[:, None])[0].T
+        return _softmax(self._logits(_scores(outputs)))[0].T
+
+    def _logits(self, scores: Floats) -> Floats:
+        logits: Floats = self.sharpness * scores + self.bias[:, None]
+        return logits + self.mixing @ scores if self.mixing.size else logits
 
 
 def _scores(outputs: Floats) -> Floats:
     """A row for each class, which makes the sums over classes fast."""
     if outputs.shape[1] == 1:
-        return np.array([[-0.5], [0.5]]) * (outputs.T - 0.5)
+        return np.vstack([0.5 - outputs.T, outputs.T - 0.5]) / 2
     return np.ascontiguousarray(outputs.T) / 2
 
 

@@ -13,7 +13,7 @@ from jelm.core.weighting import Weighting
 from jelm.estimators.arrays import Floats, Ints, Values
 from jelm.estimators.ensemble import Ensemble, Estimate
 from jelm.estimators.memory import affordable_workers
-from jelm.estimators.optimism import MOST_PROBES, inflation, probe_folds
+from jelm.estimators.optimism import MOST_PROBES, inflation, most_inflation, probe_folds
 from jelm.estimators.problems import float_type, padded_length, without_rows
 from jelm.estimators.targets import OutputScale
 
@@ -91,7 +91,7 @@ def train(
         sample.weight[unseen],
         members,
     )
-    return training._replace(inflation=factor)
+    return training._replace(inflation=min(factor, most_inflation(info, count)))
 
 
 def workers_for(plan: Plan, rows: int, inputs: int, outputs: int) -> int:
