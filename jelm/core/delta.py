@@ -10,8 +10,8 @@ from jaxtyping import Array, Bool, Float, Int
 from jelm.core import draws, neighbours, scan
 from jelm.core.criteria import Shortlist, Test, Trial
 from jelm.core.driver import ceil_div, pad_rows
-from jelm.core.scan import UNKNOWN, take
 from jelm.core.scaling import checked, prepare, raise_if_failed
+from jelm.core.scan import UNKNOWN, take
 from jelm.core.settings import number, pytree, size, static
 from jelm.core.types import Data, Key, Problem
 
@@ -83,6 +83,7 @@ class _Delta:
         space = neighbours.start(problem.x[rows], share > 0, capacity)
         return _Memory(_Sample(rows, problem.y[rows], share), space, jnp.zeros_like(share))
 
+    @jax.named_scope("checking_lists")
     def screen(self, memory: _Memory, best: Array, shortlist: Shortlist) -> Bool[Array, " c"]:
         """The rows that need no scan give a lower bound, which rejects most candidates."""
         nearest = neighbours.certain(memory.space.lists, shortlist.activations[memory.sample.rows])

@@ -77,6 +77,8 @@ def pad_rows(rows: Rows, length: int) -> Rows:
 
 def ceil_div(total: Any, size: int) -> Any:
     """How many pieces of `size` cover `total`, which may be traced."""
+    if isinstance(total, jax.Array):  # `//` would compile extra kernels for negative numbers
+        return lax.div(total + (size - 1), jnp.asarray(size, total.dtype))
     return (total + size - 1) // size
 
 

@@ -119,6 +119,7 @@ def _step(task: _Task, state: _State) -> _State:
     return lax.while_loop(lambda carry: carry[1].any(), try_next, (state, hopeful))[0]  # type: ignore[no-any-return]
 
 
+@jax.named_scope("scoring")
 def _shortlist(task: _Task, state: _State, clusters: Array) -> tuple[PyTree, Shortlist]:
     """The neuron of each cluster that lowers the MSE most, and so the BIC too."""
     drawn = jax.vmap(task.draw)(clusters)

@@ -23,6 +23,15 @@ from jelm.core.fitting import solve
 from jelm.core.types import Key, Method, Problem, Solution
 
 _BURST_SECONDS = 0.1
+_CPU_OPTIONS = {
+    "xla_backend_optimization_level": 2,  # as fast as the default of 3, and compiles sooner
+    "xla_cpu_prefer_vector_width": 512,
+}
+# With a job on every core, XLA only loses time by splitting one job's kernels between cores.
+_ONE_CORE_OPTIONS = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
+}
 
 
 def available_cores() -> int:
@@ -42,7 +51,9 @@ def solve_on_host(
     cancelled, x64 = threading.Event(), jax.config.read("jax_enable_x64")
     device = jax.config.jax_default_device  # type: ignore[attr-defined]
     burst_steps: dict[Any, int] = {}
-    drivers = [_BurstDriver(cancelled, burst_steps) for _ in jobs]
+    workers = min(workers or available_cores(), len(jobs))
+    burst = _compiled_burst(one_core=workers > 1 and workers >= available_cores())
+    drivers = [_BurstDriver(burst, cancelled, burst_steps) for _ in jobs]
 
     def run(job: tuple[Key, Problem], driver: _BurstDriver) -> Solution:
         with jax.enable_x64(x64), jax.default_device(device):  # these are local to a thread
@@ -50,7 +61,7 @@ def solve_on_host(
         driver.report(1.0)
         return solution
 
-    pool = ThreadPoolExecutor(workers or available_cores())
+    pool = ThreadPoolExecutor(workers)
     try:
         futures = [pool.submit(run, job, driver) for job, driver in zip(jobs, drivers, strict=True)]
         pending = set(futures)
@@ -77,8 +88,9 @@ class _Cancelled(Exception):
 
 
 class _BurstDriver(Driver):
-    def __init__(self, cancelled: threading.Event, burst_steps: dict[Any, int]) -> None:
+    def __init__(self, burst: Any, cancelled: threading.Event, burst_steps: dict[Any, int]) -> None:
         super().__init__()
+        self.burst = burst
         self.cancelled = cancelled
         self.burst_steps = burst_steps  # learnt for each kind of loop, and shared by all jobs
         self.fraction = 0.0
@@ -94,7 +106,7 @@ class _BurstDriver(Driver):
         while unfinished:
             self._stop_if_cancelled()
             steps, began = self.burst_steps.get(kind, 1), time.perf_counter()
-            state, more, taken = _burst(running, step, shared, state, np.int32(steps))
+            state, more, taken = self.burst(running, step, shared, state, np.int32(steps))
             unfinished = bool(more)
             pace = int(taken) * _BURST_SECONDS / (time.perf_counter() - began + 1e-6)
             self.burst_steps[kind] = max(1, min(int(pace), 4 * steps, 2**20))
@@ -109,7 +121,23 @@ class _BurstDriver(Driver):
             raise _Cancelled
 
 
-@functools.partial(jax.jit, static_argnames=("running", "step"), donate_argnames="state")
+@functools.cache
+def _compiled_burst(one_core: bool) -> Any:
+    options: dict[str, Any] = _CPU_OPTIONS | (_ONE_CORE_OPTIONS if one_core else {})
+    if jax.default_backend() != "cpu" or not _accepts(options):
+        options = {}
+    return jax.jit(_burst, static_argnums=(0, 1), donate_argnums=3, compiler_options=options)
+
+
+def _accepts(options: dict[str, Any]) -> bool:
+    """XLA's options are not a stable interface, and these only save time."""
+    try:
+        jax.jit(lambda: None, compiler_options=options).lower().compile()
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
+
+
 def _burst(running: Any, step: Any, shared: Any, state: Any, steps: Array) -> tuple[Any, Any, Any]:
     taken, state = lax.while_loop(
         lambda carry: (carry[0] < steps) & running(shared, carry[1]),

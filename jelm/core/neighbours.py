@@ -6,8 +6,9 @@ nearest of them is the true nearest neighbour. Only the other rows need a search
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
@@ -17,7 +18,7 @@ from jelm.core.basis import next_slot
 from jelm.core.driver import ceil_div
 from jelm.core.scan import UNKNOWN
 
-LIST_LENGTH = 16
+LIST_LENGTH = 12
 _WORN = 8  # a list this many times nearer than its bound is as good as new
 
 
@@ -49,6 +50,7 @@ def start(x: Float[Array, "n d"], exists: Bool[Array, " n"], capacity: int) -> N
     )
 
 
+@jax.named_scope("checking_lists")
 def certain(lists: Lists, candidates: Float[Array, "n c"]) -> Int[Array, "n c"]:
     """Each row's nearest neighbour under each candidate axis, or UNKNOWN if it needs a scan."""
     least = jnp.broadcast_to(lists.bound[:, None], candidates.shape)
@@ -69,20 +71,15 @@ def search(
 
     The space comes back with the worn lists that failed made anew.
     """
-    cloud, nearest = space.cloud, certain(space.lists, axis[:, None])[:, 0]
+    cloud, nearest = space.cloud, _certain_of_one(space.lists, axis, axis)
     few_axes = cloud.size <= window.MAX_AXES
 
-    def remake(queries: Array, carry: tuple[Lists, Array]) -> tuple[Lists, Array]:
-        lists, nearest = carry
-        rows, known, bound = scan.near_rows(scan.squared_distances(cloud, queries), LIST_LENGTH)
-        distance = known + (scan.take(axis, rows) - scan.take(axis, queries)[:, None]) ** 2
-        least = distance.min(axis=1)
-        found = jnp.where(distance == least[:, None], rows, len(axis)).min(axis=1)
-        fresh = zip(lists, (rows.T, known.T, bound), strict=True)
-        return (
-            Lists(*(old.at[..., queries].set(new) for old, new in fresh)),
-            nearest.at[queries].set(jnp.where(least < bound, found, UNKNOWN)),
-        )
+    @jax.named_scope("remaking_lists")
+    def remake(queries: Array, carry: tuple[Lists, Array]) -> Any:
+        rows, distance, bound = scan.near_rows(scan.squared_distances(cloud, queries), LIST_LENGTH)
+        fresh = Lists(rows.T, distance.T, bound)
+        found = _certain_of_one(fresh, axis, scan.take(axis, queries))
+        return jax.tree.map(lambda old, new: old.at[..., queries].set(new), carry, (fresh, found))
 
     # Among the first few axes a new list is soon useless, unless growth has stalled there.
     remade = wanted & (nearest == UNKNOWN) & space.worn & (space.stalled | ~few_axes)
@@ -109,6 +106,14 @@ def settle(space: Neighbours, axis: Float[Array, " n"], accepted: Bool[Array, ""
         size=cloud.size + accepted.astype(jnp.int32),
     )
     return Neighbours(cloud, lists._replace(distance=distance), worn, stalled=~accepted)
+
+
+def _certain_of_one(lists: Lists, axis: Float[Array, " n"], own: Float[Array, " q"]) -> Array:
+    """`certain` for a single candidate, where there is nothing to gain by unrolling."""
+    distance = lists.distance + (scan.take(axis, lists.rows) - own[None]) ** 2
+    least = distance.min(axis=0)
+    nearest = jnp.where(distance == least[None], lists.rows, len(axis)).min(axis=0)
+    return jnp.where(least < lists.bound, nearest, UNKNOWN)
 
 
 def _first_two_copies(x: Float[Array, "n d"], exists: Bool[Array, " n"]) -> Bool[Array, " n"]:

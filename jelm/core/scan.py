@@ -7,6 +7,7 @@ picks wrong neighbours. Ties go to the lowest index.
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
@@ -97,6 +98,7 @@ def for_rows(
     return result
 
 
+@jax.named_scope("scanning")
 def fill_nearest(
     cloud: Cloud,
     wanted: Bool[Array, " n"],

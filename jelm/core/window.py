@@ -5,6 +5,7 @@ at least as far apart as they are along any one direction. Sorted along it, a ro
 certain if it is nearer than both ends of a window around the row.
 """
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
@@ -16,6 +17,7 @@ MIN_ROWS = 1024  # below this, a full scan is as quick
 _REACH = 256  # rows on each side
 
 
+@jax.named_scope("sorting")
 def nearest(cloud: Cloud, extra_axis: Float[Array, " n"]) -> Int[Array, " n"]:
     """Each row's nearest neighbour, or UNKNOWN. The cloud has at most MAX_AXES axes."""
     length, span = len(extra_axis), ROW_MULTIPLE + 2 * _REACH

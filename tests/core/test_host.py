@@ -1,4 +1,3 @@
-import _thread
 import threading
 
 import jax
@@ -37,7 +36,7 @@ def test_ctrl_c_stops_a_member_that_would_run_for_hours():
 
     def press_ctrl_c(fraction):
         workers.update(set(threading.enumerate()) - before)
-        _thread.interrupt_main()
+        raise KeyboardInterrupt  # on the main thread, where a real one arrives
 
     with pytest.raises(KeyboardInterrupt):
         solve_on_host(endless, [(KEY, problem)] * 4, press_ctrl_c)
