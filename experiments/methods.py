@@ -1,6 +1,6 @@
 """Every method that a study can run, and how one run of it is scored."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -9,15 +9,18 @@ import jelm
 from experiments.datasets import Split
 from experiments.runner import Job
 from experiments.store import Record
-from third_party_baselines import BASELINES, Learner
+from third_party_baselines import BASELINES, Estimator, Learner
 
 
-def _ours(label: str, prefix: str) -> Learner:
+def _ours(label: str, prefix: str, **settings: int) -> Learner:
+    def builder(kind: str) -> Callable[[int], Estimator]:
+        return lambda seed: getattr(jelm, prefix + kind)(random_state=seed, **settings)
+
     return Learner(
         label,
         setup=f"`jelm.{prefix}Regressor` and `jelm.{prefix}Classifier`, defaults.",
-        regressor=lambda seed: getattr(jelm, f"{prefix}Regressor")(random_state=seed),
-        classifier=lambda seed: getattr(jelm, f"{prefix}Classifier")(random_state=seed),
+        regressor=builder("Regressor"),
+        classifier=builder("Classifier"),
     )
 
 
@@ -30,6 +33,14 @@ OURS = {
 }
 METHODS = OURS | BASELINES
 
+# Fifty members on these development sets would take longer than the rest of the comparison.
+LARGE_SETS = ("abalone", "cal_housing", "cpu_small", "kin8nm", "pol", "puma8nh", "spambase")
+FEWER_MEMBERS = 5
+_ON_A_BUDGET = {
+    ("dt-elm", name): _ours("Ensemble DT-ELM", "DTELM", num_members=FEWER_MEMBERS)
+    for name in LARGE_SETS
+}
+
 
 def series(method: str) -> str:
     return f"runs/{method}"
@@ -38,11 +49,15 @@ def series(method: str) -> str:
 def jobs(methods: Sequence[str], sets: Sequence[str], splits: int) -> list[Job]:
     """Studies that ask for the same method, set and split share one saved result."""
     return [
-        Job(series(method), dataset, split, partial(evaluate, METHODS[method]))
+        Job(series(method), dataset, split, partial(evaluate, _learner(method, dataset)))
         for dataset in sets
         for method in methods
         for split in range(splits)
     ]
+
+
+def _learner(method: str, dataset: str) -> Learner:
+    return _ON_A_BUDGET.get((method, dataset), METHODS[method])
 
 
 def evaluate(learner: Learner, split: Split, seed: int) -> Record:

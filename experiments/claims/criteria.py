@@ -4,7 +4,7 @@ from typing import Any
 
 import jelm
 from experiments.claims.claim import Claim, Experiment, Finding, Results, relative
-from experiments.claims.fits import dt_elm_with, ensemble_scores
+from experiments.claims.fits import dt_elm_with, sweep
 from experiments.datasets import Split
 from experiments.reports import figures
 from experiments.reports.markdown import geometric_mean, ratio
@@ -19,8 +19,7 @@ RULES: dict[str, list[Any]] = {
 
 
 def measure(split: Split, seed: int) -> Record:
-    scores = [ensemble_scores(seed, MEMBERS, split, dt_elm_with(rule)) for rule in RULES.values()]
-    return {field: [float(each[field]) for each in scores] for field in ("loss", "neurons")}
+    return sweep(seed, MEMBERS, split, map(dt_elm_with, RULES.values()))
 
 
 def judge(results: Results) -> Finding:

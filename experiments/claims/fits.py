@@ -1,7 +1,7 @@
 """The few lines of JAX that the claims have in common."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
@@ -11,16 +11,19 @@ from jax import Array
 
 import jelm
 from experiments.datasets import Split
+from experiments.store import Record
 
 DEFAULTS = {name: p.default for name, p in inspect.signature(jelm.dt_elm).parameters.items()}
+# Members are fitted this many to a vmap, so that ensembles of any size share one compiled program.
+BATCH = 5
 
 
-def dt_elm_with(rule: Sequence[Any], patience: Array | int = DEFAULTS["patience"]) -> Any:
+def dt_elm_with(rule: Sequence[Any]) -> Any:
     """DT-ELM's neurons and limits under another acceptance rule."""
     return jelm.growing_elm(
-        jelm.sigmoids(DEFAULTS["scale"], DEFAULTS["spread"]),
+        jelm.sigmoids(),
         rule,
-        patience=patience,
+        patience=DEFAULTS["patience"],
         max_neurons=DEFAULTS["max_neurons"],
         cluster_size=DEFAULTS["cluster_size"],
     )
@@ -38,18 +41,31 @@ def as_arrays(split: Split) -> tuple[jelm.Data, Array, Array]:
 
 def fit_members(
     seed: int, count: int, data: jelm.Data, method: Any, x_test: Array
-) -> tuple[Array, jelm.Info]:
-    """`count` networks on the same rows: their test predictions, and how each grew."""
-    keys = jax.random.split(jax.random.key(seed), count)
-    models, info = jax.vmap(lambda key: jelm.fit(key, data, method))(keys)
-    return jax.vmap(lambda model: jelm.predict(model, x_test))(models), info
+) -> tuple[Array, Array]:
+    """`count` networks on the same rows: their test predictions, and their numbers of neurons."""
+
+    def member(key: Array) -> tuple[Array, Array]:
+        model, info = jelm.fit(key, data, method)
+        return jelm.predict(model, x_test), info.num_neurons
+
+    if count % BATCH:
+        raise ValueError(f"count must be a multiple of {BATCH}, not {count}")
+    batches = jax.random.split(jax.random.key(seed), (count // BATCH, BATCH))
+    predictions, neurons = zip(*(jax.vmap(member)(keys) for keys in batches), strict=True)
+    return jnp.concatenate(predictions), jnp.concatenate(neurons)
 
 
-def ensemble_scores(seed: int, members: int, split: Split, method: Any) -> dict[str, Array]:
+def ensemble_scores(seed: int, members: int, split: Split, method: Any) -> dict[str, float]:
     """The test MSE of an equally weighted ensemble, and its neurons a member."""
     data, x_test, y_test = as_arrays(split)
-    predictions, info = fit_members(seed, members, data, method, x_test)
-    return {"loss": mse(predictions.mean(axis=0), y_test), "neurons": info.num_neurons.mean()}
+    predictions, neurons = fit_members(seed, members, data, method, x_test)
+    return {"loss": float(mse(predictions.mean(axis=0), y_test)), "neurons": float(neurons.mean())}
+
+
+def sweep(seed: int, members: int, split: Split, methods: Iterable[Any]) -> Record:
+    """The scores of an ensemble of each method, all from the same keys."""
+    scores = [ensemble_scores(seed, members, split, method) for method in methods]
+    return {field: [each[field] for each in scores] for field in scores[0]}
 
 
 def mse(predictions: Array, y: Array) -> Array:

@@ -1,12 +1,10 @@
 """Is there really no parameter to tune? Vary the two that DT-ELM has."""
 
-import jax
-import jax.numpy as jnp
 import pandas as pd
 
 import jelm
 from experiments.claims.claim import Claim, Experiment, Finding, Results, relative
-from experiments.claims.fits import DEFAULTS, ensemble_scores
+from experiments.claims.fits import DEFAULTS, sweep
 from experiments.datasets import Split
 from experiments.reports import figures
 from experiments.reports.markdown import ratio
@@ -21,11 +19,12 @@ GRID = sorted({(scale, 1.0) for scale in SCALES} | {(1.0, patience) for patience
 
 
 def measure(split: Split, seed: int) -> Record:
-    def scores(scale: jax.Array, patience: jax.Array) -> dict[str, jax.Array]:
-        return ensemble_scores(seed, MEMBERS, split, jelm.dt_elm(scale=scale, patience=patience))
-
-    settings = jnp.array(GRID) * jnp.array([[DEFAULTS["scale"], DEFAULTS["patience"]]])
-    return {field: values.tolist() for field, values in jax.vmap(scores)(*settings.T).items()}
+    # Both settings are traced, so the whole grid runs on one compiled program.
+    methods = (
+        jelm.dt_elm(scale=scale * DEFAULTS["scale"], patience=patience * DEFAULTS["patience"])
+        for scale, patience in GRID
+    )
+    return sweep(seed, MEMBERS, split, methods)
 
 
 def judge(results: Results) -> Finding:

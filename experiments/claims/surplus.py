@@ -4,14 +4,12 @@ A reading of the method that explains them must also leave the other sets near t
 sizes, so Bank and Stocks serve as controls.
 """
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 import jelm
 from experiments.claims.claim import Claim, Experiment, Finding, Results, relative
-from experiments.claims.fits import DEFAULTS, dt_elm_with, ensemble_scores
+from experiments.claims.fits import dt_elm_with, sweep
 from experiments.datasets import Split
 from experiments.published import PUBLISHED
 from experiments.reports import figures
@@ -19,33 +17,25 @@ from experiments.reports.markdown import as_printed, listing, number
 from experiments.store import Record
 
 MEMBERS = 5
-SAMPLE_ROWS = 1000
 NEAR = 1.5
-# The least share by which a neuron must lower the Delta Test, and the patience.
-TRACED = {
-    "as it is": (0.0, DEFAULTS["patience"]),
-    "gain of 0.5%": (0.005, DEFAULTS["patience"]),
-    "gain of 2%": (0.02, DEFAULTS["patience"]),
-    "gain of 5%": (0.05, DEFAULTS["patience"]),
-    "patience 200": (0.0, 200),
-    "patience 20": (0.0, 20),
+READINGS = {
+    "as it is": jelm.dt_elm(),
+    **{
+        f"gain of {gain * 100:g}%": dt_elm_with([jelm.bic(), jelm.delta(min_improvement=gain)])
+        for gain in (0.005, 0.02, 0.05)
+    },
+    **{f"patience {patience}": jelm.dt_elm(patience=patience) for patience in (200, 20)},
+    "1,000 rows": jelm.dt_elm(delta_rows=1000),
 }
-READINGS = [*TRACED, f"{SAMPLE_ROWS:,} rows"]
 
 
 def measure(split: Split, seed: int) -> Record:
-    def scores(gain: jax.Array, patience: jax.Array) -> dict[str, jax.Array]:
-        method = dt_elm_with([jelm.bic(), jelm.delta(min_improvement=gain)], patience)
-        return ensemble_scores(seed, MEMBERS, split, method)
-
-    traced = jax.vmap(scores)(*jnp.array(list(TRACED.values())).T)
-    sampled = ensemble_scores(seed, MEMBERS, split, jelm.dt_elm(delta_rows=SAMPLE_ROWS))
-    return {field: [*traced[field].tolist(), float(sampled[field])] for field in traced}
+    return sweep(seed, MEMBERS, split, READINGS.values())
 
 
 def judge(results: Results) -> Finding:
-    neurons = results.mean("neurons").set_axis(READINGS, axis="columns")
-    loss = results.mean("loss").set_axis(READINGS, axis="columns")
+    neurons = results.mean("neurons").set_axis(list(READINGS), axis="columns")
+    loss = results.mean("loss").set_axis(list(READINGS), axis="columns")
     printed = PUBLISHED.xs("dt-elm").loc[neurons.index]
     excess = neurons.div(printed["neurons"], axis="index")
     near = (excess < NEAR) & (excess > 1 / NEAR)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from experiments.datasets import DEV, PAPER
 from experiments.errors import StudyError
-from experiments.methods import METHODS, OURS
+from experiments.methods import FEWER_MEMBERS, LARGE_SETS, METHODS, OURS
 from experiments.plans import COMPARISON, Plan
 from experiments.reports import figures, provenance
 from experiments.reports.markdown import fill, geometric_mean, listing, number, ratio, table
@@ -34,6 +34,8 @@ def page(plan: Plan, store: Store) -> str:
             "comparison",
             reference=METHODS[reference].label,
             splits=plan.splits,
+            fewer_members=FEWER_MEMBERS,
+            large_sets=listing(LARGE_SETS),
             figure=figures.link(FIGURE, "Relative loss against relative time, for each method"),
             overview=digest(plan, store),
             standing=_standing(plan, _relative(loss, reference)),

@@ -1,6 +1,5 @@
 import jax
 import numpy as np
-import pandas as pd
 import pytest
 
 import jelm
@@ -51,7 +50,7 @@ def test_equal_weights_on_the_nnls_model_are_the_plain_average_of_its_members(mo
     split = datasets.split("cancer", 0)
     equal, nnls = weighting.measure(split, 0)["loss"]
     plain = fits.ensemble_scores(0, weighting.MEMBERS, split, method)
-    assert equal == pytest.approx(float(plain["loss"]), rel=1e-4)
+    assert equal == pytest.approx(plain["loss"], rel=1e-4)
     assert nnls < 0.9 * equal  # members this weak differ a great deal
 
 
@@ -106,8 +105,8 @@ def test_verdict_against_op_elm_counts_misclassified_rows_and_only_warm_time():
 @pytest.mark.parametrize(("stocks", "explained"), [(43, True), (10, False)])
 def test_a_reading_explains_the_surplus_only_if_the_controls_keep_their_size(stocks, explained):
     def record(usual, last):
-        sizes = pd.Series(usual, surplus.READINGS).mask(lambda s: s.index == s.index[-1], last)
-        return {"neurons": list(sizes), "loss": [1] * len(sizes)}
+        sizes = [usual] * (len(surplus.READINGS) - 1) + [last]
+        return {"neurons": sizes, "loss": [1] * len(sizes)}
 
     finding = surplus.judge(results(ailerons=record(20, 3), stocks=record(43, stocks)))
     assert ("unexplained" not in finding.text) == explained
