@@ -70,10 +70,10 @@ def grow(draw_cluster, x, y, weight, rule, patience, activate=sigmoid):
     """The accepted neurons, the criteria after each, and the number of neurons tried."""
     x, y = standardise(x, weight), standardise(y, weight)
     neurons, history, best, failures = [], [], np.full(len(rule), np.inf), 0
-    for index in itertools.count():
-        cluster = draw_cluster(index)
-        if failures >= patience:
-            return np.array(neurons), np.array(history), index * len(cluster)
+    clusters, tried = map(draw_cluster, itertools.count()), 0
+    while failures < patience:
+        cluster = next(clusters)
+        tried += len(cluster)
         layers = [activate(np.array([*neurons, neuron]), x) for neuron in cluster]
         errors = [mse(layer, y, weight) for layer in layers]
         winner = np.argmin(errors)
@@ -85,3 +85,4 @@ def grow(draw_cluster, x, y, weight, rule, patience, activate=sigmoid):
             neurons.append(cluster[winner])
             history.append(values)
             best, failures = values, 0
+    return np.array(neurons), np.array(history), tried

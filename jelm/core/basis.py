@@ -104,6 +104,11 @@ def append(basis: Basis, extension: Extension, accepted: Bool[Array, ""]) -> Bas
     )
 
 
+def mean_square(residual: Float[Array, "k n"]) -> Float[Array, ""]:
+    """The weighted MSE of a residual in the basis's units, averaged over the outputs."""
+    return jnp.sum(residual**2) / len(residual)
+
+
 def next_slot(size: Int[Array, ""], accepted: Bool[Array, ""]) -> Int[Array, ""]:
     """The first free slot if `accepted`; otherwise one so far out that a write is dropped."""
     return jnp.where(accepted, size, 2**30)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jelm.core.linalg import leave_one_out
+from jelm.core.linalg import epsilon
 from jelm.core.settings import pytree, static
 from jelm.core.types import Key, Problem, PyTree
 
@@ -96,27 +96,9 @@ def press() -> Criterion:
     return Criterion("press", _press)
 
 
-def trial_of(problem: Problem, size: Array, activation: Array, share: Array, hat: Array) -> Trial:
-    """Describe a candidate from its (k, n) residual in the basis's units and its leverage."""
-    return Trial(
-        mse=mean_square(share),
-        press=mean_square(leave_one_out(share, hat[None])),
-        num_neurons=size.astype(share.dtype),
-        num_rows=problem.count,
-        activation=activation,
-        residual=share.T * jnp.sqrt(problem.count),
-        leverage=hat,
-    )
-
-
-def mean_square(residual: Float[Array, "k n"]) -> Float[Array, ""]:
-    """The MSE of a residual that is already multiplied by the root of each row's share."""
-    return jnp.sum(residual**2) / len(residual)
-
-
 def _above_rounding(mse: Array) -> Array:
     """Errors at the level of rounding all count the same, so no neuron is kept to fit them."""
-    return jnp.maximum(mse, (100 * float(jnp.finfo(mse.dtype).eps)) ** 2)
+    return jnp.maximum(mse, (100 * epsilon(mse.dtype)) ** 2)
 
 
 def _bic(trial: Trial | Shortlist, settings: PyTree) -> Array:

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jelm.core import draws, neighbours, scan
 from jelm.core.criteria import Shortlist, Test, Trial
 from jelm.core.driver import ceil_div, pad_rows
+from jelm.core.linalg import epsilon
 from jelm.core.scaling import checked, prepare, raise_if_failed
 from jelm.core.scan import UNKNOWN, take
 from jelm.core.settings import number, pytree, size, static
@@ -103,7 +104,7 @@ class _Delta:
 
     def _improves(self, best: Array, change: Array) -> Array:
         # Summing changes, with a margin, keeps rounding from passing an equal test as a lower one.
-        margin = jnp.asarray(self.min_improvement, best.dtype) + 16 * jnp.finfo(best.dtype).eps
+        margin = jnp.asarray(self.min_improvement, best.dtype) + 16 * epsilon(best.dtype)
         return jnp.logical_or(jnp.isinf(best), change < -margin * best)
 
 

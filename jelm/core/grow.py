@@ -13,8 +13,9 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core import basis as bases
-from jelm.core.criteria import Shortlist, Test, mean_square, trial_of
+from jelm.core.criteria import Shortlist, Test, Trial
 from jelm.core.driver import Driver
+from jelm.core.linalg import leave_one_out
 from jelm.core.model import Network
 from jelm.core.neurons import NeuronFamily
 from jelm.core.settings import pytree, static
@@ -116,7 +117,7 @@ def _step(task: _Task, state: _State) -> _State:
         return state, hopeful.at[pick].set(False) & ~accepted
 
     state = state._replace(cluster=jnp.minimum(clusters[-1] + 1, state.deadline))
-    return lax.while_loop(lambda carry: carry[1].any(), try_next, (state, hopeful))[0]  # type: ignore[no-any-return]
+    return lax.while_loop(lambda carry: carry[1].any(), try_next, (state, hopeful))[0]
 
 
 @jax.named_scope("scoring")
@@ -128,7 +129,7 @@ def _shortlist(task: _Task, state: _State, clusters: Array) -> tuple[PyTree, Sho
     places = jnp.arange(len(clusters)), jnp.argmax(gains, axis=1)
     winners = jax.tree.map(lambda leaf: leaf[places], drawn)
     return winners, Shortlist(
-        mse=mean_square(state.basis.residual) - gains[places],
+        mse=bases.mean_square(state.basis.residual) - gains[places],
         num_neurons=state.basis.size.astype(gains.dtype),
         num_rows=task.problem.count,
         activations=task.activate(winners),
@@ -141,8 +142,14 @@ def _try(
     """Put one neuron to the rule, and keep it if every test falls."""
     rule = task.method.rule
     extension = bases.extend(state.basis, activation)
-    trial = trial_of(
-        task.problem, state.basis.size, activation, extension.residual, extension.leverage
+    trial = Trial(
+        mse=bases.mean_square(extension.residual),
+        press=bases.mean_square(leave_one_out(extension.residual, extension.leverage[None])),
+        num_neurons=state.basis.size.astype(activation.dtype),
+        num_rows=task.problem.count,
+        activation=activation,
+        residual=extension.residual.T * jnp.sqrt(task.problem.count),
+        leverage=extension.leverage,
     )
     verdicts = [test.judge(state.memories[i], state.best[i], trial) for i, test in enumerate(rule)]
     values, improved, notes = zip(*verdicts, strict=True)

@@ -77,12 +77,6 @@ def solve_on_host(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def stack(solutions: Sequence[Solution]) -> Solution:
-    """Join solutions along a leading axis of members, without compiling anything."""
-    stacked: Solution = jax.tree.map(lambda *leaves: jax.device_put(np.stack(leaves)), *solutions)
-    return stacked
-
-
 class _Cancelled(Exception):
     pass
 

@@ -1,8 +1,14 @@
 """Small pieces of least squares that several methods share."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
+
+
+def epsilon(dtype: DTypeLike) -> float:
+    """The relative rounding error of a float type."""
+    return float(np.finfo(jnp.dtype(dtype)).eps)
 
 
 def span_tolerance(dtype: DTypeLike) -> float:
@@ -10,7 +16,7 @@ def span_tolerance(dtype: DTypeLike) -> float:
 
     That share is found by subtraction, so it must stand well clear of rounding: 1.4e-5 in float32.
     """
-    return float(jnp.finfo(dtype).eps ** 0.7)
+    return float(epsilon(dtype) ** 0.7)
 
 
 def leave_one_out(residual: Float[Array, "..."], leverage: Float[Array, "..."]) -> Array:

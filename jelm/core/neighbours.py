@@ -23,7 +23,7 @@ _WORN = 8  # a list this many times nearer than its bound is as good as new
 
 
 class Lists(NamedTuple):
-    """Rows that were near each row when it was last scanned."""
+    """Rows that were near each row when its list was made."""
 
     rows: Int[Array, "length n"]
     distance: Float[Array, "length n"]  # kept up to date

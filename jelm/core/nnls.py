@@ -7,6 +7,8 @@ from jax import lax
 from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, Bool, Float, Int
 
+from jelm.core.linalg import epsilon
+
 
 class _State(NamedTuple):
     weights: Float[Array, " m"]
@@ -17,7 +19,7 @@ class _State(NamedTuple):
 
 def nnls(gram: Float[Array, "m m"], moment: Float[Array, " m"]) -> Float[Array, " m"]:
     """The w ≥ 0 that minimises ‖Aw − b‖², given `gram` = AᵀA and `moment` = Aᵀb."""
-    size, eps = len(moment), float(jnp.finfo(moment.dtype).eps)
+    size, eps = len(moment), epsilon(moment.dtype)
     identity = jnp.eye(size, dtype=moment.dtype)
     gram = gram * (1 + 16 * eps * identity)  # equal columns must not break the factorisation
     tolerance = 16 * eps * jnp.abs(moment).max()

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from jelm.core import moments, mrsr, ridge
 from jelm.core.driver import BLOCK_ROWS, Driver
 from jelm.core.fixed import Block, LinearFit, blocks_of, held_out, layer_moments, linear_fit
-from jelm.core.linalg import leave_one_out
+from jelm.core.linalg import epsilon, leave_one_out
 from jelm.core.mixed import Mixed, draw_mixed, mixed
 from jelm.core.settings import pytree, static
 from jelm.core.types import Info, Key, Problem, Solution, Status
@@ -92,9 +92,10 @@ def _best_prefix(pool: _Pool, errors: Float[Array, " slots+1"]) -> tuple[LinearF
     ranking, press = pool.ranking, errors / pool.about.rows
     lengths = jnp.arange(len(press), dtype=jnp.int32)
     # Errors at the level of rounding all count the same, so no neuron is kept to fit them.
-    rounding = (1000 * float(jnp.finfo(press.dtype).eps)) ** 2
-    size = jnp.argmin(jnp.where(lengths <= ranking.size, jnp.maximum(press, rounding), jnp.inf))
-    kept = lengths[1:] <= (size := size.astype(jnp.int32))
+    rounding = (1000 * epsilon(press.dtype)) ** 2
+    eligible = jnp.where(lengths <= ranking.size, jnp.maximum(press, rounding), jnp.inf)
+    size = jnp.argmin(eligible).astype(jnp.int32)
+    kept = lengths[1:] <= size
     whitener = jnp.where(kept[None], ranking.orthonormaliser, 0)
     drawn = len(pool.about.hh)
     full = (size == len(kept)) & (len(kept) < drawn)

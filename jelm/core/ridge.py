@@ -5,6 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jelm.core.linalg import epsilon
+
 _PENALTIES = 40
 
 
@@ -34,8 +36,7 @@ class Spectrum(NamedTuple):
 def decompose(hh: Float[Array, "m m"], hy: Float[Array, "m k"], size: Array) -> Spectrum:
     """`size` is that of the uncentred sums which `hh` came from, and so sets its rounding."""
     values, vectors = jnp.linalg.eigh(hh)
-    limits = jnp.finfo(hh.dtype)
-    floor = jnp.maximum(limits.eps * size, limits.tiny**0.5)
+    floor = jnp.maximum(epsilon(hh.dtype) * size, 1e-18)  # positive even for a layer of zeros
     return Spectrum(vectors, jnp.maximum(values, 0), vectors.T @ hy, floor)
 
 
@@ -45,7 +46,7 @@ def penalty_by_gcv(spectrum: Spectrum, yy: Float[Array, " k"], rows: Array) -> F
     shrunk = spectrum.values[None] + penalties[:, None]
     energy = jnp.sum(spectrum.loadings**2, axis=1)[None]
     explained = jnp.sum(energy / shrunk * (1 + penalties[:, None] / shrunk), axis=1)
-    residual = jnp.maximum(yy.sum() - explained, jnp.finfo(yy.dtype).eps * yy.sum())
+    residual = jnp.maximum(yy.sum() - explained, epsilon(yy.dtype) * yy.sum())
     # Counting each degree of freedom 1.4 times is the usual guard against a near-exact fit.
     freedom = rows - 1 - 1.4 * jnp.sum(spectrum.values[None] / shrunk, axis=1)
     return penalties[jnp.argmin(jnp.where(freedom > 0, residual / freedom**2, jnp.inf))]

@@ -88,7 +88,7 @@ def prepare(data: Data, settings: PyTree = ()) -> Prepared:
     flat_target, y = y.ndim == 1, y.reshape(len(y), -1)
     status = _first_fault(x, y, weight, settings)
     weight = jnp.where(status < 0, 0, weight)
-    weight /= jnp.maximum(weight.max(), jnp.finfo(weight.dtype).tiny)
+    weight /= jnp.where(status < 0, 1, weight.max())
     count = jnp.maximum(jnp.sum(weight > 0, dtype=weight.dtype), 1)
     share = weight / jnp.maximum(weight.sum(), 1)
     inputs, targets = _measure(x, share), _measure(y, share)

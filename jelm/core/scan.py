@@ -20,8 +20,8 @@ Carry = TypeVar("Carry")
 AXES_AT_ONCE = 4
 ROW_MULTIPLE = 64
 UNKNOWN = -1  # in place of a neighbour
-_QUERIES = 16
-_MIN_GROUPS = 144
+_QUERIES = 16  # their distances to 8,192 rows stay in cache
+_MIN_GROUPS = 144  # with fewer, two near rows would often share a group
 
 
 class Cloud(NamedTuple):
@@ -67,9 +67,9 @@ def near_rows(distances: Float[Array, "q n"], count: int) -> tuple[Array, Array,
     The columns are dealt into groups, and the best groups each give their best. That is not quite
     the nearest `count`, but it is far cheaper than `top_k` over all of them.
     """
-    depth = max(
-        d for d in (1, 2, 4, 8, 16, 32, 64) if d == 1 or d * _MIN_GROUPS <= distances.shape[1]
-    )
+    depth = 1
+    while depth < ROW_MULTIPLE and 2 * depth * _MIN_GROUPS <= distances.shape[1]:
+        depth *= 2
     dealt = distances.reshape(len(distances), depth, -1)
     negated, groups = lax.top_k(-dealt.min(axis=1), count)  # slicing this turns it into a sort
     least = -negated

@@ -1,8 +1,8 @@
 """Nearest neighbours in very few dimensions, by sorting.
 
 With only a few axes, one more reshuffles every neighbour, so lists are no help. But two rows are
-at least as far apart as they are along any one direction. Sorted along it, a row's nearest neighbour is
-certain if it is nearer than both ends of a window around the row.
+at least as far apart as they are along any one direction. Sorted along it, a row's nearest
+neighbour is certain if it is nearer than both ends of a window around the row.
 """
 
 import jax
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from jelm.core.linalg import epsilon
 from jelm.core.scan import AXES_AT_ONCE, ROW_MULTIPLE, UNKNOWN, Cloud, take
 
 MAX_AXES = AXES_AT_ONCE
@@ -27,8 +28,9 @@ def nearest(cloud: Cloud, extra_axis: Float[Array, " n"]) -> Int[Array, " n"]:
     rows = jnp.pad(order, _REACH)
     axes = [take(axis, rows) for axis in points]
     beyond = jnp.where(jnp.isinf(position), jnp.inf, 0)
-    rounding = 16 * jnp.finfo(points.dtype).eps * jnp.abs(points).max()
-    barrier, labels = take(cloud.barrier, rows) + beyond, rows.astype(position.dtype)
+    rounding = 16 * epsilon(points.dtype) * jnp.abs(points).max()
+    barrier = take(cloud.barrier, rows) + beyond
+    labels = rows.astype(position.dtype)  # XLA finds the least of floats sooner than of integers
     itself = jnp.eye(ROW_MULTIPLE, span, _REACH, dtype=bool)
 
     def search(first: Array) -> Array:
@@ -43,12 +45,9 @@ def nearest(cloud: Cloud, extra_axis: Float[Array, " n"]) -> Int[Array, " n"]:
             distances += (window(axis) - own(axis)) ** 2
         least = distances.min(axis=1, keepdims=True)
         found = jnp.where(distances == least, window(labels), jnp.inf).min(axis=1, keepdims=True)
-        gap = jnp.minimum(
-            own(position) - position[first], position[first + span - 1] - own(position)
-        )
-        return jnp.where(least < jnp.maximum(gap - rounding, 0) ** 2, found, UNKNOWN).astype(
-            jnp.int32
-        )
+        low, high = position[first], position[first + span - 1]
+        gap = jnp.minimum(own(position) - low, high - own(position)) - rounding
+        return jnp.where(jnp.sqrt(least) < gap, found.astype(jnp.int32), UNKNOWN)
 
     found = lax.map(search, jnp.arange(0, length, ROW_MULTIPLE, dtype=jnp.int32))
     return jnp.zeros_like(order).at[order].set(found.ravel())

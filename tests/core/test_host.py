@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jelm
 from jelm.core.fitting import combine
-from jelm.core.host import solve_on_host, stack
+from jelm.core.host import solve_on_host
 from jelm.core.scaling import checked, prepare
 from tests.samples import METHODS, table
 
@@ -20,7 +20,8 @@ def test_bursts_on_threads_give_the_compiled_ensemble(x64, make):
     prepared, fractions = prepare(checked(DATA)), []
     jobs = [(key, prepared.problem) for key in jax.random.split(KEY, 3)]
     solutions = solve_on_host(make(), jobs, fractions.append)
-    model, info = combine(prepared, stack(solutions), jelm.equal_weights)
+    members = jax.tree.map(lambda *leaves: np.stack(leaves), *solutions)
+    model, info = combine(prepared, members, jelm.equal_weights)
     expected, expected_info = jelm.fit_ensemble(KEY, DATA, make(), 3)
     assert_array_equal(info.num_neurons, expected_info.num_neurons)
     assert_allclose(jelm.predict(model, DATA.x), jelm.predict(expected, DATA.x), atol=1e-7)

@@ -9,7 +9,7 @@ from jelm.core import neighbours
 from tests import reference
 
 start = jax.jit(neighbours.start, static_argnames="capacity")
-search, settle = jax.jit(neighbours.search), jax.jit(neighbours.settle)
+certain, search, settle = map(jax.jit, (neighbours.certain, neighbours.search, neighbours.settle))
 
 
 def follow(x, exists, axes, verdicts):
@@ -17,10 +17,13 @@ def follow(x, exists, axes, verdicts):
     space, kept, failures = start(x.astype(np.float32), exists, 16), [], []
     rows = np.flatnonzero(exists)
     for axis, accepted in zip(axes.astype(np.float32), verdicts, strict=True):
-        nearest, failed = search(space, axis, exists)
+        listed = np.asarray(certain(space.lists, axis[:, None]))[rows, 0]
+        nearest, space = search(space, axis, exists)
         points = np.column_stack([*kept, axis])[rows].astype(float)
-        assert_array_equal(np.asarray(nearest)[rows], rows[reference.nearest(points)])
-        space = settle(space, axis, np.bool_(accepted), failed)
+        expected, failed = rows[reference.nearest(points)], listed == neighbours.UNKNOWN
+        assert_array_equal(np.asarray(nearest)[rows], expected)
+        assert_array_equal(listed[~failed], expected[~failed])
+        space = settle(space, axis, np.bool_(accepted))
         kept += [axis] * accepted
         failures.append(int(failed.sum()))
     return failures
@@ -54,4 +57,4 @@ def test_few_distinct_rows_are_not_scanned_again_and_again():
     axes[3:] //= 20
     failures = follow(identity[:, None], np.ones(1024, bool), axes, [True] * 2 + [False] * 10)
     assert failures[0] == 1024
-    assert max(failures[3:]) <= 2
+    assert max(failures[4:]) <= 2
