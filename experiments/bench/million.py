@@ -1,0 +1,41 @@
+"""Fitting and predicting a million rows of 20 columns."""
+
+import numpy as np
+
+from experiments.bench.measure import Figures, friedman, isolated, labelled, peak_gigabytes, seconds
+from experiments.methods import METHODS, OURS
+
+ROWS = 1_000_000
+
+
+def run() -> Figures:
+    figures: Figures = {}
+    for name in ("catboost", "pool-elm", "elm"):
+        figures |= labelled(f"fit_{name}", isolated(_fit, name))
+    figures["fit_pool-elm_ratio"] = (
+        figures["fit_pool-elm_seconds"] / figures["fit_catboost_seconds"]
+    )
+    for name in OURS:
+        figures |= labelled(f"predict_{name}", isolated(_predict, name))
+    return figures
+
+
+def _fit(name: str) -> Figures:
+    """A first fit, so jelm's time includes compiling."""
+    import pandas as pd
+
+    (x, y), (x_test, y_test) = friedman(ROWS), friedman(50_000, seed=1)
+    model = METHODS[name].regressor(0)
+    time = seconds(model.fit, pd.DataFrame(x, copy=False), y)
+    mse = np.mean((model.predict(pd.DataFrame(x_test)) - y_test) ** 2)
+    return {"seconds": time, "mse": float(mse), "peak_gb": peak_gigabytes()}
+
+
+def _predict(name: str) -> Figures:
+    """How far the peak rises from a tenth of the rows to all of them, with the input in memory."""
+    x, y = friedman(ROWS)
+    model = OURS[name].regressor(0).fit(x[:1000], y[:1000])
+    model.predict(x[: ROWS // 10])
+    before = peak_gigabytes()
+    time = seconds(model.predict, x)
+    return {"seconds": time, "extra_mb": 1e3 * (peak_gigabytes() - before)}

@@ -1,0 +1,32 @@
+"""Each method's warm fit on 20,000 and on 200,000 rows of 20 columns."""
+
+from typing import Any
+
+import numpy as np
+
+from experiments.bench.measure import Figures, friedman, isolated, labelled, peak_gigabytes, seconds
+from experiments.methods import OURS
+
+FEWER, MORE = 20_000, 200_000
+DT_ELM_MEMBERS = 8  # members are fitted a few at a time, so more of them only take longer
+
+
+def run() -> Figures:
+    figures: Figures = {}
+    for name in OURS:
+        figures |= labelled(name, isolated(_scale, name))
+    return figures
+
+
+def _scale(name: str) -> Figures:
+    model: Any = OURS[name].regressor(0)
+    if name == "dt-elm":
+        model.set_params(num_members=DT_ELM_MEMBERS)
+    figures = {}
+    for rows in (FEWER, MORE):
+        x, y = friedman(rows)
+        model.fit(x, y)
+        figures[f"{rows}_seconds"] = seconds(model.fit, x, y)
+        figures[f"{rows}_neurons"] = float(np.mean(model.n_neurons_))
+    ratio = figures[f"{MORE}_seconds"] / figures[f"{FEWER}_seconds"]
+    return figures | {"ratio": ratio, "peak_gb": peak_gigabytes()}
