@@ -41,9 +41,9 @@ def run(methods: Sequence[str] = tuple(OURS), sets: Sequence[str] = tuple(DEV)) 
 
 
 def _mean(score: Callable[[Any, Split], float], name: str, build: Callable[[int], Any]) -> float:
-    """Over 3 splits of a large set, or 10 of a small one."""
+    """Over 2 splits of a large set, or 5 of a small one."""
     scores = []
-    for seed, split in enumerate(splits(name, 3 if len(load(name)[1]) >= LARGE else 10)):
+    for seed, split in enumerate(splits(name, 2 if len(load(name)[1]) >= LARGE else 5)):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             scores.append(score(build(seed).fit(split.x_train, split.y_train), split))
     return float(np.mean(scores))

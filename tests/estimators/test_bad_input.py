@@ -1,0 +1,126 @@
+"""Each mistake gets an error that names it, and each oddity just works."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+
+import jelm
+from jelm.estimators import limits
+
+X = np.random.default_rng(0).normal(size=(30, 4))
+Y = (X[:, 0] > 0) * 1.0
+
+
+def spoiled(array, value):
+    array = array.astype(object if value is None else float)
+    array.flat[5] = value
+    return array
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((spoiled(X, np.inf), Y), "infinity in column 'x1'"),
+        ((X, spoiled(Y, np.inf)), "y contains infinity"),
+        ((X, spoiled(Y, np.nan)), "y contains NaN or missing values, in 1 of 30"),
+        ((X, spoiled(Y, None)), "y contains NaN or missing"),
+        ((X, np.ma.masked_less(Y, 1)), "y contains NaN or missing"),
+        ((X, ["a", np.nan, "b"] * 10), "y contains NaN or missing"),
+        ((X, Y[:-1]), "X has 30 rows but y has 29"),
+        ((X[:0], Y[:0]), "no rows"),
+        ((X[:1], Y[:1]), "at least 2 rows"),
+        ((X[:, :0], Y), "no columns"),
+        ((X[:, 0], Y), r"shape \(rows, columns\)"),
+        (([[1, 2], [3]], [0, 1]), "same length"),
+        ((X, None), "y is None"),
+        ((X, Y, -Y), "sample_weight contains a negative"),
+        ((X, Y, spoiled(Y, np.nan)), "sample_weight contains"),
+        ((X, Y, Y[:3]), r"sample_weight must have shape \(30,\)"),
+        ((X, Y, 0 * Y), "every sample weight is zero"),
+        ((X, Y, np.eye(30)[0]), "at least 2 rows"),
+    ],
+)
+def test_bad_training_data(regressor, classifier, arguments, message):
+    for estimator in (regressor, classifier):
+        with pytest.raises(ValueError, match=message):
+            estimator.fit(*arguments)
+
+
+def test_targets_of_the_wrong_kind(regressor, classifier):
+    with pytest.raises(ValueError, match="only one class, 'a'"):
+        classifier.fit(X, ["a"] * 30)
+    with pytest.raises(ValueError, match="continuous"):
+        classifier.fit(X, X[:, 0])
+    with pytest.raises(ValueError, match="use a classifier"):
+        regressor.fit(X, ["a", "b"] * 15)
+    with pytest.raises(ValueError, match="dates or durations"):
+        regressor.fit(X, pd.date_range("2020", periods=30))
+    with pytest.raises(TypeError, match="sparse"):
+        regressor.fit(sparse.csr_array(X), Y)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"num_members": 0}, "num_members"),
+        ({"weighting": "best"}, "weighting"),
+        ({"scale": -1}, "scale"),
+        ({"random_state": -1}, "random_state"),
+        ({"class_weight": {"yes": 2}}, "class_weight names"),
+        ({"class_weight": {0: -1}}, "class_weight contains"),
+        ({"class_weight": "even"}, "class_weight is"),
+    ],
+)
+def test_bad_settings(settings, message):
+    with pytest.raises(ValueError, match=message):
+        jelm.DTELMClassifier(**settings).fit(X, Y)
+
+
+def test_limits_are_refused_without_allocating():
+    tall = np.broadcast_to(0.0, (limits.MAX_ROWS + 1, 5000))
+    with pytest.raises(ValueError, match="10,000,001 rows, and the limit is 10,000,000"):
+        jelm.ELMRegressor().fit(tall, tall[:, 0])
+    with pytest.raises(ValueError, match="10,001 columns"):
+        jelm.ELMRegressor().fit(np.broadcast_to(0.0, (30, 10_001)), Y)
+    with pytest.raises(ValueError, match="1,001 classes"):
+        jelm.ELMClassifier().fit(np.zeros((1001, 1)), np.arange(1001))
+
+
+def test_bad_prediction_data_and_a_failed_refit(regressor, wave):
+    x, y = wave()
+    with pytest.raises(NotFittedError):
+        regressor.predict(x)
+    before = regressor.fit(x, y).predict(x)
+    with pytest.raises(ValueError, match=r"X has 3 features, but .* is expecting 4"):
+        regressor.predict(x[:, :3])
+    with pytest.raises(ValueError, match="infinity"):
+        regressor.predict(spoiled(x, -np.inf))
+    with pytest.raises(ValueError, match="coverage must be between 0 and 1"):
+        regressor.predict_interval(x, coverage=90)
+    with pytest.raises(ValueError, match="infinity"):
+        regressor.fit(spoiled(x[:, :2], np.inf), y)
+    np.testing.assert_array_equal(regressor.predict(x), before)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_oddities_just_work(regressor, wave):
+    x, y = wave()
+    repeated = np.column_stack([x[:, 0], x[:, 0], x[:, 1], np.full(len(x), 7.0)])
+    assert regressor.fit(repeated, y).score(repeated, y) > 0.9
+    assert regressor.fit((100 * x).astype(int), y).score((100 * x).astype(int), y) > 0.9
+    assert regressor.fit(x, x[:, 0]).score(x, x[:, 0]) > 0.99
+    np.testing.assert_array_equal(regressor.fit(x, np.full(len(x), 3.3)).predict(x), 3.3)
+    np.testing.assert_allclose(regressor.predict_interval(x), 3.3)
+    np.testing.assert_allclose(regressor.fit(0 * x, y).predict(x), y.mean(), atol=0.05)
+    for rows in (2, 3):  # more columns than rows
+        assert np.isfinite(regressor.fit(x[:rows], y[:rows]).predict_interval(x, 0.5)).all()
+
+
+def test_a_full_member_warns(wave):
+    model = jelm.DTELMRegressor(num_members=2, max_neurons=2)
+    with pytest.warns(ConvergenceWarning, match="2 of 2 member.* capacity of 2 neurons"):
+        model.fit(*wave())
+    assert model.stop_reasons_ == {jelm.Status.FULL.reason: 2}

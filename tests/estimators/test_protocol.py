@@ -1,0 +1,89 @@
+"""The estimators as scikit-learn uses them."""
+
+import pickle
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
+
+import jelm
+
+EXPECTED_FAILURES = {
+    "check_sample_weight_equivalence_on_dense_data": (
+        "a weight of 2 is not a repeated row: a repeat is its own nearest neighbour, and stays in "
+        "when its twin is left out"
+    )
+}
+
+
+def passes_checks(estimator):
+    check_estimator(estimator, expected_failed_checks=EXPECTED_FAILURES, on_skip=None)
+    check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_check_estimator(regressor, classifier):
+    passes_checks(regressor)
+    passes_checks(classifier)
+
+
+def test_grid_search_of_a_pipeline_in_two_processes(wave):
+    pipeline = make_pipeline(StandardScaler(), jelm.ELMRegressor(num_neurons=40))
+    search = GridSearchCV(pipeline, {"elmregressor__ridge": [1e6, 1e-3]}, cv=2, n_jobs=2)
+    assert search.fit(*wave()).best_params_ == {"elmregressor__ridge": 1e-3}
+    assert search.best_score_ > 0.9
+
+
+def test_pickle_saving_and_clone_repeat_the_predictions(regressor, wave, tmp_path):
+    x, y = wave()
+    expected = regressor.fit(x, y).predict(x)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(regressor)).predict(x), expected)
+    jelm.save(tmp_path / "model.jelm", regressor)
+    loaded = jelm.load(tmp_path / "model.jelm")
+    np.testing.assert_array_equal(loaded.predict_interval(x), regressor.predict_interval(x))
+    np.testing.assert_array_equal(clone(regressor).fit(x, y).predict(x), expected)
+    assert not np.array_equal(regressor.set_params(random_state=1).fit(x, y).predict(x), expected)
+
+
+@pytest.fixture
+def compiles():
+    seen = []
+
+    def listen(event, seconds, **details):
+        if event.endswith("backend_compile_duration"):
+            seen.append(details)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def test_other_folds_and_seeds_compile_nothing(regressor, wave, compiles):
+    x, y = wave(303)
+    jax.jit(lambda a: a + 1)(1.0)
+    assert compiles, "the listener must hear a compilation"
+    regressor.fit(x[:250], y[:250]).predict(x)
+    compiles.clear()
+    assert cross_val_score(regressor.set_params(random_state=7), x, y, cv=5).min() > 0.9
+    assert compiles == []
+
+
+def test_the_functions_load_neither_scikit_learn_nor_pandas(tmp_path):
+    script = """if True:
+        import sys, jelm
+        assert "jax" not in sys.modules
+        import jax, numpy as np
+        x = np.arange(20.0).reshape(10, 2)
+        model, _ = jelm.fit(jax.random.key(0), jelm.Data(x, x[:, 0]), jelm.elm(num_neurons=3))
+        jelm.save("model.jelm", model)
+        jelm.load("model.jelm")
+        assert not {"sklearn", "pandas"} & set(sys.modules)
+    """
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

@@ -1,0 +1,103 @@
+"""Intervals and probabilities, against rows that the model has not seen."""
+
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+
+import jelm
+from jelm.estimators.ensemble import Estimate
+from jelm.estimators.intervals import Intervals, _coverage_table, _ridge
+from jelm.estimators.optimism import inflation
+from jelm.estimators.probabilities import Softmax
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+def test_intervals_cover_and_follow_the_noise(regressor, wave):
+    def draw(rows, seed):
+        x, y = wave(rows, seed, noise=0)
+        return x, y + 0.3 * np.exp(x[:, 2] / 2) * np.random.default_rng(seed + 99).normal(size=rows)
+
+    (x, y), covered = draw(2000, 50), {0.5: [], 0.9: []}
+    widths = 0
+    for seed in range(6):
+        regressor.fit(*draw(250, seed))
+        for coverage, shares in covered.items():
+            lower, upper = regressor.predict_interval(x, coverage)
+            shares.append(np.mean((lower <= y) & (y <= upper)))
+        widths += upper - lower
+    assert widths[x[:, 2] > 1].mean() > 1.3 * widths[x[:, 2] < -1].mean()
+    assert np.mean(covered[0.9]) == pytest.approx(0.9, abs=0.035)
+    assert np.mean(covered[0.5]) == pytest.approx(0.5, abs=0.06)
+    np.testing.assert_allclose((lower + upper) / 2, regressor.predict(x), atol=1e-12)
+
+
+def test_probabilities_are_near_the_true_ones(classifier, wave):
+    (x, y), (x_new, y_new) = wave(noise=0), wave(2000, seed=1, noise=0)
+    classifier.fit(x, np.random.default_rng(5).random(len(y)) < expit(y))
+    chances = classifier.predict_proba(x_new)
+    np.testing.assert_allclose(chances.sum(axis=1), 1)
+    assert np.mean(np.abs(chances[:, 1] - expit(y_new))) < 0.14
+
+
+def test_noise_is_not_mistaken_for_knowledge(wave):
+    """Many tries overfit the leave-one-out error; only the probes can tell."""
+    rng, (x, _), (x_new, _) = np.random.default_rng(1), wave(), wave(2000, seed=1)
+    model = jelm.LOOIELMClassifier(max_neurons=48, patience=4000).fit(x, rng.random(250) < 0.5)
+    assert np.mean(np.abs(model.predict_proba(x_new) - 0.5)) < 0.07
+
+
+def test_a_coverage_beyond_the_rows_warns(wave):
+    x, y = wave()
+    model = jelm.ELMRegressor(num_neurons=40).fit(x, y)
+    with pytest.warns(UserWarning, match="coverage of 0.996 at most"):
+        assert np.isfinite(model.predict_interval(x, 0.999)).all()
+
+
+def test_the_quantile_is_the_conformal_one():
+    scores, coverages = _coverage_table(np.arange(19.0, 0, -1), np.ones(19))
+    intervals = Intervals(None, None, None, scores, coverages)
+    assert [intervals.quantile(c) for c in (0.05, 0.5, 0.9, 0.91)] == [1, 10, 18, 19]
+
+
+def test_heavy_rows_set_the_width():
+    rng = np.random.default_rng(0)
+    heavy, blank = np.arange(6000) % 2 == 0, Estimate(np.zeros(6000), np.zeros(6000))
+    error, x = rng.normal(size=6000) * np.where(heavy, 1, 10), np.zeros((6000, 1))
+    intervals = Intervals.fit(x, blank, error, np.where(heavy, 1, 1e-6), inflation=2)
+    half = intervals.quantile(0.9) * intervals.expected_size(x, blank)
+    np.testing.assert_allclose(half, 2 * 1.645, rtol=0.05)
+
+
+def test_the_size_model_leaves_rows_out_exactly():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(40, 3))
+    features = (features - features.mean(axis=0)) / features.std(axis=0)
+    target = features[:, 0] + rng.normal(size=40)
+    target -= target.mean()
+    slopes, change = _ridge(features, target, np.ones(40))
+    penalty = (features.T @ (target - features @ slopes) / slopes)[0]
+    design = np.column_stack([features, np.ones(40)])
+    for row in range(40):
+        others, wanted = np.delete(design, row, 0), np.delete(target, row)
+        refit = np.linalg.solve(
+            others.T @ others + penalty * np.diag([1, 1, 1, 0]), others.T @ wanted
+        )
+        assert features[row] @ slopes + change[row] == pytest.approx(design[row] @ refit)
+
+
+def test_inflation_ignores_a_probes_own_noise_only_in_an_ensemble():
+    true, noise = np.random.default_rng(0).normal(size=(2, 20_000, 1))
+    probe, weight = true + noise, np.ones(20_000)
+    assert inflation(probe, true / 1.5, weight, members=1000) == pytest.approx(1.5, rel=0.04)
+    assert inflation(probe, (true - noise) / 1.5, weight, members=1) == pytest.approx(1.5, rel=0.04)
+    assert inflation(0 * probe, 0 * probe, weight, members=1) == 1
+
+
+def test_softmax_recovers_the_true_probabilities():
+    rng = np.random.default_rng(0)
+    outputs = rng.random((8000, 3))
+    true = softmax(5 * outputs + np.outer(outputs[:, 0], [0, 3, 0]) + np.array([0, -1, 1]), axis=1)
+    codes = (rng.random((8000, 1)) > true.cumsum(axis=1)).sum(axis=1)
+    fitted = Softmax.fit(outputs, np.eye(3)[codes], np.ones(8000))
+    np.testing.assert_allclose(fitted(outputs), true, atol=0.05)
