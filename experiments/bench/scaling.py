@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from experiments.bench.measure import Figures, friedman, isolated, labelled, peak_gigabytes, seconds
 from experiments.methods import OURS
 
 FEWER, MORE = 20_000, 200_000
-DT_ELM_MEMBERS = 8  # members are fitted a few at a time, so more of them only take longer
+DT_ELM_MEMBERS = 4  # members are fitted a few at a time, so more of them only take longer
 
 
 def run() -> Figures:
@@ -20,12 +21,14 @@ def run() -> Figures:
 
 def _scale(name: str) -> Figures:
     model: Any = OURS[name].regressor(0)
+    warm_up = clone(model)
     if name == "dt-elm":
         model.set_params(num_members=DT_ELM_MEMBERS)
+        warm_up = clone(model).set_params(patience=1)  # compiles the same program
     figures = {}
     for rows in (FEWER, MORE):
         x, y = friedman(rows)
-        model.fit(x, y)
+        warm_up.fit(x, y)
         figures[f"{rows}_seconds"] = seconds(model.fit, x, y)
         figures[f"{rows}_neurons"] = float(np.mean(model.n_neurons_))
     ratio = figures[f"{MORE}_seconds"] / figures[f"{FEWER}_seconds"]

@@ -35,8 +35,8 @@ def _numpy_seconds(name: str) -> float:
 def _jelm(name: str) -> Figures:
     rows = split(name, 0)
 
-    def fit_and_predict(seed: int) -> None:
-        jelm.DTELMRegressor(random_state=seed).fit(rows.x_train, rows.y_train).predict(rows.x_test)
+    def fit_and_predict(model: jelm.DTELMRegressor) -> None:
+        model.fit(rows.x_train, rows.y_train).predict(rows.x_test)
 
-    fit_and_predict(0)
-    return {"seconds": seconds(fit_and_predict, 1), "peak_gb": peak_gigabytes()}
+    fit_and_predict(jelm.DTELMRegressor(patience=1))  # compiles the same program
+    return {"seconds": seconds(fit_and_predict, jelm.DTELMRegressor()), "peak_gb": peak_gigabytes()}

@@ -8,6 +8,7 @@ weighted means.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import solve_triangular
@@ -19,6 +20,7 @@ from jelm.core.types import Problem
 
 # Products run over slabs of this many vectors, so they cost the size in use, not the capacity.
 _SLAB = 16
+_BLOCK_ROWS = 1024  # keeps the outputs of the neurons being scored in cache
 
 
 class Basis(NamedTuple):
@@ -58,26 +60,51 @@ def start(problem: Problem, capacity: int) -> Basis:
     )
 
 
-def gains(basis: Basis, hidden: Float[Array, "n m"]) -> Float[Array, " m"]:
-    """How far each neuron alone would lower the MSE; −∞ if the basis already spans it."""
-    columns = hidden * basis.root_share[:, None]
-    norm = jnp.sum(columns**2, axis=0)
-    novel = _over_slabs(basis, lambda left, _, slab: left - jnp.sum((slab @ columns) ** 2, 0), norm)
-    gain = jnp.mean((basis.residual @ columns) ** 2, axis=0) / novel
-    return jnp.where(novel > span_tolerance(norm.dtype) * norm, gain, -jnp.inf)
+def gains(basis: Basis, layer: Callable[[Array], Array], x: Float[Array, "n d"]) -> Array:
+    """How far each neuron of `layer` alone would lower the MSE; −∞ if the basis spans it."""
+    blocks = ceil_div(len(x), _BLOCK_ROWS)
+    rows = ceil_div(len(x), blocks)
+
+    def add_block(index: Array, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        norm, correlation, overlap = sums
+        start = jnp.minimum(index * rows, len(x) - rows)  # the last block may overlap
+        fresh = start + jnp.arange(rows, dtype=jnp.int32) >= index * rows
+        root_share = jnp.where(fresh, lax.dynamic_slice_in_dim(basis.root_share, start, rows), 0)
+        columns = layer(lax.dynamic_slice_in_dim(x, start, rows)) * root_share[:, None]
+
+        def add_slab(overlap: Array, first: Array) -> Array:
+            slab = lax.dynamic_slice(basis.vectors, (first, start), (_SLAB, rows))
+            return _add_at(overlap, first, slab @ columns)
+
+        return (
+            norm + jnp.sum(columns**2, axis=0),
+            correlation + lax.dynamic_slice_in_dim(basis.residual, start, rows, axis=1) @ columns,
+            _over_slabs(basis, add_slab, overlap),
+        )
+
+    count = jax.eval_shape(layer, x).shape[1]
+    shapes = (count,), (len(basis.residual), count), (len(basis.vectors), count)
+    zeros = tuple(jnp.zeros(shape, x.dtype) for shape in shapes)
+    norm, correlation, overlap = lax.fori_loop(jnp.int32(0), jnp.int32(blocks), add_block, zeros)
+    novel = norm - jnp.sum(overlap**2, axis=0)
+    gain = jnp.mean(correlation**2, axis=0) / novel
+    return jnp.where(novel > span_tolerance(x.dtype) * norm, gain, -jnp.inf)
 
 
-def extend(basis: Basis, activation: Float[Array, " n"]) -> Extension:
-    """Orthogonalise a neuron against the basis: twice, as once is not enough in float32."""
+def extend(basis: Basis, activation: Float[Array, " n"], needed: Bool[Array, ""]) -> Extension:
+    """Orthogonalise a neuron against the basis: twice, as once is not enough in float32.
 
-    def remove(carry: tuple[Array, Array], first: Array, slab: Array) -> tuple[Array, Array]:
-        vector, loadings = carry
+    If it is not `needed`, the work is skipped and the result means nothing.
+    """
+
+    def remove(carry: tuple[Array, Array], first: Array) -> tuple[Array, Array]:
+        (vector, loadings), slab = carry, lax.dynamic_slice_in_dim(basis.vectors, first, _SLAB)
         overlap = slab @ vector
-        total = lax.dynamic_slice_in_dim(loadings, first, _SLAB) + overlap
-        return vector - overlap @ slab, lax.dynamic_update_slice_in_dim(loadings, total, first, 0)
+        return vector - overlap @ slab, _add_at(loadings, first, overlap)
 
     blank = jnp.zeros(len(basis.vectors), activation.dtype)
-    vector, loadings = _over_slabs(basis, remove, (activation * basis.root_share, blank), sweeps=2)
+    sweeps = 2 * needed.astype(jnp.int32)
+    vector, loadings = _over_slabs(basis, remove, (activation * basis.root_share, blank), sweeps)
     length = jnp.linalg.norm(vector)
     vector /= length
     coordinates = basis.residual @ vector
@@ -126,12 +153,17 @@ def held_out(basis: Basis, problem: Problem) -> Float[Array, "n k"]:
 
 
 def _over_slabs(
-    basis: Basis, update: Callable[[Any, Array, Array], Any], carry: Any, sweeps: int = 1
+    basis: Basis, update: Callable[[Any, Array], Any], carry: Any, sweeps: Array | int = 1
 ) -> Any:
+    """Call `update` with the first slot of each slab in use."""
     slabs = ceil_div(basis.size, _SLAB)
 
     def visit(index: Array, carry: Any) -> Any:
-        first = lax.rem(index, slabs) * _SLAB
-        return update(carry, first, lax.dynamic_slice_in_dim(basis.vectors, first, _SLAB))
+        return update(carry, lax.rem(index, slabs) * _SLAB)
 
     return lax.fori_loop(jnp.int32(0), sweeps * slabs, visit, carry)
+
+
+def _add_at(totals: Array, first: Array, part: Array) -> Array:
+    updated = lax.dynamic_slice_in_dim(totals, first, len(part)) + part
+    return lax.dynamic_update_slice_in_dim(totals, updated, first, axis=0)

@@ -44,8 +44,11 @@ class Test(Protocol):
     def screen(self, memory: PyTree, best: Array, shortlist: Shortlist) -> Bool[Array, " c"]:
         """Which candidates might beat `best`. This only saves time: it may pass them all."""
 
-    def judge(self, memory: PyTree, best: Array, trial: Trial) -> tuple[Array, Array, PyTree]:
-        """The trial's value, whether it beats `best`, and notes for `settle`."""
+    def vet(self, memory: PyTree, best: Array, activation: Array) -> tuple[Array, PyTree]:
+        """Whether a neuron may beat `best`, going by its output alone; and notes on it."""
+
+    def judge(self, notes: PyTree, trial: Trial) -> Array:
+        """The value, once the readout has been refitted."""
 
     def settle(self, memory: PyTree, notes: PyTree, accepted: Bool[Array, ""]) -> PyTree:
         """The memory after the whole rule's verdict."""
@@ -72,9 +75,11 @@ class Criterion:
     def screen(self, memory: None, best: Array, shortlist: Shortlist) -> Bool[Array, " c"]:
         return jnp.ones(shortlist.mse.shape, bool)
 
-    def judge(self, memory: None, best: Array, trial: Trial) -> tuple[Array, Array, None]:
-        value = jnp.asarray(self.measure(trial, self.settings), best.dtype)
-        return value, value < best, None
+    def vet(self, memory: None, best: Array, activation: Array) -> tuple[Array, None]:
+        return jnp.array(True), None
+
+    def judge(self, notes: None, trial: Trial) -> Array:
+        return jnp.asarray(self.measure(trial, self.settings), trial.mse.dtype)
 
     def settle(self, memory: None, notes: None, accepted: Bool[Array, ""]) -> None:
         return None

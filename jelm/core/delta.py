@@ -64,6 +64,7 @@ class _Memory(NamedTuple):
 
 
 class _Notes(NamedTuple):
+    value: Float[Array, ""]
     axis: Float[Array, " s"]
     terms: Float[Array, " s"]
     space: neighbours.Neighbours
@@ -91,12 +92,15 @@ class _Delta:
         terms = jax.vmap(memory.sample.terms, 1, 1)(nearest)
         return self._improves(best, memory.sample.share @ (terms - memory.terms[:, None]))
 
-    def judge(self, memory: _Memory, best: Array, trial: Trial) -> tuple[Array, Array, _Notes]:
-        axis = trial.activation[memory.sample.rows]
+    def vet(self, memory: _Memory, best: Array, activation: Array) -> tuple[Array, _Notes]:
+        axis = activation[memory.sample.rows]
         nearest, space = neighbours.search(memory.space, axis, memory.sample.share > 0)
         terms = memory.sample.terms(nearest)
         value, change = jnp.stack([terms, terms - memory.terms]) @ memory.sample.share
-        return value, self._improves(best, change), _Notes(axis, terms, space)
+        return self._improves(best, change), _Notes(value, axis, terms, space)
+
+    def judge(self, notes: _Notes, trial: Trial) -> Array:
+        return notes.value
 
     def settle(self, memory: _Memory, notes: _Notes, accepted: Bool[Array, ""]) -> _Memory:
         space = neighbours.settle(notes.space, notes.axis, accepted)

@@ -5,6 +5,7 @@ the first success. Cluster i is always drawn from `fold_in(key, i)`, so the resu
 one cluster at a time.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -21,8 +22,6 @@ from jelm.core.neurons import NeuronFamily
 from jelm.core.settings import pytree, static
 from jelm.core.types import Info, Key, Problem, PyTree, Solution, Status
 
-CLUSTERS_A_STEP = 8
-
 
 @pytree
 class Growth:
@@ -33,6 +32,7 @@ class Growth:
     patience: Array  # unsuccessful neurons in a row
     max_neurons: int = static()
     cluster_size: int = static()
+    clusters_a_step: int = static(default=8)  # changes only the speed
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         task = _Task(self, key, problem)
@@ -40,8 +40,7 @@ class Growth:
         return solution
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
-        scored = CLUSTERS_A_STEP * self.cluster_size
-        return 4 * rows * (2 * self.max_neurons + 2 * scored + inputs + 16 * outputs)
+        return 4 * rows * (2 * self.max_neurons + 64 + 2 * inputs + 16 * outputs)
 
 
 class _Task(NamedTuple):
@@ -53,9 +52,8 @@ class _Task(NamedTuple):
         family, key = self.method.family, jax.random.fold_in(self.key, cluster)
         return family.draw(key, self.method.cluster_size, self.problem, family.settings)
 
-    def activate(self, neurons: PyTree) -> Float[Array, "n m"]:
-        hidden = self.method.family.activate(neurons, self.problem.x)
-        return hidden.astype(self.problem.x.dtype)
+    def activate(self, neurons: PyTree, x: Float[Array, "n d"]) -> Float[Array, "n m"]:
+        return self.method.family.activate(neurons, x).astype(x.dtype)
 
 
 class _State(NamedTuple):
@@ -100,7 +98,7 @@ def _running(task: _Task, state: _State) -> Bool[Array, ""]:
 
 
 def _step(task: _Task, state: _State) -> _State:
-    clusters = state.cluster + jnp.arange(CLUSTERS_A_STEP, dtype=jnp.int32)
+    clusters = state.cluster + jnp.arange(task.method.clusters_a_step, dtype=jnp.int32)
     winners, shortlist = _shortlist(task, state, clusters)
     # Under vmap a finished member still steps, and must not hold the others up.
     hopeful = _running(task, state) & (clusters < state.deadline) & jnp.isfinite(shortlist.mse)
@@ -124,15 +122,15 @@ def _step(task: _Task, state: _State) -> _State:
 def _shortlist(task: _Task, state: _State, clusters: Array) -> tuple[PyTree, Shortlist]:
     """The neuron of each cluster that lowers the MSE most, and so the BIC too."""
     drawn = jax.vmap(task.draw)(clusters)
-    hidden = task.activate(jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), drawn))
-    gains = bases.gains(state.basis, hidden).reshape(len(clusters), -1)
+    layer = functools.partial(task.activate, jax.tree.map(lambda a: lax.collapse(a, 0, 2), drawn))
+    gains = bases.gains(state.basis, layer, task.problem.x).reshape(len(clusters), -1)
     places = jnp.arange(len(clusters)), jnp.argmax(gains, axis=1)
     winners = jax.tree.map(lambda leaf: leaf[places], drawn)
     return winners, Shortlist(
         mse=bases.mean_square(state.basis.residual) - gains[places],
         num_neurons=state.basis.size.astype(gains.dtype),
         num_rows=task.problem.count,
-        activations=task.activate(winners),
+        activations=task.activate(winners, task.problem.x),
     )
 
 
@@ -141,7 +139,10 @@ def _try(
 ) -> tuple[_State, Bool[Array, ""]]:
     """Put one neuron to the rule, and keep it if every test falls."""
     rule = task.method.rule
-    extension = bases.extend(state.basis, activation)
+    vetted = [test.vet(state.memories[i], state.best[i], activation) for i, test in enumerate(rule)]
+    passed, notes = zip(*vetted, strict=True)
+    possible = jnp.stack(passed).all()
+    extension = bases.extend(state.basis, activation, possible)
     trial = Trial(
         mse=bases.mean_square(extension.residual),
         press=bases.mean_square(leave_one_out(extension.residual, extension.leverage[None])),
@@ -151,9 +152,8 @@ def _try(
         residual=extension.residual.T * jnp.sqrt(task.problem.count),
         leverage=extension.leverage,
     )
-    verdicts = [test.judge(state.memories[i], state.best[i], trial) for i, test in enumerate(rule)]
-    values, improved, notes = zip(*verdicts, strict=True)
-    accepted = jnp.stack(improved).all()
+    values = jnp.stack([test.judge(notes[i], trial) for i, test in enumerate(rule)])
+    accepted = possible & jnp.all(values < state.best)
     slot = bases.next_slot(state.num_neurons, accepted)
     patience = _patience_in_clusters(task.method)
     return _State(
@@ -162,8 +162,8 @@ def _try(
         ),
         basis=bases.append(state.basis, extension, accepted),
         memories=tuple(t.settle(state.memories[i], notes[i], accepted) for i, t in enumerate(rule)),
-        best=jnp.where(accepted, jnp.stack(values), state.best),
-        history=state.history.at[slot].set(jnp.stack(values), mode="drop"),
+        best=jnp.where(accepted, values, state.best),
+        history=state.history.at[slot].set(values, mode="drop"),
         cluster=jnp.where(accepted, cluster + 1, state.cluster),
         deadline=jnp.where(accepted, cluster + 1 + patience, state.deadline),
     ), accepted

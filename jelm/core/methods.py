@@ -1,6 +1,7 @@
 """The published methods, each assembled from the core's parts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from jax.typing import ArrayLike
 
@@ -71,13 +72,14 @@ def loo_ielm(
     Example:
         model, info = jelm.fit(key, jelm.Data(x, y), jelm.loo_ielm())
     """
-    return growing_elm(
+    growth = growing_elm(
         sigmoids(scale, spread),
         [press()],
         patience=patience,
         max_neurons=max_neurons,
         cluster_size=cluster_size,
     )
+    return replace(growth, clusters_a_step=1)  # most clusters succeed, so none is scored ahead
 
 
 def growing_elm(
@@ -87,7 +89,7 @@ def growing_elm(
     patience: ArrayLike = 4000,
     max_neurons: int = 256,
     cluster_size: int = 20,
-) -> Method:
+) -> Growth:
     """The growth loop with your own parts: a neuron stays if it lowers every criterion in `rule`.
 
     Example:
