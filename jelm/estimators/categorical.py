@@ -14,7 +14,7 @@ from jelm.estimators.numeric import as_flags
 
 _FEW_LEVELS = 16  # up to here, every level has a flag
 _COMMON_LEVELS = 8  # beyond it, only this many
-_MOST_MEANS = 8  # inputs for one column, however many outputs there are
+_MOST_MEANS = 64  # inputs for one column, however many outputs there are
 _FOLDS = 10
 
 

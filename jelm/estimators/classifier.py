@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -22,6 +22,8 @@ from jelm.estimators.training import Training
 @with_settings
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     class_weight: dict[Any, float] | list[dict[Any, float]] | str | None = None
+
+    _outputs_are_probabilities: ClassVar[bool] = False
 
     @property
     def classes_(self) -> Any:
@@ -89,7 +91,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         honest = scale.restore(y - training.inflation * (y - training.held_out.mean))
         truths = _by_target(scale.restore(y), fitted.labels)
         softmaxes = (
-            Softmax.fit(outputs, truth, weight)
+            Softmax.fit(outputs, truth, weight, self._outputs_are_probabilities)
             for outputs, truth in zip(_by_target(honest, fitted.labels), truths, strict=True)
         )
         return replace(fitted, softmaxes=tuple(softmaxes))

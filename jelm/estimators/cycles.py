@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import chdtrc
 
 from jelm.estimators.arrays import Floats
 
@@ -19,14 +20,15 @@ class CycleEncoder:
     cycles: tuple[str, ...]
 
     @classmethod
-    def fit(cls, slot: int, seconds: Floats) -> Self:
-        """Keep the cycles that the dates go around more than once, in steps shorter than a turn."""
+    def fit(cls, slot: int, seconds: Floats, target: Floats, share: Floats) -> Self:
+        """Keep the cycles that the dates resolve and go around, and that the target follows."""
         moments = np.unique(seconds[~np.isnan(seconds)])
         if len(moments) < 2:
             return cls(slot, ())
         span, step = moments[-1] - moments[0], np.diff(moments).min()
         turning = (name for name, turn in _PERIODS.items() if 2 * step < turn < span / 1.5)
-        return cls(slot, tuple(turning))
+        waves = {name: cls(0, (name,)).encode(seconds[:, None]) for name in turning}
+        return cls(slot, tuple(name for name in waves if _follows(target, waves[name], share)))
 
     @property
     def width(self) -> int:
@@ -40,3 +42,11 @@ class CycleEncoder:
 
     def treatment(self) -> str:
         return f"; with its place in the {', '.join(self.cycles)}" if self.cycles else ""
+
+
+def _follows(target: Floats, waves: Floats, share: Floats) -> bool:
+    """Whether a standardised target correlates with the waves beyond chance, at the 1% level."""
+    terms = share[:, None] * (waves - share @ waves)
+    by_chance = np.sum(terms**2, axis=0) + 1e-30  # the variance of each covariance
+    statistic = np.sum((target.T @ terms) ** 2 / by_chance)
+    return bool(chdtrc(2 * target.shape[1], statistic) < 0.01)

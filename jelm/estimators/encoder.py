@@ -55,7 +55,7 @@ class Encoder:
             column = pd.DataFrame(rows, copy=False).iloc[:, place]
             warn_if_mostly_numbers(column, schema.names[place], text)
         cycles = tuple(
-            CycleEncoder.fit(slot, table.numbers[:, slot])
+            CycleEncoder.fit(slot, table.numbers[:, slot], target, share)
             for slot, place in enumerate(schema.numeric)
             if schema.kinds[place] == "date"
         )

@@ -116,6 +116,8 @@ class PoolELMRegressor(_PoolELM, Regressor):
 class PoolELMClassifier(_PoolELM, Classifier):
     """`PoolELMRegressor` on one-hot classes, with calibrated probabilities and `class_weight`."""
 
+    _outputs_are_probabilities = True
+
 
 @with_settings
 class DTELMRegressor(_DTELM, Regressor):

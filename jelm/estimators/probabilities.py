@@ -10,8 +10,8 @@ from jelm.estimators.arrays import Floats
 
 # The priors are normal. They decide where the rows cannot, as when the classes are separable.
 _SHARPNESS = 4.0  # near where the outputs, taken as probabilities, keep their slope
-_SHARPNESS_SPREAD = 7.0
-_MIXING_SPREAD = 8.0
+_SPREADS = 7.0, 8.0  # of the sharpness and the mixing
+_LOGARITHMIC_SPREADS = 2.0, 0.5
 _ROWS_A_PAIR = 30  # of classes; with fewer, the prior on mixing tightens
 _MOST_MIXED = 32  # classes
 
@@ -26,20 +26,24 @@ class Softmax:
     sharpness: float
     bias: Floats
     mixing: Floats  # (classes, classes); empty for two classes or very many
+    logarithmic: bool  # the outputs are already probabilities, so s holds their logarithms
 
     @classmethod
-    def fit(cls, outputs: Floats, truth: Floats, weight: Floats) -> Self:
+    def fit(cls, outputs: Floats, truth: Floats, weight: Floats, logarithmic: bool) -> Self:
         """Find the likeliest parameters, given held-out outputs and the true ones."""
-        scores, weight = _scores(outputs), weight / weight.mean()
+        scores, weight = _scores(outputs, logarithmic), weight / weight.mean()
         classes, rows = scores.shape
-        wanted = _scores(truth).argmax(axis=0) == np.arange(classes)[:, None]
+        wanted = _scores(truth, False).argmax(axis=0) == np.arange(classes)[:, None]
         mixed = classes if 2 < classes <= _MOST_MIXED else 0
-        mixing_spread = _MIXING_SPREAD * min(rows / (_ROWS_A_PAIR * classes**2), 1) ** 0.5
-        spreads = np.repeat([_SHARPNESS_SPREAD, 1, mixing_spread], [1, classes, mixed**2])
+        sharpness_spread, mixing_spread = _LOGARITHMIC_SPREADS if logarithmic else _SPREADS
+        mixing_spread *= min(rows / (_ROWS_A_PAIR * classes**2), 1) ** 0.5
+        spreads = np.repeat([sharpness_spread, 1, mixing_spread], [1, classes, mixed**2])
 
         def model(standard: Floats) -> Self:
             sharpness, bias, mixing = np.split(standard * spreads, [1, 1 + classes])
-            return cls(_SHARPNESS + float(sharpness[0]), bias, mixing.reshape(mixed, mixed))
+            return cls(
+                _SHARPNESS + float(sharpness[0]), bias, mixing.reshape(mixed, mixed), logarithmic
+            )
 
         def loss(standard: Floats) -> tuple[float, Floats]:
             logits = model(standard)._logits(scores)
@@ -55,25 +59,25 @@ class Softmax:
             return (value + standard @ standard / 2) / rows, (gradient + standard) / rows
 
         # A negative sharpness would learn from noise to reverse the network.
-        bounds = [(-_SHARPNESS / _SHARPNESS_SPREAD, None)] + [(None, None)] * (len(spreads) - 1)
+        bounds = [(-_SHARPNESS / sharpness_spread, None)] + [(None, None)] * (len(spreads) - 1)
         start, options = np.zeros(len(spreads)), {"ftol": 1e-6, "maxiter": 100}
         return model(
             minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
         )
 
     def __call__(self, outputs: Floats) -> Floats:
-        return _softmax(self._logits(_scores(outputs)))[0].T
+        return _softmax(self._logits(_scores(outputs, self.logarithmic)))[0].T
 
     def _logits(self, scores: Floats) -> Floats:
         logits: Floats = self.sharpness * scores + self.bias[:, None]
         return logits + self.mixing @ scores if self.mixing.size else logits
 
 
-def _scores(outputs: Floats) -> Floats:
+def _scores(outputs: Floats, logarithmic: bool) -> Floats:
     """A row for each class, which makes the sums over classes fast."""
-    if outputs.shape[1] == 1:
-        return np.vstack([0.5 - outputs.T, outputs.T - 0.5]) / 2
-    return np.ascontiguousarray(outputs.T) / 2
+    each = np.vstack([1 - outputs.T, outputs.T]) if outputs.shape[1] == 1 else outputs.T.copy()
+    scores: Floats = np.log(np.maximum(each, 0) + 0.01) / 4 if logarithmic else each / 2
+    return scores - scores.sum(axis=0) / len(scores)
 
 
 def _softmax(logits: Floats) -> tuple[Floats, Floats]:

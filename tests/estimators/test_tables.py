@@ -126,6 +126,19 @@ def test_rarer_types_keep_their_order_and_their_gaps(values, kind):
     assert x[:, 1].argmax() == 2
 
 
+def test_only_the_cycles_that_matter_become_inputs():
+    hours = np.random.default_rng(0).integers(30_000, size=500)
+    frame = pd.DataFrame({"at": np.datetime64("2020-01-01T00") + hours})
+    assert encode(frame, 1.0 * (hours % 24 < 6))[0].cycles[0].cycles == ("day",)
+    assert encode(frame, np.random.default_rng(1).normal(size=500))[1].shape == (500, 1)
+
+
+def test_many_levels_can_tell_many_classes_apart():
+    level = np.arange(400) % 20
+    frame = pd.DataFrame({"level": pd.Categorical(level)})
+    assert jelm.ELMClassifier(num_neurons=40).fit(frame, level).score(frame, level) == 1
+
+
 def test_a_list_of_rows_keeps_its_numbers():
     model = jelm.ELMRegressor(num_neurons=40).fit([[1.5, "a"], [2.5, "b"], [4, "c"]], [1, 2, 3])
     assert [column.kind for column in model.columns_] == ["number", "text"]

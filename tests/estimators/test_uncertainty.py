@@ -99,5 +99,7 @@ def test_softmax_recovers_the_true_probabilities():
     outputs = rng.random((8000, 3))
     true = softmax(5 * outputs + np.outer(outputs[:, 0], [0, 3, 0]) + np.array([0, -1, 1]), axis=1)
     codes = (rng.random((8000, 1)) > true.cumsum(axis=1)).sum(axis=1)
-    fitted = Softmax.fit(outputs, np.eye(3)[codes], np.ones(8000))
-    np.testing.assert_allclose(fitted(outputs), true, atol=0.05)
+    fitted = Softmax.fit(outputs, np.eye(3)[codes], np.ones(8000), logarithmic=False)
+    assert np.mean(np.abs(fitted(outputs) - true)) < 0.012
+    fitted = Softmax.fit(true, np.eye(3)[codes], np.ones(8000), logarithmic=True)
+    assert np.mean(np.abs(fitted(true) - true)) < 0.012
