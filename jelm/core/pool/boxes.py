@@ -64,10 +64,9 @@ class _Sizes(NamedTuple):
 class Boxes:
     """Boosted grids of box neurons, added until the held rows stop improving."""
 
-    rate: Array | float = 0.15  # the share of each grid's readout that is kept
-    penalty: Array | float = 5.0  # on a box's readout, in rows
+    rate: Array | float = 0.2  # the share of each grid's readout that is kept
+    penalty: Array | float = 12.0  # on a box's readout, in rows
     retry_share: Array | float = 0.5  # of the candidates, which are recent cuts moved a little
-    dither: Array | float = 0.3  # each gain is scaled at random by up to this share
     refit: Array | float = 1.0  # the weight of the held rows in the readouts that are kept
     patience: Array | float = 50.0
     max_grids: int = static(default=1024)
@@ -137,13 +136,15 @@ def _start(settings: Boxes, key: Key, table: Table) -> tuple[_Job, _State]:
 
 def _improving(job: _Job, state: _State) -> Bool[Array, ""]:
     waited = state.num_grids - state.best_index
-    return (state.num_grids < job.sizes.capacity) & (waited < job.settings.patience)
+    return (state.num_grids < job.sizes.capacity) & (
+        waited.astype(job.columns.dtype) < job.settings.patience
+    )
 
 
 def _add_grid(job: _Job, state: _State) -> _State:
     table, sizes, index = job.table, job.sizes, state.num_grids
     # Every draw of the step comes from one call, since each call is slow to compile and to run.
-    needed = (4 + sizes.depth) * sizes.candidates + _SKETCH * table.problem.y.shape[1]
+    needed = 4 * sizes.candidates + _SKETCH * table.problem.y.shape[1]
     lots = draws.unit(jax.random.fold_in(job.key, index), (len(table.held), needed), jnp.float32)
     fit_folds = jax.vmap(_fit_grid, in_axes=(None, None, 0, 0, 0, 0))
     cuts, readout, scores = fit_folds(job, index, lots, table.held, state.cuts, state.scores)
@@ -174,16 +175,21 @@ def _fit_grid(
     predicted = link(window(scores, axis=1))
     residuals = weights * (window(problem.y)[None] - predicted)
 
-    lots, directions = jnp.split(lots, [(4 + sizes.depth) * sizes.candidates])
-    lots, directions = lots.reshape(-1, sizes.candidates), 2 * directions.reshape(-1, _SKETCH) - 1
-    drawn = _draw_cuts(job, lots[:4], earlier, index)
-    values = jax.vmap(lambda c: lax.dynamic_slice(job.columns, (c, start), (1, sizes.window)))
+    lots, directions = jnp.split(lots, [4 * sizes.candidates])
+    lots, directions = (
+        lots.reshape(4, -1),
+        2 * directions.reshape(-1, _SKETCH).astype(scores.dtype) - 1,
+    )
+    drawn = _draw_cuts(job, lots, earlier, index)
+    values = jax.vmap(
+        lambda column: lax.dynamic_slice(job.columns, (column, start), (1, sizes.window))
+    )(drawn.column)
     chosen = choose(
-        above=values(drawn.column)[:, 0] > drawn.threshold[:, None],
+        above=values[:, 0] > drawn.threshold[:, None],
         residual=residuals[0] @ directions if len(directions) > _SKETCH else residuals[0],
         weight=weights[0, :, 0],
         penalty=settings.penalty,
-        luck=1 + settings.dither * (2 * lots[4:] - 1),
+        depth=sizes.depth,
     )
     cuts = Cuts(drawn.column[chosen], drawn.threshold[chosen])
 
@@ -211,9 +217,12 @@ def _draw_cuts(job: _Job, lots: Float[Array, "4 q"], earlier: Cuts, index: Array
     fresh = Cuts(column, job.columns[column, pick(lots[1], job.table.problem.count)])
     grid = index - 1 - pick(lots[0], jnp.minimum(index, _RECENT))
     recent = Cuts(*(part[grid, pick(lots[1], part.shape[1])] for part in earlier))
-    retry = (jnp.arange(len(column)) < job.settings.retry_share * len(column)) & (index > 0)
+    retry = (
+        jnp.arange(len(column), dtype=job.columns.dtype) < job.settings.retry_share * len(column)
+    ) & (index > 0)
     column, threshold = jax.tree.map(lambda a, b: jnp.where(retry, a, b), recent, fresh)
-    threshold += jnp.sign(lots[2] - 0.5) * 0.5 * 0.01 ** lots[3]  # log-uniform, 0.005 to 0.5
+    side, reach = lots[2:].astype(threshold.dtype)
+    threshold += jnp.sign(side - 0.5) * 0.5 * 0.01**reach  # log-uniform, 0.005 to 0.5
     return Cuts(column, jnp.clip(threshold, job.lowest[column], job.highest[column]))
 
 

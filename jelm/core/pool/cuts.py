@@ -25,12 +25,12 @@ def choose(
     residual: Float[Array, "n k"],
     weight: Float[Array, " n"],
     penalty: Array | float,
-    luck: Float[Array, "depth q"],
+    depth: int,
 ) -> Int[Array, " depth"]:
     """Choose candidates one by one, each the best at halving every box made so far.
 
-    A box explains (Σ residual)² / (Σ weight + penalty), and `residual` is already weighted. Gains
-    are multiplied by `luck`. The sums are matrix products, which are quick on every backend.
+    A box explains (Σ residual)² / (Σ weight + penalty), and `residual` is already weighted. The
+    sums are matrix products, which are quick on every backend.
     """
     sides = jnp.concatenate([above, jnp.ones_like(above[:1])]).astype(weight.dtype)
     terms = jnp.concatenate([residual.T, weight[None]])
@@ -41,13 +41,13 @@ def choose(
     def explained(sums: Float[Array, "k+1 boxes q"]) -> Float[Array, " q"]:
         return jnp.sum(sums[:-1] ** 2 / (jnp.abs(sums[-1:]) + penalty), axis=(0, 1))
 
-    for level in range(len(luck)):
+    for level in range(depth):
         upper, whole = sums[..., :-1], sums[..., -1:]
-        gain = explained(upper) + explained(whole - upper) - explained(whole)
-        chosen.append(jnp.argmax(gain * luck[level]))
-        if level + 1 < len(luck):  # sum over the upper halves, and subtract for the lower
+        gain = explained(upper) + explained(whole - upper)
+        chosen.append(jnp.argmax(gain))
+        if level + 1 < depth:  # sum over the upper halves, and subtract for the lower
             box += above[chosen[-1]].astype(jnp.int32) << level
-            inside = box[None] == jnp.arange(2**level, 2 ** (level + 1))[:, None]
+            inside = box[None] == jnp.arange(2**level, 2 ** (level + 1), dtype=box.dtype)[:, None]
             halves = jnp.einsum("tbn,qn->tbq", jnp.where(inside[None], terms[:, None], 0), sides)
             sums = jnp.concatenate([sums - halves, halves], axis=1)
     return jnp.stack(chosen)

@@ -8,8 +8,8 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
 from jelm.core import fixed, moments, ridge
-from jelm.core.driver import BLOCK_ROWS, Driver
-from jelm.core.linalg import leave_one_out
+from jelm.core.driver import BLOCK_ROWS, Driver, ceil_div
+from jelm.core.linalg import leave_one_out, span_tolerance
 from jelm.core.pool.table import Fitted, Table
 from jelm.core.settings import pytree, static
 from jelm.core.types import Key, Problem, PyTree
@@ -62,18 +62,22 @@ class Radial:
         return _fit(radial, self._draw(table), table.problem, driver)
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
-        return _working_bytes(min(rows, self.max_neurons), inputs, outputs)
+        return _working_bytes(self.size(rows), inputs, outputs)
+
+    def size(self, rows: int) -> int:
+        """A large table gets half the neurons: there they cost most, and other layers do better."""
+        return min(rows, self.max_neurons if rows <= 2048 else ceil_div(self.max_neurons, 2))
 
     @jax.jit
     def _draw(self, table: Table) -> Centres:
-        points = table.problem.x[: self.max_neurons]
-        exists = table.problem.weight[: self.max_neurons] > 0
+        count = self.size(len(table.plain))
+        points, exists = table.problem.x[:count], table.problem.weight[:count] > 0
         spread = jnp.sqrt(2 * jnp.nansum(points.var(axis=0, where=exists[:, None])))
         sharpness = 1 / (jnp.asarray(self.width, points.dtype) * jnp.maximum(spread, 1e-3))
         identity = jnp.eye(len(points), dtype=points.dtype)
         kernel = jnp.where(exists[:, None] & exists[None], _matern(points, points, sharpness), 0)
         factor = jnp.linalg.cholesky(kernel + _JITTER * identity)
-        whitener = solve_triangular(factor, identity * exists[None], lower=True).T
+        whitener = solve_triangular(factor, jnp.where(exists[None], identity, 0), lower=True).T
         return Centres(points, sharpness, whitener)
 
 
@@ -116,7 +120,9 @@ def _read_out(
     readouts = shrink[:, :, None] * spectrum.loadings[:, None]
     residual = (y - about.mean_y[None])[:, None] - jnp.tensordot(rotated, readouts, axes=1)
     press = weight @ jnp.sum(leave_one_out(residual, leverage[:, :, None]) ** 2, axis=2)
-    penalty = penalties[jnp.argmin(press)]
+    # Where a row is fitted to within rounding, its leave-one-out error would read as zero.
+    sound = leverage.max(axis=0) < 1 - 10 * span_tolerance(leverage.dtype)
+    penalty = penalties[jnp.argmin(jnp.where(sound, press, jnp.inf))]
     readout, whitener = spectrum.readout(penalty), spectrum.whitener(penalty)
     return fixed.linear_fit(activate, neurons, about, readout, whitener)
 

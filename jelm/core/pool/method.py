@@ -16,6 +16,7 @@ from jelm.core.settings import pytree, static
 from jelm.core.types import Info, Key, Predictor, Problem, Solution, Status
 
 _WARP_ROWS = 1024
+_RIDGE = 1e-5  # so that layers with equal errors, or none, share equally
 
 
 class Layer(Protocol):
@@ -56,9 +57,6 @@ class Pool:
     layers: tuple[Layer, ...]
     rank_share: Array | float = 1.0  # in the warp
     log_odds: Array | bool = True  # whether to look for classes
-    evenness: Array | float = (
-        10.0  # pulls the layers' shares together, with the force of this many rows
-    )
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         setup = _set_up(key, problem, self.rank_share, self.log_odds)
@@ -117,7 +115,7 @@ def _blend(pool: Pool, setup: _Setup, fits: list[Fitted]) -> Solution:
     table, outputs = setup.table, [fit.held_out for fit in fits]
     mean = _mean(table)
     errors = jnp.stack([*outputs, mean]) - table.problem.y[None]
-    shares = _shares(errors, table.held_weight(), pool.evenness)
+    shares = _shares(errors, table.held_weight())
     network = Blend(
         setup.warp,
         tuple(fit.network for fit in fits),
@@ -132,15 +130,12 @@ def _blend(pool: Pool, setup: _Setup, fits: list[Fitted]) -> Solution:
     return Solution(network, info, _unshuffle(setup.order, network.mix(outputs)))
 
 
-def _shares(
-    errors: Float[Array, "m n k"], weight: Array, evenness: Array | float
-) -> Float[Array, " m"]:
+def _shares(errors: Float[Array, "m n k"], weight: Array) -> Float[Array, " m"]:
     """The non-negative shares, summing to 1, whose blend of `errors` is least."""
     gram = jnp.einsum("ank,bnk->ab", errors * weight[None, :, None], errors)
     gram /= jnp.diag(gram).min() + 1e-12
-    ridge = jnp.asarray(evenness, gram.dtype) / jnp.maximum(jnp.sum(weight > 0), 1) + 1e-5
     # Minimising wᵀGw − 2Σw gives the constrained minimum of wᵀGw, times a constant.
-    shares = nnls(gram + ridge * jnp.eye(len(gram), dtype=gram.dtype), jnp.ones_like(gram[0]))
+    shares = nnls(gram + _RIDGE * jnp.eye(len(gram), dtype=gram.dtype), jnp.ones_like(gram[0]))
     return shares / shares.sum()
 
 

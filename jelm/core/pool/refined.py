@@ -34,8 +34,8 @@ class Net:
     def __call__(self, x: Float[Array, "n d"]) -> Float[Array, "n k"]:
         run = 4 / len(self.ramps)
         starts = run * jnp.arange(len(self.ramps), dtype=x.dtype)[:, None, None] - 2
-        climbed = jnp.clip((x[None] - starts) / run, 0, 1) - (starts < 0)
-        h = (x + jnp.sum(climbed * self.ramps[:, None], axis=0)) * self.gates[None]
+        climbed = jnp.clip((x[None] - starts) / run, 0, 1) - jnp.where(starts < 0, 1, 0)
+        h = (x + jnp.einsum("rnd,rd->nd", climbed, self.ramps)) * self.gates[None]
         h = jax.nn.relu(h @ self.weights[0] + self.biases[0][None])
         h = jax.nn.relu(h @ self.weights[1] + self.biases[1][None])
         return h @ self.weights[2] + self.biases[2][None]
@@ -56,11 +56,11 @@ class Nets:
 class Refined:
     """Both penalties grow with the noise and shrink with the rows, as a prior would."""
 
-    effort: Array | float = 1.0  # at 1, training sees 300 N^¾ rows
+    effort: Array | float = 1.0  # at 1, training sees 250 N^¾ rows
     rate: Array | float = 0.02
     ramp_pace: Array | float = 0.5  # the ramps' share of the rate
-    decay: Array | float = 2000.0  # of the weights and ramps
-    sparsity: Array | float = 25.0  # an L1 penalty on the gates, which shuts out idle inputs
+    decay: Array | float = 3000.0  # of the weights and ramps
+    sparsity: Array | float = 60.0  # an L1 penalty on the gates, which shuts out idle inputs
     width: int = static(default=64)
     reads_warped = True
 
@@ -88,7 +88,7 @@ class _Job(NamedTuple):
     drawn: Net
     first_row: Int[Array, " folds"]  # a fold learns from the rows after its held ones, cyclically
     num_rows: Int[Array, " folds"]
-    steps: Float[Array, ""]
+    steps: Int[Array, ""]
     paces: Float[Array, " p"]  # for each value: its share of the rate,
     decays: Float[Array, " p"]  # its weight decay,
     lassos: Float[Array, " p"]  # and its L1 penalty
@@ -103,6 +103,7 @@ class _State(NamedTuple):
 @jax.jit
 def _start(settings: Refined, key: Key, table: Table, noise: Array) -> tuple[_Job, _State]:
     x, y, _, count = table.problem
+    settings = jax.tree.map(lambda number: jnp.asarray(number, x.dtype), settings)
     width, batch = settings.sizes(len(x))
     folds, inputs = len(table.held), x.shape[1]
 
@@ -127,9 +128,9 @@ def _start(settings: Refined, key: Key, table: Table, noise: Array) -> tuple[_Jo
         settings,
         table,
         drawn,
-        first_row=jnp.argmax(table.held, axis=1) + held,
+        first_row=jnp.argmax(table.held, axis=1).astype(jnp.int32) + held,
         num_rows=count.astype(jnp.int32) - held,
-        steps=jnp.ceil(settings.effort * 300 * count**0.75 / batch).astype(x.dtype),
+        steps=jnp.ceil(settings.effort * 250 * count**0.75 / batch).astype(jnp.int32),
         paces=for_each_value(1, ramps=settings.ramp_pace),
         decays=for_each_value(0, ramps=decay, weights=(decay,) * 3),
         lassos=for_each_value(0, gates=settings.sparsity * noise / count),
@@ -145,7 +146,7 @@ def _unfinished(job: _Job, state: _State) -> Bool[Array, ""]:
 def _step(job: _Job, state: _State) -> _State:
     problem, values = job.table.problem, state.values
     _, batch = job.settings.sizes(len(problem.x))
-    seen = state.step * batch + jnp.arange(batch)[None]
+    seen = state.step * batch + jnp.arange(batch, dtype=jnp.int32)[None]
     rows = (job.first_row[:, None] + seen % job.num_rows[:, None]) % problem.count.astype(jnp.int32)
 
     def score(values: Array) -> Float[Array, "folds batch k"]:
@@ -156,11 +157,12 @@ def _step(job: _Job, state: _State) -> _State:
     (gradient,) = pull_back(
         problem.weight[rows][..., None] * errors * jnp.where(job.table.link.classes, 2, 1) / batch
     )
-    updates, moments = _ADAM.update(gradient + job.lassos * jnp.sign(values), state.moments)
-    done = (state.step + 0.5) / job.steps
+    with jax.numpy_dtype_promotion("standard"):  # optax raises a float to an integer power
+        updates, moments = _ADAM.update(gradient + job.lassos * jnp.sign(values), state.moments)
+    done = (state.step.astype(values.dtype) + 0.5) / job.steps.astype(values.dtype)
     rate = job.settings.rate * jnp.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
     values = (values - rate * job.paces * updates) / (1 + rate * job.decays)
-    return _State(values.astype(scores.dtype), moments, state.step + 1)
+    return _State(values, moments, state.step + 1)
 
 
 def _flat(nets: Net) -> Float[Array, " p"]:

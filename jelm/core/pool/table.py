@@ -56,8 +56,10 @@ def held_rows(problem: Problem) -> Bool[Array, "folds n"]:
     """Disjoint runs of shuffled rows. A small table needs all its rows to judge; a large, few."""
     length, count = len(problem.weight), problem.count.astype(jnp.int32)
     size = jnp.minimum(ceil_div(count, _FOLDS), 512 + count // 16)
-    position = jnp.arange(length)[None]
-    return (position // size == jnp.arange(num_folds(length))[:, None]) & (position < count)
+    position = jnp.arange(length, dtype=jnp.int32)[None]
+    return (position // size == jnp.arange(num_folds(length), dtype=jnp.int32)[:, None]) & (
+        position < count
+    )
 
 
 def num_folds(rows: int) -> int:

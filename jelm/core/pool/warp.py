@@ -1,6 +1,7 @@
 """A monotone map for each input, which tames skew and outliers but keeps the gaps."""
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jelm.core.settings import pytree
@@ -16,19 +17,22 @@ class Warp:
     ranks: Float[Array, "segments+1 d"]  # at each knot
 
     def __call__(self, x: Float[Array, "n d"]) -> Float[Array, "n d"]:
-        gaps, rises = jnp.diff(self.knots, axis=0), jnp.diff(self.ranks, axis=0)
-        climbed = jnp.clip(
-            (x[None] - self.knots[:-1, None]) / jnp.maximum(gaps, 1e-12)[:, None], 0, 1
-        )
-        return jnp.arcsinh(x / 2) + self.ranks[:1] + jnp.sum(rises[:, None] * climbed, axis=0)
+        def climb(warped: Array, segment: tuple[Array, Array, Array]) -> tuple[Array, None]:
+            start, gap, rise = (part[None] for part in segment)
+            return warped + rise * jnp.clip((x - start) / jnp.maximum(gap, 1e-12), 0, 1), None
+
+        segments = self.knots[:-1], jnp.diff(self.knots, axis=0), jnp.diff(self.ranks, axis=0)
+        return lax.scan(climb, jnp.arcsinh(x / 2) + self.ranks[:1], segments)[0]
 
 
 def measure_warp(x: Float[Array, "n d"], exists: Bool[Array, " n"], rank_share: Array) -> Warp:
     """With a `rank_share` of 1, each half of the warp has a standard deviation near ½."""
     count = jnp.maximum(exists.sum(dtype=jnp.int32), 1)
     ordered = jnp.sort(jnp.where(exists[:, None], x, jnp.inf), axis=0, stable=False)
-    knots = ordered[jnp.arange(_SEGMENTS + 1) * (count - 1) // _SEGMENTS]
+    knots = ordered[jnp.arange(_SEGMENTS + 1, dtype=jnp.int32) * (count - 1) // _SEGMENTS]
     knots = jnp.where(jnp.isfinite(knots), knots, 0)
     # Rows below less rows above: tied values share their middle rank.
-    sides = jnp.where(exists[None, :, None], jnp.sign(knots[:, None] - x[None]), 0)
-    return Warp(knots, jnp.asarray(rank_share, x.dtype) * 3**0.5 / 2 * sides.sum(axis=1) / count)
+    balance = lax.map(lambda knot: jnp.sign(knot[None] - x).sum(0, where=exists[:, None]), knots)
+    return Warp(
+        knots, jnp.asarray(rank_share, x.dtype) * 3**0.5 / 2 * balance / count.astype(x.dtype)
+    )
