@@ -4,7 +4,7 @@ from typing import Any
 
 import jelm
 from experiments.claims.claim import Claim, Experiment, Finding, Results, relative
-from experiments.claims.fits import dt_elm_with, sweep
+from experiments.claims.fits import DEFAULTS, dt_elm_with, sweep
 from experiments.datasets import Split
 from experiments.reports import figures
 from experiments.reports.markdown import geometric_mean, ratio
@@ -41,7 +41,8 @@ def judge(results: Results) -> Finding:
         },
         f"Ensembles of {MEMBERS} on {results.splits} splits. Each cell is the test MSE relative to "
         f"both criteria, with the neurons a member in brackets. {means} These are geometric means. "
-        "Under every rule, a cluster offers the neuron that lowers the training error most.",
+        "Under every rule, a cluster offers the neuron that lowers the training error most, "
+        f"and growth stops at {DEFAULTS['max_neurons']} neurons.",
         loss.map(ratio) + neurons.map(" ({:.0f})".format),
         figure,
     )

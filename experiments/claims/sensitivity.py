@@ -38,7 +38,7 @@ def judge(results: Results) -> Finding:
     columns = {f"{name} × {k:g}": frame[k] for name, frame in varied.items() for k in frame}
     return Finding(
         {
-            f"No other {name} lowers the error by {MARGIN:.0%}": frame.min(axis=1) > 1 - MARGIN
+            f"No {name} tried lowers the error by {MARGIN:.0%}": frame.min(axis=1) > 1 - MARGIN
             for name, frame in varied.items()
         },
         f"Ensembles of {MEMBERS} on {results.splits} splits, with one setting at a time moved from "

@@ -13,7 +13,8 @@ def judge(results: Results) -> Finding:
     percent = 100 * spread / results.mean("loss").set_axis(SIZES, axis="columns")[spread.columns]
     narrowing = spread[1] / spread[50]
     figure, (axes,) = figures.panels()
-    figures.lines(axes, percent, "members", "standard deviation over keys, % of the test MSE")
+    drawn = percent.drop(columns=100)  # two ensembles a split are too few for a deviation
+    figures.lines(axes, drawn, "members", "standard deviation over keys, % of the test MSE")
     table = {
         "one member": percent[1].map("{:.1f}%".format),
         "fifty members": percent[50].map("{:.1f}%".format),

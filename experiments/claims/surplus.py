@@ -49,7 +49,8 @@ def judge(results: Results) -> Finding:
     return Finding(
         {f"Our size is within {NEAR} times the published one": near["as it is"]},
         f"Ensembles of {MEMBERS} on {results.splits} splits, under other readings of the method: a "
-        "least gain in the Delta Test, a shorter patience, or the test on a subsample. Each cell "
+        "least gain in the Delta Test, a shorter patience, or the test on a subsample. Bank and "
+        "Stocks are controls: a true explanation must leave them near their sizes too. Each cell "
         f"is the neurons a member, with the test MSE in brackets.\n\n{_explanation(near, excess)}",
         table,
         figure,
