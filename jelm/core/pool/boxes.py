@@ -170,22 +170,19 @@ def _fit_grid(
     def window(array: Array, axis: int = 0) -> Array:
         return lax.dynamic_slice_in_dim(array, start, sizes.window, axis)
 
+    def column_window(column: Array) -> Array:
+        return lax.dynamic_slice(job.columns, (column, start), (1, sizes.window))[0]
+
     shares = jnp.where(window(held)[None], jnp.array([[0], [settings.refit]]), 1)
     weights = (shares * window(problem.weight)[None])[:, :, None]
     predicted = link(window(scores, axis=1))
     residuals = weights * (window(problem.y)[None] - predicted)
 
-    lots, directions = jnp.split(lots, [4 * sizes.candidates])
-    lots, directions = (
-        lots.reshape(4, -1),
-        2 * directions.reshape(-1, _SKETCH).astype(scores.dtype) - 1,
-    )
-    drawn = _draw_cuts(job, lots, earlier, index)
-    values = jax.vmap(
-        lambda column: lax.dynamic_slice(job.columns, (column, start), (1, sizes.window))
-    )(drawn.column)
+    cut_lots, sketch_lots = jnp.split(lots, [4 * sizes.candidates])
+    drawn = _draw_cuts(job, cut_lots.reshape(4, -1), earlier, index)
+    directions = 2 * sketch_lots.reshape(-1, _SKETCH).astype(scores.dtype) - 1
     chosen = choose(
-        above=values[:, 0] > drawn.threshold[:, None],
+        above=jax.vmap(column_window)(drawn.column) > drawn.threshold[:, None],
         residual=residuals[0] @ directions if len(directions) > _SKETCH else residuals[0],
         weight=weights[0, :, 0],
         penalty=settings.penalty,

@@ -154,9 +154,8 @@ def _step(job: _Job, state: _State) -> _State:
 
     scores, pull_back = jax.vjp(score, values)
     errors = job.table.link(scores) - problem.y[rows]
-    (gradient,) = pull_back(
-        problem.weight[rows][..., None] * errors * jnp.where(job.table.link.classes, 2, 1) / batch
-    )
+    gain = jnp.where(job.table.link.classes, 2, 1)  # zeros and ones spread by ½ at most, not by 1
+    (gradient,) = pull_back(problem.weight[rows][..., None] * errors * gain / batch)
     with jax.numpy_dtype_promotion("standard"):  # optax raises a float to an integer power
         updates, moments = _ADAM.update(gradient + job.lassos * jnp.sign(values), state.moments)
     done = (state.step.astype(values.dtype) + 0.5) / job.steps.astype(values.dtype)
