@@ -13,6 +13,7 @@ from experiments.store import COMMITTED, write_text
 
 PARTS = (
     "speed",
+    "peers",
     "breakdown",
     "functional",
     "first_fit",

@@ -1,0 +1,26 @@
+"""Warm wall time of a fit and a prediction beside the nearest peer, each free to use every core."""
+
+import numpy as np
+from scipy.stats import gmean
+
+from experiments.bench.measure import Figures, seconds
+from experiments.datasets import PAPER, splits
+from experiments.methods import METHODS, evaluate
+
+PAIRS = (("op-elm", "hpelm"), ("pool-elm", "catboost"))
+SPLITS = 4  # the first warms up
+
+
+def run() -> Figures:
+    figures = {}
+    for ours, peer in PAIRS:
+        ratios = {
+            f"{ours}_over_{peer}_{name}": _warm(ours, name) / _warm(peer, name) for name in PAPER
+        }
+        figures |= ratios | {f"{ours}_over_{peer}": float(gmean(list(ratios.values())))}
+    return figures
+
+
+def _warm(method: str, name: str) -> float:
+    times = [seconds(evaluate, METHODS[method], split, 0) for split in splits(name, SPLITS)]
+    return float(np.median(times[1:]))
