@@ -52,6 +52,7 @@ def digest(plan: Plan, store: Store) -> str:
     reference = _reference(plan)
     loss = _relative(_by_set(plan, store, "loss"), reference)
     time = _relative(_by_set(plan, store, "warm_cpu"), reference)
+    first = _relative(_by_set(plan, store, "first_cpu"), reference)
     rows = [
         [
             suite,
@@ -59,11 +60,12 @@ def digest(plan: Plan, store: Store) -> str:
             ratio(geometric_mean(loss[method][sets])),
             f"{ratio(loss[method][sets].max())} ({loss[method][sets].idxmax()})",
             ratio(geometric_mean(time[method][sets])),
+            ratio(geometric_mean(first[method][sets])),
         ]
         for suite, sets in _suites(plan).items()
         for method in sorted(plan.methods, key=lambda m: geometric_mean(loss.loc[sets, m]))
     ]
-    header = [f"{METHODS[reference].label} = 1", "method", "loss", "worst loss", "warm time"]
+    header = [f"{METHODS[reference].label} = 1", "method", "loss", "worst loss", "warm", "first"]
     return table(header, rows, text_columns=2)
 
 

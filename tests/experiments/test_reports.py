@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from experiments import publish
+from experiments.claims import CLAIMS
 from experiments.errors import StudyError
-from experiments.plans import Plan
-from experiments.reports import comparison, markdown, verdicts
-from experiments.store import Store
+from experiments.plans import COMPARISON, Plan
+from experiments.reports import comparison, markdown, reproduction, verdicts
+from experiments.store import COMMITTED, Store
 
 
 @pytest.mark.parametrize(
@@ -54,9 +56,20 @@ def store(tmp_path):
 def test_comparison_takes_geometric_means_and_leaves_compiling_out(store):
     digest = comparison.digest(Plan(("elm", "catboost"), ("servo", "bank"), 2), store)
     cells = [cell.strip() for cell in digest.splitlines()[2].split("|")[2:-1]]
-    assert cells == ["ELM", "0.50", "4.00 (servo)", "0.50"]
+    assert cells == ["ELM", "0.50", "4.00 (servo)", "0.50", "1.00"]
 
 
 def test_a_report_refuses_to_average_over_missing_runs(store):
     with pytest.raises(StudyError, match="runs/elm, the first on servo, split 2"):
         Plan(("elm",), ("servo",), 3).summary(store)
+
+
+def test_the_docs_pages_are_what_the_committed_results_give():
+    """If this fails, `python -m experiments.publish` writes them again."""
+    findings = {claim: claim.finding(COMMITTED) for claim in CLAIMS.values()}
+    pages = {
+        "reproduction.md": reproduction.page(findings, COMMITTED),
+        "comparison.md": comparison.page(COMPARISON, COMMITTED),
+    }
+    for name, text in pages.items():
+        assert (publish.DOCS / name).read_text(encoding="utf-8") == text
