@@ -30,7 +30,8 @@ def _without(kind: type) -> Pool:
 
 def _changed(kind: type, **settings: float) -> Pool:
     def change(layer: Any) -> Any:
-        return replace(layer, **settings) if type(layer) is kind else layer
+        changes = settings if type(layer) is kind else {}
+        return replace(layer, **changes)
 
     return replace(POOL, layers=tuple(map(change, POOL.layers)))
 

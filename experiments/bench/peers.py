@@ -12,7 +12,7 @@ SPLITS = 4  # the first warms up
 
 
 def run() -> Figures:
-    figures = {}
+    figures: Figures = {}
     for ours, peer in PAIRS:
         ratios = {
             f"{ours}_over_{peer}_{name}": _warm(ours, name) / _warm(peer, name) for name in PAPER

@@ -1,7 +1,6 @@
 """Class probabilities: a softmax of the network's outputs, fitted on held-out ones."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -29,7 +28,7 @@ class Softmax:
     logarithmic: bool  # the outputs are already probabilities, so s holds their logarithms
 
     @classmethod
-    def fit(cls, outputs: Floats, truth: Floats, weight: Floats, logarithmic: bool) -> Self:
+    def fit(cls, outputs: Floats, truth: Floats, weight: Floats, logarithmic: bool) -> "Softmax":
         """Find the likeliest parameters, given held-out outputs and the true ones."""
         scores, weight = _scores(outputs, logarithmic), weight / weight.mean()
         classes, rows = scores.shape
@@ -39,7 +38,7 @@ class Softmax:
         mixing_spread *= min(rows / (_ROWS_A_PAIR * classes**2), 1) ** 0.5
         spreads = np.repeat([sharpness_spread, 1, mixing_spread], [1, classes, mixed**2])
 
-        def model(standard: Floats) -> Self:
+        def model(standard: Floats) -> "Softmax":
             sharpness, bias, mixing = np.split(standard * spreads, [1, 1 + classes])
             return cls(
                 _SHARPNESS + float(sharpness[0]), bias, mixing.reshape(mixed, mixed), logarithmic
@@ -77,7 +76,8 @@ def _scores(outputs: Floats, logarithmic: bool) -> Floats:
     """A row for each class, which makes the sums over classes fast."""
     each = np.vstack([1 - outputs.T, outputs.T]) if outputs.shape[1] == 1 else outputs.T.copy()
     scores: Floats = np.log(np.maximum(each, 0) + 0.01) / 4 if logarithmic else each / 2
-    return scores - scores.sum(axis=0) / len(scores)
+    scores -= scores.sum(axis=0) / len(scores)
+    return scores
 
 
 def _softmax(logits: Floats) -> tuple[Floats, Floats]:
