@@ -47,7 +47,7 @@ def start(problem: Problem, capacity: int) -> Basis:
     """The intercept alone."""
     (rows, outputs), dtype = problem.y.shape, problem.y.dtype
     slots = ceil_div(capacity + 1, _SLAB) * _SLAB
-    root_share = jnp.sqrt(problem.weight / problem.count)
+    root_share = jnp.sqrt(problem.weight / problem.num_rows)
     mean = root_share**2 @ problem.y
     return Basis(
         root_share=root_share,

@@ -123,7 +123,7 @@ def _delta_test(data: Data) -> tuple[Array, Array]:
     x, y = jnp.where(exists, data.x, 0), jnp.where(exists, jnp.reshape(data.y, problem.y.shape), 0)
     # A power of two keeps ties exact, and the squares clear of overflow and underflow.
     x = jnp.ldexp(x, -jnp.frexp(jnp.abs(x).max())[1])
-    x, y, share = pad_rows((x, y, problem.weight / problem.count), _padded(len(x)))
+    x, y, share = pad_rows((x, y, problem.weight / problem.num_rows), _padded(len(x)))
     axes = pad_rows(x.T, ceil_div(x.shape[1], scan.AXES_AT_ONCE) * scan.AXES_AT_ONCE)
     cloud = scan.Cloud(axes, jnp.int32(x.shape[1]), jnp.where(share > 0, 0 * share, jnp.inf))
     rows = jnp.arange(len(x), dtype=jnp.int32)

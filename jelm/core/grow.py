@@ -129,7 +129,7 @@ def _shortlist(task: _Task, state: _State, clusters: Array) -> tuple[PyTree, Sho
     return winners, Shortlist(
         mse=bases.mean_square(state.basis.residual) - gains[places],
         num_neurons=state.basis.size.astype(gains.dtype),
-        num_rows=task.problem.count,
+        num_rows=task.problem.num_rows,
         activations=task.activate(winners, task.problem.x),
     )
 
@@ -147,9 +147,9 @@ def _try(
         mse=bases.mean_square(extension.residual),
         press=bases.mean_square(leave_one_out(extension.residual, extension.leverage[None])),
         num_neurons=state.basis.size.astype(activation.dtype),
-        num_rows=task.problem.count,
+        num_rows=task.problem.num_rows,
         activation=activation,
-        residual=extension.residual.T * jnp.sqrt(task.problem.count),
+        residual=extension.residual.T * jnp.sqrt(task.problem.num_rows),
         leverage=extension.leverage,
     )
     values = jnp.stack([test.judge(notes[i], trial) for i, test in enumerate(rule)])

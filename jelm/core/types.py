@@ -69,7 +69,7 @@ class Problem(NamedTuple):
     x: Float[Array, "n d"]
     y: Float[Array, "n k"]
     weight: Float[Array, " n"]  # of mean 1 over the rows that exist
-    count: Float[Array, ""]  # type: ignore[assignment]  # N, the number of rows that exist
+    num_rows: Float[Array, ""]  # N, the number of rows that exist
 
 
 class Predictor(Protocol):

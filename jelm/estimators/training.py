@@ -60,7 +60,7 @@ def train(
     workers: int,
     progress: Progress | None,
 ) -> Training:
-    count, members = int(problem.count), plan.num_members
+    count, members = int(problem.num_rows), plan.num_members
     keys = member_keys(seed, members + MOST_PROBES)
     usable = problem.weight if plan.unseen_rows is None else plan.unseen_rows(keys[0], problem)
     rows = sample_rows(problem, np.asarray(usable), np.random.default_rng([seed, 1]))

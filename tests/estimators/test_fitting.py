@@ -1,6 +1,5 @@
 """What a fit means: weights, units, labels, robustness, and what it says of itself."""
 
-import _thread
 import threading
 
 import jax
@@ -108,9 +107,12 @@ def test_progress_rises_to_one_on_the_calling_thread(regressor, wave):
 
 
 def test_ctrl_c_ends_an_endless_fit(wave):
+    def press_ctrl_c(done):
+        raise KeyboardInterrupt  # a real signal is ignored when the tests run in the background
+
     model = jelm.DTELMRegressor(num_members=2, patience=1e9, max_neurons=48)
     with pytest.raises(KeyboardInterrupt):
-        model.fit(*wave(), progress=lambda done: _thread.interrupt_main())
+        model.fit(*wave(), progress=press_ctrl_c)
     assert not hasattr(model, "n_neurons_")
 
 

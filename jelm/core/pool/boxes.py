@@ -165,7 +165,7 @@ def _fit_grid(
 ) -> tuple[Cuts, Array, Array]:
     """One fold's next grid: its cuts, its readout, and the scores with it added."""
     settings, sizes, (problem, _, _, link) = job.settings, job.sizes, job.table
-    start = _window_start(index, problem.count.astype(jnp.int32), sizes.window)
+    start = _window_start(index, problem.num_rows.astype(jnp.int32), sizes.window)
 
     def window(array: Array, axis: int = 0) -> Array:
         return lax.dynamic_slice_in_dim(array, start, sizes.window, axis)
@@ -211,7 +211,7 @@ def _draw_cuts(job: _Job, lots: Float[Array, "4 q"], earlier: Cuts, index: Array
         return (lot * jnp.asarray(count, lot.dtype)).astype(jnp.int32)
 
     column = pick(lots[0], len(job.columns))
-    fresh = Cuts(column, job.columns[column, pick(lots[1], job.table.problem.count)])
+    fresh = Cuts(column, job.columns[column, pick(lots[1], job.table.problem.num_rows)])
     grid = index - 1 - pick(lots[0], jnp.minimum(index, _RECENT))
     recent = Cuts(*(part[grid, pick(lots[1], part.shape[1])] for part in earlier))
     retry = (

@@ -44,7 +44,7 @@ def find_link(problem: Problem, log_odds: Array) -> tuple[Link, Scaler]:
         valid &= is_high.sum(axis=1, keepdims=True) == 1
     classes = log_odds & valid.all(where=exists) & (high > low).any()
 
-    share = problem.weight / problem.count
+    share = problem.weight / problem.num_rows
     prior = jnp.clip(share @ is_high.astype(y.dtype), _RAREST, 1 - _RAREST)
     odds = prior / (1 - prior) if y.shape[1] == 1 else prior
     link = Link(classes, jnp.where(classes, jnp.log(odds), share @ y))

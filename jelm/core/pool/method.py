@@ -97,7 +97,7 @@ def _set_up(key: Key, problem: Problem, rank_share: Array, log_odds: Array) -> _
     weight = problem.weight[order]
     x, y = problem.x[order], targets.standardise(problem.y)[order]
     warp = measure_warp(x[:_WARP_ROWS], weight[:_WARP_ROWS] > 0, rank_share)
-    table = Table(Problem(warp(x), y, weight, problem.count), x, held_rows(problem), link)
+    table = Table(Problem(warp(x), y, weight, problem.num_rows), x, held_rows(problem), link)
     return _Setup(table, warp, order, targets, layer_key, jnp.ones((), x.dtype))
 
 

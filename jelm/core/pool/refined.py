@@ -147,7 +147,9 @@ def _step(job: _Job, state: _State) -> _State:
     problem, values = job.table.problem, state.values
     _, batch = job.settings.sizes(len(problem.x))
     seen = state.step * batch + jnp.arange(batch, dtype=jnp.int32)[None]
-    rows = (job.first_row[:, None] + seen % job.num_rows[:, None]) % problem.count.astype(jnp.int32)
+    rows = (job.first_row[:, None] + seen % job.num_rows[:, None]) % problem.num_rows.astype(
+        jnp.int32
+    )
 
     def score(values: Array) -> Float[Array, "folds batch k"]:
         return jax.vmap(Net.__call__)(_network(job, values).nets, problem.x[rows])

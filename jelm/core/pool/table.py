@@ -54,7 +54,7 @@ def shuffled_order(key: Key, weight: Float[Array, " n"]) -> Int[Array, " n"]:
 
 def held_rows(problem: Problem) -> Bool[Array, "folds n"]:
     """Disjoint runs of shuffled rows. A small table needs all its rows to judge; a large, few."""
-    length, count = len(problem.weight), problem.count.astype(jnp.int32)
+    length, count = len(problem.weight), problem.num_rows.astype(jnp.int32)
     size = jnp.minimum(ceil_div(count, _FOLDS), 512 + count // 16)
     position = jnp.arange(length, dtype=jnp.int32)[None]
     return (position // size == jnp.arange(num_folds(length), dtype=jnp.int32)[:, None]) & (
