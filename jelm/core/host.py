@@ -18,6 +18,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
+from jelm.core.code_memory import release_if_crowded
 from jelm.core.driver import Driver, Shared, State
 from jelm.core.fitting import solve
 from jelm.core.types import Key, Method, Problem, Solution
@@ -61,7 +62,7 @@ def solve_on_host(
         driver.report(1.0)
         return solution
 
-    pool = ThreadPoolExecutor(workers)
+    pool, began = ThreadPoolExecutor(workers), time.perf_counter()
     try:
         futures = [pool.submit(run, job, driver) for job, driver in zip(jobs, drivers, strict=True)]
         pending = set(futures)
@@ -71,6 +72,8 @@ def solve_on_host(
                 future.result()
             if progress is not None:
                 progress(sum(driver.fraction for driver in drivers) / len(drivers))
+        if time.perf_counter() - began > 0.5:  # slow enough to have compiled, and to afford a look
+            release_if_crowded()
         return [future.result() for future in futures]
     finally:
         cancelled.set()

@@ -96,7 +96,7 @@ def test_inflation_ignores_a_probes_own_noise_only_in_an_ensemble():
 
 def test_softmax_recovers_the_true_probabilities():
     rng = np.random.default_rng(0)
-    outputs = rng.random((8000, 3))
+    outputs = rng.dirichlet(np.ones(3), 8000)  # least squares on one-hot targets sums to 1 too
     true = softmax(5 * outputs + np.outer(outputs[:, 0], [0, 3, 0]) + np.array([0, -1, 1]), axis=1)
     codes = (rng.random((8000, 1)) > true.cumsum(axis=1)).sum(axis=1)
     fitted = Softmax.fit(outputs, np.eye(3)[codes], np.ones(8000), logarithmic=False)
