@@ -2,6 +2,7 @@
 
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
+from joblib.externals.loky import get_reusable_executor
 
 import jelm
 from experiments.bench import plain_numpy
@@ -18,6 +19,7 @@ def run() -> Figures:
         theirs, ours = _numpy_seconds(name), isolated(_jelm, name)
         figures |= labelled(name, {"numpy_seconds": theirs, **ours})
         figures[f"{name}_speedup"] = theirs / ours["seconds"]
+    get_reusable_executor().shutdown()  # or this process would wait for its idle workers
     return figures
 
 
