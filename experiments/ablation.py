@@ -14,8 +14,10 @@ from experiments.runner import console
 from experiments.store import write_text
 from jelm.core.pool import Pool
 from jelm.core.pool.boxes import Boxes
-from jelm.core.pool.drawn import Linear, Radial
+from jelm.core.pool.drawn import Linear
+from jelm.core.pool.radial import Radial
 from jelm.core.pool.refined import Refined
+from jelm.core.pool.tuned import Tuned
 from jelm.estimators.training import Plan
 
 SPLITS = 3
@@ -40,10 +42,13 @@ VARIANTS = {
     WHOLE: POOL,
     "linear neurons": _without(Linear),
     "radial neurons": _without(Radial),
+    "tuned neurons": _without(Tuned),
     "box neurons": _without(Boxes),
     "refined neurons": _without(Refined),
     "ranks in the warp": replace(POOL, rank_share=0.0),
     "log-odds for classes": replace(POOL, log_odds=False),
+    "tuned: a width for each input": _changed(Tuned, freedom=1e-3),
+    "tuned: taking out the skew": _changed(Tuned, unskew=False),
     "boxes: retrying recent cuts": _changed(Boxes, retry_share=0.0),
     "boxes: readout on all rows": _changed(Boxes, refit=0.0),
     "refined: ramps": _changed(Refined, ramp_pace=0.0),

@@ -64,11 +64,11 @@ class _Sizes(NamedTuple):
 class Boxes:
     """Boosted grids of box neurons, added until the held rows stop improving."""
 
-    rate: Array | float = 0.2  # the share of each grid's readout that is kept
-    penalty: Array | float = 12.0  # on a box's readout, in rows
+    rate: Array | float = 0.125  # the share of each grid's readout that is kept
+    penalty: Array | float = 4.0  # on a box's readout, in rows
     retry_share: Array | float = 0.5  # of the candidates, which are recent cuts moved a little
     refit: Array | float = 1.0  # the weight of the held rows in the readouts that are kept
-    patience: Array | float = 50.0
+    patience: Array | float = 80.0
     max_grids: int = static(default=1024)
     reads_warped = True
 
@@ -85,7 +85,7 @@ class Boxes:
 
     def sizes(self, rows: int, inputs: int) -> _Sizes:
         return _Sizes(
-            capacity=min(int(8 * rows**0.5), self.max_grids),
+            capacity=min(int(24 * rows**0.5), self.max_grids),
             depth=4 if rows <= 2048 else 5 if rows <= 8192 else 6,
             candidates=min(max(32, inputs), 512),
             window=min(rows, max(16_384, rows // 8)),

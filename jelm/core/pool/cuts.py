@@ -5,6 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jelm.core.linalg import epsilon
+
 
 class Cuts(NamedTuple):
     column: Int[Array, "..."]
@@ -44,7 +46,8 @@ def choose(
     for level in range(depth):
         upper, whole = sums[..., :-1], sums[..., -1:]
         gain = explained(upper) + explained(whole - upper)
-        chosen.append(jnp.argmax(gain))
+        # Many cuts part the rows alike, and rounding must not be what picks among them.
+        chosen.append(jnp.argmax(gain >= gain.max() * (1 - 64 * epsilon(gain.dtype))))
         if level + 1 < depth:  # sum over the upper halves, and subtract for the lower
             box += above[chosen[-1]].astype(jnp.int32) << level
             inside = box[None] == jnp.arange(2**level, 2 ** (level + 1), dtype=box.dtype)[:, None]

@@ -4,18 +4,16 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
 from jelm.core import fixed, moments, ridge
-from jelm.core.driver import BLOCK_ROWS, Driver, ceil_div
+from jelm.core.driver import BLOCK_ROWS, Driver
 from jelm.core.linalg import leave_one_out, span_tolerance
 from jelm.core.pool.table import Fitted, Table
 from jelm.core.settings import pytree, static
 from jelm.core.types import Key, Problem, PyTree
 
 _JUDGES = 2048  # rows whose leave-one-out error chooses the penalty
-_JITTER = 1e-3
 
 
 @pytree
@@ -29,10 +27,10 @@ class Linear:
         problem = table.problem._replace(x=table.plain)
         rows, inputs = problem.x.shape
         wide = inputs > min(rows, self.max_neurons)
-        return _fit(linear, self._span(problem) if wide else None, problem, driver)
+        return fit(linear, self._span(problem) if wide else None, problem, driver)
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
-        return _working_bytes(min(rows, inputs, self.max_neurons), inputs, outputs)
+        return working_bytes(min(rows, inputs, self.max_neurons), inputs, outputs)
 
     @jax.jit
     def _span(self, problem: Problem) -> Float[Array, "d m"]:
@@ -43,57 +41,7 @@ def linear(span: Float[Array, "d m"] | None, x: Float[Array, "n d"]) -> Float[Ar
     return x if span is None else x @ span
 
 
-@pytree
-class Centres:
-    points: Float[Array, "m d"]
-    sharpness: Float[Array, ""]
-    whitener: Float[Array, "m m"]
-
-
-@pytree
-class Radial:
-    """Matérn neurons centred on training rows: kernel ridge, exact if every row is a centre."""
-
-    width: Array | float = 0.7  # as a share of the typical distance between rows
-    max_neurons: int = static(default=512)
-    reads_warped = True
-
-    def fit(self, key: Key, table: Table, noise: Array, driver: Driver) -> Fitted:
-        return _fit(radial, self._draw(table), table.problem, driver)
-
-    def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
-        return _working_bytes(self.size(rows), inputs, outputs)
-
-    def size(self, rows: int) -> int:
-        """A large table gets half the neurons: there they cost most, and other layers do better."""
-        return min(rows, self.max_neurons if rows <= 2048 else ceil_div(self.max_neurons, 2))
-
-    @jax.jit
-    def _draw(self, table: Table) -> Centres:
-        count = self.size(len(table.plain))
-        points, exists = table.problem.x[:count], table.problem.weight[:count] > 0
-        spread = jnp.sqrt(2 * jnp.nansum(points.var(axis=0, where=exists[:, None])))
-        sharpness = 1 / (jnp.asarray(self.width, points.dtype) * jnp.maximum(spread, 1e-3))
-        identity = jnp.eye(len(points), dtype=points.dtype)
-        kernel = jnp.where(exists[:, None] & exists[None], _matern(points, points, sharpness), 0)
-        factor = jnp.linalg.cholesky(kernel + _JITTER * identity)
-        whitener = solve_triangular(factor, jnp.where(exists[None], identity, 0), lower=True).T
-        return Centres(points, sharpness, whitener)
-
-
-def radial(centres: Centres, x: Float[Array, "n d"]) -> Float[Array, "n m"]:
-    """Whitened, so that a plain ridge penalises roughness and HᵀH is sound in float32."""
-    return _matern(x, centres.points, centres.sharpness) @ centres.whitener
-
-
-def _matern(a: Float[Array, "n d"], b: Float[Array, "m d"], sharpness: Array) -> Array:
-    a, b = sharpness * (a - b[:1]), sharpness * (b - b[:1])
-    squares = jnp.sum(a**2, axis=1)[:, None] + jnp.sum(b**2, axis=1)[None] - 2 * a @ b.T
-    distance = jnp.sqrt(jnp.maximum(squares, 1e-12))
-    return (1 + distance) * jnp.exp(-distance)
-
-
-def _fit(
+def fit(
     activate: Callable[[PyTree, Array], Array], neurons: PyTree, problem: Problem, driver: Driver
 ) -> Fitted:
     sums = fixed.layer_moments(activate, neurons, problem, driver)
@@ -127,5 +75,5 @@ def _read_out(
     return fixed.linear_fit(activate, neurons, about, readout, whitener)
 
 
-def _working_bytes(width: int, inputs: int, outputs: int) -> int:
+def working_bytes(width: int, inputs: int, outputs: int) -> int:
     return 4 * (width * (8 * width + 4 * BLOCK_ROWS + 2 * inputs) + 128 * _JUDGES * outputs)

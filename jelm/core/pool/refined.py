@@ -58,9 +58,9 @@ class Refined:
 
     effort: Array | float = 1.0  # at 1, training sees 250 N^¾ rows
     rate: Array | float = 0.02
-    ramp_pace: Array | float = 0.5  # the ramps' share of the rate
-    decay: Array | float = 3000.0  # of the weights and ramps
-    sparsity: Array | float = 60.0  # an L1 penalty on the gates, which shuts out idle inputs
+    ramp_pace: Array | float = 2.0  # the ramps' multiple of the rate
+    decay: Array | float = 1000.0  # of the weights and ramps
+    sparsity: Array | float = 30.0  # an L1 penalty on the gates, which shuts out idle inputs
     width: int = static(default=64)
     reads_warped = True
 
@@ -89,7 +89,7 @@ class _Job(NamedTuple):
     first_row: Int[Array, " folds"]  # a fold learns from the rows after its held ones, cyclically
     num_rows: Int[Array, " folds"]
     steps: Int[Array, ""]
-    paces: Float[Array, " p"]  # for each value: its share of the rate,
+    paces: Float[Array, " p"]  # for each value: its multiple of the rate,
     decays: Float[Array, " p"]  # its weight decay,
     lassos: Float[Array, " p"]  # and its L1 penalty
 

@@ -6,17 +6,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 from scipy.spatial.distance import cdist
-from scipy.stats import rankdata
+from scipy.stats import multivariate_normal, rankdata, skew
 
 from jelm.core.driver import Driver
 from jelm.core.pool.boxes import _window_start
 from jelm.core.pool.cuts import choose
-from jelm.core.pool.drawn import Linear, Radial
+from jelm.core.pool.drawn import Linear
 from jelm.core.pool.link import find_link
 from jelm.core.pool.method import _shares
+from jelm.core.pool.radial import Radial
+from jelm.core.pool.skew import measure_skew
 from jelm.core.pool.table import Table, held_rows, shuffled_order
+from jelm.core.pool.tuned import likeliest_stretch, surprise
 from jelm.core.pool.warp import measure_warp
 from jelm.core.types import Problem
 
@@ -54,6 +57,17 @@ def test_cuts_are_those_of_a_search_over_every_box(seed):
         expected.append(np.argmax(gains))
         box = 2 * box + above[expected[-1]]
     assert_array_equal(jax.jit(choose, static_argnums=4)(above, residual, weight, 3.0, 4), expected)
+
+
+@seeded
+@seeds
+def test_of_cuts_that_part_the_rows_alike_the_first_is_chosen(seed):
+    rng = np.random.default_rng(seed)
+    side, weight = rng.random(200) < 0.4, rng.random(200)
+    residual = rng.normal(size=(200, 2))
+    for above in ([side, ~side], [~side, side]):
+        chosen = jax.jit(choose, static_argnums=4)(np.array(above), residual, weight, 3.0, 1)
+        assert_array_equal(chosen, [0])
 
 
 @pytest.mark.parametrize("rows", [60, 100, 101, 250, 800])
@@ -118,8 +132,8 @@ def test_radial_neurons_on_every_row_are_kernel_ridge(x64):
     x, weight = rng.normal(size=(60, 4)), rng.uniform(0.5, 2, 60)
     y = np.sin(2 * x[:, :1]) + 0.3 * rng.normal(size=(60, 1))
     fitted = fit_layer(Radial(), problem_of(x, y, weight))
-    distance = cdist(x, x) / (0.7 * np.sqrt(2 * x.var(axis=0).sum()))
-    kernel = (1 + distance) * np.exp(-distance)
+    distance = cdist(x, x) / (0.5 * np.sqrt(2 * x.var(axis=0).sum()))
+    kernel = (1 + distance + distance**2 / 3) * np.exp(-distance)
     kernel = kernel @ np.linalg.solve(kernel + 1e-3 * np.eye(60), kernel) + 1e6  # the intercept
     # At the optimum the penalty is what ties the dual weights to the residuals.
     network, weight = fitted.network, weight / weight.mean()
@@ -129,6 +143,46 @@ def test_radial_neurons_on_every_row_are_kernel_ridge(x64):
         rest = np.arange(60) != row
         dual = np.linalg.solve(kernel[rest][:, rest] + np.diag(penalty / weight[rest]), y[rest])
         assert_allclose(fitted.held_out[row], kernel[row, rest] @ dual, atol=1e-4)
+
+
+def test_surprise_follows_the_gaussian_likelihood_of_the_rows_that_exist(x64):
+    rng = np.random.default_rng(0)
+    x, y, weight = rng.normal(size=(30, 2)), rng.normal(size=30), rng.uniform(0.5, 2, 30)
+    weight[25:] = 0
+    centred = y[:25] - np.average(y, weights=weight)
+
+    def gap(width, noise):
+        kernel = np.exp(-cdist(x, x) / width)
+        shape = kernel[:25, :25] + np.diag(noise / weight[:25])
+        best = minimize_scalar(
+            lambda log: -multivariate_normal.logpdf(centred, cov=np.exp(log) * shape)
+        )
+        return float(jax.jit(surprise)(kernel, noise, y[:, None], weight)) - best.fun
+
+    assert gap(1.0, 0.1) == pytest.approx(gap(3.0, 0.7), abs=1e-6)
+
+
+def test_the_input_that_matters_is_stretched():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(150, 4))
+    y = np.sin(2 * x[:, 2:3]) + 0.1 * rng.normal(size=(150, 1))
+    stretch = np.asarray(jax.jit(likeliest_stretch)(x, y, np.ones(150), 0.35))
+    assert stretch[2] > 3 * np.delete(stretch, 2).max()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_skew_is_taken_out_and_the_way_back_gives_the_mean(sign):
+    y = sign * np.random.default_rng(0).lognormal(size=(2000, 1))
+    y, weight = (y - y.mean()) / y.std(), np.ones(2000)
+    found = jax.jit(measure_skew)(y, weight, True)
+    z = np.asarray(found.remove(y))
+    assert abs(skew(z)) < 0.1 * abs(skew(y))
+    assert_allclose(found.restore(z), y, atol=1e-4)
+    guess = z.mean(axis=0, keepdims=True)
+    assert abs(found.restore(guess)) > 0.2
+    assert abs(found.restore(guess + found.shift(z - guess, weight))) < 0.02
+    assert_allclose(abs(found.restore(sign * 1e6 + guess)), abs(y).max(), rtol=1e-4)
+    assert_allclose(jax.jit(measure_skew)(y, weight, False).remove(y), y, atol=1e-5)
 
 
 def test_a_table_wider_than_it_is_long_gets_the_same_ridge(x64):

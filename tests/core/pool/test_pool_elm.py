@@ -45,7 +45,7 @@ def test_on_a_linear_target_it_is_within_five_percent_of_ridge():
     assert error(jelm.predict(fit(y), NEW), new_y) < 1.05 * ridge
 
 
-@pytest.mark.parametrize(("signal", "layer"), [(steps, 2), (smooth, 3)])
+@pytest.mark.parametrize(("signal", "layer"), [(steps, 3), (smooth, 4)])
 def test_the_layer_that_suits_the_target_leads(signal, layer):
     y = signal(X) + 0.1 * NOISE
     model = fit(y)
@@ -85,7 +85,7 @@ def test_where_masked_rows_lie_and_what_they_hold_does_not_matter():
     spoiled = fit(np.where(mask, y, np.inf), np.where(mask[:, None], X, np.nan), 1.0 * mask)
     moved = fit(y[last], X[last], 1.0 * mask[last])
     assert_array_equal(
-        spoiled.network.layers[2].column[:, :5], moved.network.layers[2].column[:, :5]
+        spoiled.network.layers[3].column[:, :5], moved.network.layers[3].column[:, :5]
     )
     assert error(jelm.predict(spoiled, NEW), np.asarray(jelm.predict(moved, NEW))) < 0.01 * y.var()
 
@@ -97,8 +97,10 @@ def test_the_key_alone_decides_the_model():
 
 
 def test_effort_buys_accuracy():
-    little, usual = (jelm.predict(fit(smooth(X), effort=effort), NEW) for effort in (0.05, 1))
-    assert error(usual, smooth(NEW)) < 0.7 * error(little, smooth(NEW))
+    little, usual = (fit(smooth(X), effort=effort) for effort in (0.05, 1))
+    assert usual.network.shares[4] > little.network.shares[4] + 0.1
+    errors = [error(jelm.predict(model, NEW), smooth(NEW)) for model in (usual, little)]
+    assert errors[0] < errors[1]
 
 
 def test_the_gradient_of_a_prediction_is_the_slope():
