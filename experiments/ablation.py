@@ -54,6 +54,8 @@ VARIANTS = {
     "refined: ramps": _changed(Refined, ramp_pace=0.0),
     "refined: L1 on the gates": _changed(Refined, sparsity=0.0),
     "refined: decay set by the noise": _changed(Refined, decay=0.0),
+    "blend: credit for averaging folds": replace(POOL, fold_credit=0.0),
+    "blend: shares from quarters": replace(POOL, outside_quarter=1.0),
 }
 
 

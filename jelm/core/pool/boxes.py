@@ -71,6 +71,7 @@ class Boxes:
     patience: Array | float = 80.0
     max_grids: int = static(default=1024)
     reads_warped = True
+    by_fold = True
 
     def fit(self, key: Key, table: Table, noise: Array, driver: Driver) -> Fitted:
         job, state = _start(self, key, table)
@@ -88,7 +89,7 @@ class Boxes:
             capacity=min(int(24 * rows**0.5), self.max_grids),
             depth=4 if rows <= 2048 else 5 if rows <= 8192 else 6,
             candidates=min(max(32, inputs), 512),
-            window=min(rows, max(16_384, rows // 8)),
+            window=min(rows, max(16_384, rows // 32)),
         )
 
 
@@ -148,7 +149,8 @@ def _add_grid(job: _Job, state: _State) -> _State:
     lots = draws.unit(jax.random.fold_in(job.key, index), (len(table.held), needed), jnp.float32)
     fit_folds = jax.vmap(_fit_grid, in_axes=(None, None, 0, 0, 0, 0))
     cuts, readout, scores = fit_folds(job, index, lots, table.held, state.cuts, state.scores)
-    error = table.error(table.link(table.out_of_fold(scores[:, 0])))
+    head = table.head()
+    error = head.error(head.link(head.out_of_fold(scores[:, 0, : len(head.plain)])))
     better = error < state.best_error
     return _State(
         cuts=jax.tree.map(lambda kept, new: kept.at[:, index].set(new), state.cuts, cuts),

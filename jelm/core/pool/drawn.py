@@ -22,6 +22,7 @@ class Linear:
 
     max_neurons: int = static(default=2048)
     reads_warped = False
+    by_fold = False
 
     def fit(self, key: Key, table: Table, noise: Array, driver: Driver) -> Fitted:
         problem = table.problem._replace(x=table.plain)

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core.driver import Driver
-from jelm.core.nnls import nnls
 from jelm.core.pool.link import find_link
+from jelm.core.pool.shares import steady_shares
 from jelm.core.pool.table import Fitted, Table, held_rows, shuffled_order
 from jelm.core.pool.warp import Warp, measure_warp
 from jelm.core.scaling import Scaler
@@ -16,13 +16,13 @@ from jelm.core.settings import pytree, static
 from jelm.core.types import Info, Key, Predictor, Problem, Solution, Status
 
 _WARP_ROWS = 1024
-_RIDGE = 1e-5  # so that layers with equal errors, or none, share equally
 
 
 class Layer(Protocol):
     """One kind of neuron, and how it gets its readout."""
 
     reads_warped: bool  # or else its network takes the plain inputs
+    by_fold: bool  # it predicts a held row by one fold, and a new row by the mean of all
 
     def fit(self, key: Key, table: Table, noise: Array, driver: Driver) -> Fitted:
         """`noise` is the least share of the variance that an earlier layer left unexplained."""
@@ -57,6 +57,8 @@ class Pool:
     layers: tuple[Layer, ...]
     rank_share: Array | float = 1.0  # in the warp
     log_odds: Array | bool = True  # whether to look for classes
+    fold_credit: Array | float = 0.08  # the share of one fold's error that the mean of all avoids
+    outside_quarter: Array | float = 0.01  # at 1, the shares are fitted once to all held rows
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         setup = _set_up(key, problem, self.rank_share, self.log_odds)
@@ -66,7 +68,7 @@ class Pool:
             fits.append(layer.fit(setup.key, setup.table, noise, driver))
             noise = _least_noise(noise, setup.table, fits[-1].held_out)
             driver.report((len(fits) / len(self.layers)) ** 2)  # later layers take longer
-        solution: Solution = _blend(self, setup, fits)
+        solution: Solution = _blend(self, setup._replace(noise=noise), fits)
         return solution
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
@@ -114,8 +116,7 @@ def _least_noise(noise: Array, table: Table, held_out: Float[Array, "n k"]) -> A
 def _blend(pool: Pool, setup: _Setup, fits: list[Fitted]) -> Solution:
     table, outputs = setup.table, [fit.held_out for fit in fits]
     mean = _mean(table)
-    errors = jnp.stack([*outputs, mean]) - table.problem.y[None]
-    shares = _shares(errors, table.held_weight())
+    shares = _shares(pool, setup, jnp.stack([*outputs, mean]) - table.problem.y[None])
     network = Blend(
         setup.warp,
         tuple(fit.network for fit in fits),
@@ -130,13 +131,14 @@ def _blend(pool: Pool, setup: _Setup, fits: list[Fitted]) -> Solution:
     return Solution(network, info, _unshuffle(setup.order, network.mix(outputs)))
 
 
-def _shares(errors: Float[Array, "m n k"], weight: Array) -> Float[Array, " m"]:
-    """The non-negative shares, summing to 1, whose blend of `errors` is least."""
-    gram = jnp.einsum("ank,bnk->ab", errors * weight[None, :, None], errors)
-    gram /= jnp.diag(gram).min() + 1e-12
-    # Minimising wᵀGw − 2Σw gives the constrained minimum of wᵀGw, times a constant.
-    shares = nnls(gram + _RIDGE * jnp.eye(len(gram), dtype=gram.dtype), jnp.ones_like(gram[0]))
-    return shares / shares.sum()
+def _shares(pool: Pool, setup: _Setup, errors: Float[Array, "m n k"]) -> Float[Array, " m"]:
+    """Classes get the plain least-squares shares: once calibrated, those serve them better."""
+    table, classes = setup.table, setup.table.link.classes
+    if len(table.held) > 1:
+        credit = jnp.asarray(pool.fold_credit, errors.dtype) * (1 - setup.noise)  # noise stays
+        by_fold = jnp.array([*(layer.by_fold for layer in pool.layers), False])
+        errors *= jnp.where(by_fold & ~classes, 1 - credit, 1)[:, None, None]
+    return steady_shares(errors, table.held_weight(), jnp.where(classes, 1, pool.outside_quarter))
 
 
 def _unshuffle(order: Int[Array, " n"], values: Array) -> Array:

@@ -28,6 +28,7 @@ class Radial:
     width: Array | float = 0.5  # as a share of the typical distance between rows
     max_neurons: int = static(default=512)
     reads_warped = True
+    by_fold = False
 
     def fit(self, key: Key, table: Table, noise: Array, driver: Driver) -> Fitted:
         return self.fit_with(self.even_sharpness(table.problem), table.problem, driver)

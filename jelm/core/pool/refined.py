@@ -63,6 +63,7 @@ class Refined:
     sparsity: Array | float = 30.0  # an L1 penalty on the gates, which shuts out idle inputs
     width: int = static(default=64)
     reads_warped = True
+    by_fold = True
 
     def fit(self, key: Key, table: Table, noise: Array, driver: Driver) -> Fitted:
         job, state = _start(self, key, table, noise)

@@ -1,6 +1,6 @@
 """The training rows as every layer of the pool sees them: shuffled, and cut into folds."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,8 @@ from jaxtyping import Array, Bool, Float, Int
 from jelm.core.driver import ceil_div
 from jelm.core.pool.link import Link
 from jelm.core.types import Key, Predictor, Problem
+
+Count = TypeVar("Count", int, Array)
 
 _FOLDS = 5
 
@@ -26,6 +28,14 @@ class Table(NamedTuple):
         weight = self.held_weight()
         errors = jnp.mean((predicted - self.problem.y) ** 2, axis=1)
         return weight @ errors / jnp.where(weight.sum() > 0, weight.sum(), 1)
+
+    def head(self) -> "Table":
+        """The leading rows, among which are all the held ones."""
+        count = len(self.held) * _most_held(len(self.plain))
+        x, y, weight, plain = (part[:count] for part in (*self.problem[:3], self.plain))
+        return Table(
+            Problem(x, y, weight, self.problem.num_rows), plain, self.held[:, :count], self.link
+        )
 
     def held_weight(self) -> Float[Array, " n"]:
         return jnp.where(self.held.any(axis=0), self.problem.weight, 0)
@@ -55,7 +65,7 @@ def shuffled_order(key: Key, weight: Float[Array, " n"]) -> Int[Array, " n"]:
 def held_rows(problem: Problem) -> Bool[Array, "folds n"]:
     """Disjoint runs of shuffled rows. A small table needs all its rows to judge; a large, few."""
     length, count = len(problem.weight), problem.num_rows.astype(jnp.int32)
-    size = jnp.minimum(ceil_div(count, _FOLDS), 512 + count // 16)
+    size = jnp.minimum(ceil_div(count, _FOLDS), _most_held(count))
     position = jnp.arange(length, dtype=jnp.int32)[None]
     return (position // size == jnp.arange(num_folds(length), dtype=jnp.int32)[:, None]) & (
         position < count
@@ -64,3 +74,7 @@ def held_rows(problem: Problem) -> Bool[Array, "folds n"]:
 
 def num_folds(rows: int) -> int:
     return _FOLDS if rows <= 1024 else 3 if rows <= 2048 else 1
+
+
+def _most_held(rows: Count) -> Count:
+    return 512 + rows // 16

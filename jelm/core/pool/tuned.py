@@ -37,9 +37,10 @@ class Tuned:
     """The widths are those under which a Gaussian process finds some of the rows likeliest."""
 
     radial: Radial
-    freedom: Array | float = 0.35  # the prior's standard deviation of each width's logarithm
+    freedom: Array | float = 0.25  # the prior's standard deviation of each width's logarithm
     unskew: Array | bool = True
     reads_warped = True
+    by_fold = False
 
     def fit(self, key: Key, table: Table, noise: Array, driver: Driver) -> Fitted:
         skew, problem, sharpness = self._tune(table)

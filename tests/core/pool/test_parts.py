@@ -15,8 +15,8 @@ from jelm.core.pool.boxes import _window_start
 from jelm.core.pool.cuts import choose
 from jelm.core.pool.drawn import Linear
 from jelm.core.pool.link import find_link
-from jelm.core.pool.method import _shares
 from jelm.core.pool.radial import Radial
+from jelm.core.pool.shares import steady_shares
 from jelm.core.pool.skew import measure_skew
 from jelm.core.pool.table import Table, held_rows, shuffled_order
 from jelm.core.pool.tuned import likeliest_stretch, surprise
@@ -217,4 +217,16 @@ def test_shares_minimise_the_error_on_the_simplex(seed):
         constraints={"type": "eq", "fun": lambda shares: shares.sum() - 1},
         tol=1e-12,
     )
-    assert_allclose(jax.jit(_shares)(errors, weight), expected.x, atol=1e-3)
+    assert_allclose(jax.jit(steady_shares)(errors, weight, 1.0), expected.x, atol=1e-3)
+
+
+def test_shares_are_spread_where_the_rows_leave_doubt():
+    noise, first, second = np.random.default_rng(0).normal(size=(3, 20_000, 1))
+    errors = np.stack([noise, noise + 0.3 * first, noise + 3 * second])
+
+    def shares(rows, rest):
+        return jax.jit(steady_shares)(errors, 1.0 * (np.arange(20_000) < rows), rest)
+
+    assert shares(20_000, 0.01)[0] > 0.95
+    assert shares(40, 0.01).max() < shares(40, 1.0).max() - 0.1
+    assert shares(40, 0.01)[2] < 0.1
