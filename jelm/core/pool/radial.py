@@ -26,7 +26,7 @@ class Radial:
     """Bumps that are equally wide along every input."""
 
     width: Array | float = 0.5  # as a share of the typical distance between rows
-    max_neurons: int = static(default=512)
+    max_neurons: int = static(default=1024)
     reads_warped = True
     by_fold = False
 
@@ -40,8 +40,9 @@ class Radial:
         return drawn.working_bytes(self.size(rows), inputs, outputs)
 
     def size(self, rows: int) -> int:
-        """A large table gets half the neurons: there they cost most, and other layers do better."""
-        return min(rows, self.max_neurons if rows <= 2048 else ceil_div(self.max_neurons, 2))
+        """A larger table gets fewer neurons: there they cost most, and other layers do better."""
+        divisor = 1 if rows <= 1024 else 2 if rows <= 2048 else 4
+        return min(rows, int(ceil_div(self.max_neurons, divisor)))
 
     @jax.jit
     def even_sharpness(self, problem: Problem) -> Float[Array, " d"]:
