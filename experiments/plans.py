@@ -1,5 +1,6 @@
 """What each study measures: which methods, on which sets, over how many splits."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,6 +48,19 @@ class Plan:
             first_cpu=("first_cpu", "first"),
             warm_cpu=("warm_cpu", "median"),
         )
+
+    def processors(self, store: Store) -> dict[str, str]:
+        """What each method was timed on."""
+        names, known = (
+            self.runs(store).groupby("method")["environment"].first(),
+            store.environments(),
+        )
+        return {str(method): known[name]["processor"] for method, name in names.items()}
+
+
+def on_processor(method: str, processor: str) -> str:
+    """The name under which a reference is kept when it is timed again on another processor."""
+    return "-".join([method, "on", *re.findall("[a-z0-9]+", processor.lower())])
 
 
 def saved(store: Store, series: str, sets: tuple[str, ...], splits: int) -> list[Record]:

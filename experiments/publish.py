@@ -1,15 +1,16 @@
 """`python -m experiments.publish`: commit-ready results, and the two pages made from them."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
-from experiments import command
+from experiments import command, methods
 from experiments.claims import CLAIMS
 from experiments.command import WORKSPACE, Out
-from experiments.plans import COMPARISON, REPRODUCTION
+from experiments.plans import COMPARISON, REPRODUCTION, on_processor
 from experiments.reports import comparison, reproduction, verdicts
 from experiments.runner import console
-from experiments.store import COMMITTED, ROOT, Slot, Store, write_text
+from experiments.store import COMMITTED, ROOT, Record, Slot, Store, write_text
 
 DOCS = ROOT / "docs"
 
@@ -17,6 +18,7 @@ DOCS = ROOT / "docs"
 def main(out: Out = WORKSPACE) -> None:
     """Copy each complete series of results into experiments/results/, and rewrite the docs."""
     adopt(command.workspace(out), COMMITTED)
+    adopt_reference(command.workspace(out), COMMITTED)
     write_pages(COMMITTED, DOCS)
 
 
@@ -25,12 +27,18 @@ def adopt(source: Store, target: Store) -> None:
     for series, slots in _required().items():
         records = {slot: record for slot, record in source.read(series).items() if slot in slots}
         if len(records) == len(slots):
-            for name in sorted({record["environment"] for record in records.values()}):
-                target.add_environment(source.environments()[name])
-            target.write(series, records)
-            console.print(f"Copied {series}.")
+            _copy(records, source, target, series)
         elif records:
             console.print(f"Left out {series}: it has {len(records)} of {len(slots)} results.")
+
+
+def adopt_reference(source: Store, target: Store) -> None:
+    """Keep CatBoost's times on a new processor too, since times compare only on one."""
+    plan, records = replace(COMPARISON, methods=("catboost",)), source.read("runs/catboost")
+    if all((job.dataset, job.split) in records for job in plan.jobs()):
+        (processor,) = plan.processors(source).values()
+        if processor not in plan.processors(target).values():
+            _copy(records, source, target, methods.series(on_processor("catboost", processor)))
 
 
 def write_pages(store: Store, folder: Path) -> None:
@@ -44,6 +52,13 @@ def write_pages(store: Store, folder: Path) -> None:
     for name, text in pages.items():
         write_text(folder / name, text)
         console.print(f"Wrote {folder / name}")
+
+
+def _copy(records: dict[Slot, Record], source: Store, target: Store, series: str) -> None:
+    for name in sorted({record["environment"] for record in records.values()}):
+        target.add_environment(source.environments()[name])
+    target.write(series, records)
+    console.print(f"Copied {series}.")
 
 
 def _required() -> dict[str, set[Slot]]:

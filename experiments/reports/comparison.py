@@ -1,5 +1,6 @@
 """Loss against time, for every method relative to one peer."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 from experiments.datasets import DEV, PAPER
 from experiments.errors import StudyError
 from experiments.methods import FEWER_MEMBERS, LARGE_SETS, METHODS, OURS
-from experiments.plans import COMPARISON, Plan
+from experiments.plans import COMPARISON, Plan, on_processor
 from experiments.reports import figures, provenance
 from experiments.reports.markdown import fill, geometric_mean, listing, number, ratio, table
 from experiments.store import Store
@@ -28,7 +29,7 @@ def check(plan: Plan) -> None:
 
 def page(plan: Plan, store: Store) -> str:
     reference = _reference(plan)
-    loss, warm, first = (_by_set(plan, store, name) for name in ("loss", "warm_cpu", "first_cpu"))
+    loss = _by_set(plan, store, "loss")
     return (
         fill(
             "comparison",
@@ -40,8 +41,8 @@ def page(plan: Plan, store: Store) -> str:
             overview=digest(plan, store),
             standing=_standing(plan, _relative(loss, reference)),
             losses=_loss_table(loss, reference),
-            warm_times=_time_table(warm),
-            first_times=_time_table(first),
+            warm_times=_time_table(plan, store, "warm_cpu"),
+            first_times=_time_table(plan, store, "first_cpu"),
             provenance=provenance.section(plan, store),
         )
         + "\n"
@@ -51,8 +52,8 @@ def page(plan: Plan, store: Store) -> str:
 def digest(plan: Plan, store: Store) -> str:
     reference = _reference(plan)
     loss = _relative(_by_set(plan, store, "loss"), reference)
-    time = _relative(_by_set(plan, store, "warm_cpu"), reference)
-    first = _relative(_by_set(plan, store, "first_cpu"), reference)
+    time = relative_time(plan, store, "warm_cpu")
+    first = relative_time(plan, store, "first_cpu")
     rows = [
         [
             suite,
@@ -72,7 +73,7 @@ def digest(plan: Plan, store: Store) -> str:
 def draw(plan: Plan, store: Store, folder: Path) -> None:
     reference, suites = _reference(plan), _suites(plan)
     loss = _relative(_by_set(plan, store, "loss"), reference)
-    time = _relative(_by_set(plan, store, "warm_cpu"), reference)
+    time = relative_time(plan, store, "warm_cpu")
     figure, row = figures.panels(len(suites))
     for axes, (suite, sets) in zip(row, suites.items(), strict=True):
         for method in plan.methods:
@@ -94,6 +95,18 @@ def draw(plan: Plan, store: Store, folder: Path) -> None:
     row[0].set_ylabel(f"test loss / {METHODS[reference].label}'s")
     figure.legend(*row[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     figures.save(figure, folder, FIGURE)
+
+
+def relative_time(plan: Plan, store: Store, column: str) -> pd.DataFrame:
+    """Each method's time over the reference's on the same processor."""
+    reference, processors = _reference(plan), plan.processors(store)
+    times = _by_set(plan, store, column)
+    for method, processor in processors.items():
+        name = (
+            reference if processor == processors[reference] else on_processor(reference, processor)
+        )
+        times[method] /= _by_set(replace(plan, methods=(name,)), store, column)[name]
+    return times
 
 
 def _marker(method: str) -> dict[str, Any]:
@@ -152,6 +165,10 @@ def _loss_table(loss: pd.DataFrame, reference: str) -> str:
     return table(["set", f"{METHODS[reference].label}'s loss", *labels], rows)
 
 
-def _time_table(seconds: pd.DataFrame) -> str:
-    rows = ([str(name), *(number(value, 2) for value in row)] for name, row in seconds.iterrows())
-    return table(["set", *(METHODS[method].label for method in seconds.columns)], rows)
+def _time_table(plan: Plan, store: Store, column: str) -> str:
+    reference = _reference(plan)
+    seconds = _by_set(plan, store, column)[reference]
+    others = relative_time(plan, store, column).drop(columns=reference)
+    rows = ([name, number(seconds[name], 2), *map(ratio, others.loc[name])] for name in plan.sets)
+    labels = [METHODS[method].label for method in others.columns]
+    return table(["set", f"{METHODS[reference].label}, s", *labels], rows)

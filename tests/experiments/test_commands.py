@@ -5,8 +5,10 @@ import pytest
 
 from experiments import command, compare, publish, reproduce
 from experiments.claims import __main__ as claims
+from experiments.errors import StudyError
 from experiments.methods import METHODS
-from experiments.plans import REPRODUCTION
+from experiments.plans import COMPARISON, REPRODUCTION
+from experiments.reports.comparison import relative_time
 from experiments.store import COMMITTED, Store
 
 
@@ -86,3 +88,24 @@ def test_only_a_complete_series_replaces_published_results(tmp_path):
     assert [record["loss"] for record in published.read("runs/gp").values()] == [2] * 80
     assert [record["loss"] for record in published.read("runs/svm").values()] == [1] * 80
     assert set(published.environments()) == {"1", "2"}
+
+
+def test_a_time_is_divided_by_the_reference_on_the_same_processor(tmp_path):
+    def fill(store, method, processor, seconds):
+        store.add_environment({"id": processor, "processor": processor})
+        fields = {"loss": 1, "cpu_seconds": seconds, "environment": processor}
+        slots = [(name, split) for name in COMPARISON.sets for split in range(3)]
+        records = {s: {"dataset": s[0], "split": s[1], "first": s[1] == 0, **fields} for s in slots}
+        store.write(f"runs/{method}", records)
+
+    new, published = Store(tmp_path / "new"), Store(tmp_path / "published")
+    fill(published, "catboost", "old", 4)
+    fill(published, "elm", "old", 1)
+    fill(new, "catboost", "new", 20)
+    fill(new, "pool-elm", "new", 10)
+    plan = replace(COMPARISON, methods=("pool-elm", "elm", "catboost"))
+    publish.adopt(new, published)
+    with pytest.raises(StudyError, match="catboost-on-new"):
+        relative_time(plan, published, "warm_cpu")
+    publish.adopt_reference(new, published)
+    assert relative_time(plan, published, "warm_cpu").loc["servo"].tolist() == [0.5, 0.25, 1]

@@ -220,13 +220,14 @@ def test_shares_minimise_the_error_on_the_simplex(seed):
     assert_allclose(jax.jit(steady_shares)(errors, weight, 1.0), expected.x, atol=1e-3)
 
 
-def test_shares_are_spread_where_the_rows_leave_doubt():
-    noise, first, second = np.random.default_rng(0).normal(size=(3, 20_000, 1))
-    errors = np.stack([noise, noise + 0.3 * first, noise + 3 * second])
+def test_shares_from_quarters_stray_less_from_the_right_ones():
+    noise, *own = np.random.default_rng(0).normal(size=(4, 50, 100, 1))
+    errors = np.stack(
+        [noise + size * part for size, part in zip((0.1, 0.1, 3), own, strict=True)], 1
+    )
 
-    def shares(rows, rest):
-        return jax.jit(steady_shares)(errors, 1.0 * (np.arange(20_000) < rows), rest)
+    def stray(rest):
+        shares = jax.jit(jax.vmap(lambda each: steady_shares(each, np.ones(100), rest)))(errors)
+        return np.mean((shares - np.array([0.5, 0.5, 0])) ** 2)
 
-    assert shares(20_000, 0.01)[0] > 0.95
-    assert shares(40, 0.01).max() < shares(40, 1.0).max() - 0.1
-    assert shares(40, 0.01)[2] < 0.1
+    assert stray(0.01) < 0.6 * stray(1.0)
