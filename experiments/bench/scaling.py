@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 from experiments.bench.measure import Figures, friedman, isolated, labelled, peak_gigabytes, seconds
 from experiments.methods import OURS
+from experiments.runner import console
 
 FEWER, MORE = 20_000, 200_000
 DT_ELM_MEMBERS = 4  # members are fitted a few at a time, so more of them only take longer
@@ -21,15 +22,17 @@ def run() -> Figures:
 
 def _scale(name: str) -> Figures:
     model: Any = OURS[name].regressor(0)
-    warm_up = clone(model)
     if name == "dt-elm":
         model.set_params(num_members=DT_ELM_MEMBERS)
-        warm_up = clone(model).set_params(patience=1)  # compiles the same program
+    warm_up = clone(model)
+    if "patience" in model.get_params():
+        warm_up.set_params(patience=1)  # compiles the same program
     figures = {}
     for rows in (FEWER, MORE):
         x, y = friedman(rows)
         warm_up.fit(x, y)
         figures[f"{rows}_seconds"] = seconds(model.fit, x, y)
+        console.print(f"{name} on {rows:,} rows: {figures[f'{rows}_seconds']:.1f} s")
         figures[f"{rows}_neurons"] = float(np.mean(model.n_neurons_))
     ratio = figures[f"{MORE}_seconds"] / figures[f"{FEWER}_seconds"]
     return figures | {"ratio": ratio, "peak_gb": peak_gigabytes()}
