@@ -169,6 +169,9 @@ def _time_table(plan: Plan, store: Store, column: str) -> str:
     reference = _reference(plan)
     seconds = _by_set(plan, store, column)[reference]
     others = relative_time(plan, store, column).drop(columns=reference)
-    rows = ([name, number(seconds[name], 2), *map(ratio, others.loc[name])] for name in plan.sets)
+    rows = (
+        [name, number(seconds[name], 2), *map(ratio, others.loc[name].to_numpy())]
+        for name in plan.sets
+    )
     labels = [METHODS[method].label for method in others.columns]
     return table(["set", f"{METHODS[reference].label}, s", *labels], rows)

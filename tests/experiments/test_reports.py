@@ -43,6 +43,7 @@ def test_verdict(holds, text):
 def store(tmp_path):
     """ELM has 4 times CatBoost's loss on servo and 1/16 on bank, in half the warm time."""
     store = Store(tmp_path)
+    store.add_environment({"id": "", "processor": "any"})
     figures = {"elm": ({"servo": 8, "bank": 1}, 1), "catboost": ({"servo": 2, "bank": 16}, 2)}
     for method, (losses, warm) in figures.items():
         for name, loss in losses.items():
