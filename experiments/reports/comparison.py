@@ -170,7 +170,11 @@ def _time_table(plan: Plan, store: Store, column: str) -> str:
     seconds = _by_set(plan, store, column)[reference]
     others = relative_time(plan, store, column).drop(columns=reference)
     rows = (
-        [name, number(seconds[name], 2), *map(ratio, others.loc[name].to_numpy())]
+        [
+            name,
+            number(seconds[name], 2),
+            *(ratio(others[method][name]) for method in others.columns),
+        ]
         for name in plan.sets
     )
     labels = [METHODS[method].label for method in others.columns]
