@@ -51,10 +51,8 @@ class Plan:
 
     def processors(self, store: Store) -> dict[str, str]:
         """What each method was timed on."""
-        names, known = (
-            self.runs(store).groupby("method")["environment"].first(),
-            store.environments(),
-        )
+        names = self.runs(store).groupby("method")["environment"].first()
+        known = store.environments()
         return {str(method): known[name]["processor"] for method, name in names.items()}
 
 

@@ -101,12 +101,11 @@ def relative_time(plan: Plan, store: Store, column: str) -> pd.DataFrame:
     """Each method's time over the reference's on the same processor."""
     reference, processors = _reference(plan), plan.processors(store)
     times = _by_set(plan, store, column)
-    for method, processor in processors.items():
-        name = (
-            reference if processor == processors[reference] else on_processor(reference, processor)
-        )
-        times[method] /= _by_set(replace(plan, methods=(name,)), store, column)[name]
-    return times
+    references = {processors[reference]: times[reference]}
+    for processor in set(processors.values()) - references.keys():
+        name = on_processor(reference, processor)
+        references[processor] = _by_set(replace(plan, methods=(name,)), store, column)[name]
+    return pd.DataFrame({m: times[m] / references[processors[m]] for m in plan.methods})
 
 
 def _marker(method: str) -> dict[str, Any]:
