@@ -102,6 +102,13 @@ def test_effort_buys_accuracy():
     errors = [error(jelm.predict(model, NEW), smooth(NEW)) for model in (usual, little)]
     assert errors[0] < errors[1]
 
+    def refined_error(model):
+        network, units = model.network, model.units
+        output = network.layers[4](network.warp(units.inputs.standardise(NEW)))
+        return error(units.targets.restore(output)[:, 0], smooth(NEW))
+
+    assert refined_error(usual) < 0.7 * refined_error(little)
+
 
 def test_the_gradient_of_a_prediction_is_the_slope():
     model = fit(2 * X[:, 0] - X[:, 1] + 0.1 * NOISE)
