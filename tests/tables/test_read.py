@@ -104,7 +104,7 @@ def test_a_dropped_column_is_not_read(file):
         ("", "empty"),
         (" \n\n", "empty"),
         ("a,b\n", "no rows"),
-        (gzip.compress(b"a,b\n1,2\n"), "compressed"),
+        (gzip.compress(b"a,b\n1,2\n", mtime=0), "compressed"),
         (bytes(range(256)) * 4, "not a table"),
         (b"PK\x03\x04 cut short", "damaged"),
         (b"\xd0\xcf\x11\xe0 cut short", "damaged"),
