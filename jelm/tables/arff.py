@@ -74,7 +74,7 @@ def read_arff(data: bytes, hints: Hints) -> Cells:
         ("" if number in hints.skip_rows else _as_csv(lines[number], number, attributes)) + "\n"
         for number in rows
     )
-    numeric = [i for i, attribute in enumerate(attributes) if attribute.kind is Kind.NUMBER]
+    numeric = {i for i, attribute in enumerate(attributes) if attribute.kind is Kind.NUMBER}
     frame = parse_rows([memoryview(text.encode())], ",", len(attributes), ".", numeric)
     frame.index = pd.Index(rows)
     names = column_names(attribute.name for attribute in attributes)

@@ -1,10 +1,7 @@
 """A column of text, reduced to its distinct values so that each is understood only once."""
 
-import re
 from collections.abc import Collection, Iterable
 from functools import cached_property
-from itertools import compress
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,27 +15,37 @@ from jelm.tables.types import TableError, quoted
 
 Mask = NDArray[np.bool_]
 
-_ISO_DATES = re.compile(
-    r"(?:\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(?:\.\d{1,6})?(?:Z|[-+]\d\d:\d\d)?)?\n)++", re.ASCII
-)
+_ISO_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_ISO_TIME = r"[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,6})?(?:Z|[-+][0-9]{2}:[0-9]{2})?"
+_ALREADY_TIDY = r"[!-~](?:[ -~]*[!-~])?"
 
 
 class TextColumn:
-    """`values` are the distinct texts in order of appearance; every mask here is over them."""
+    """`texts` are the distinct texts in order of appearance; every mask here is over them."""
 
     def __init__(self, cells: pd.Series, missing: Collection[str]) -> None:
         self.name = str(cells.name)
         self.rows = cells.index
-        codes, distinct = _factorize(cells)
-        self.codes, self.values = _as_texts(codes, distinct, missing)
-        # A sheet's true number 1.234 has one reading, whatever is typed beside it.
-        self._typed = {spell(v): v for v in distinct if type(v) is float}
-        self.counts = np.bincount(self.codes, minlength=len(self.values))
+        codes, self._distinct = _factorize(cells)
+        self.codes, self.texts = _as_texts(codes, self._distinct, missing)
         self.present = self.other_than(MISSING_NUMBER)
 
     @cached_property
+    def values(self) -> list[str]:
+        """The texts as Python's own, which a million identifiers or stamps never need to be."""
+        return self.texts.tolist()
+
+    @cached_property
+    def counts(self) -> NDArray[np.intp]:
+        return np.bincount(self.codes, minlength=len(self.texts))
+
+    def first_present(self, count: int) -> list[str]:
+        return self.texts[np.flatnonzero(self.present)[:count]].tolist()
+
+    @cached_property
     def numbers(self) -> list[Number | None]:
-        typed = {text: Number(value, value) for text, value in self._typed.items()}
+        # A sheet's true number 1.234 has one reading, whatever is typed beside it.
+        typed = {spell(v): Number(v, v) for v in self._distinct.tolist() if type(v) is float}
         return [typed.get(value) or parse_number(value) for value in self.values]
 
     @cached_property
@@ -47,13 +54,16 @@ class TextColumn:
 
     def iso_times(self) -> pd.DatetimeIndex | None:
         """The values as times if all are valid ISO 8601: a quick way past a million stamps."""
-        if not _ISO_DATES.fullmatch("\n".join(compress(self.values, self.present)) + "\n"):
+        pattern = f"{_ISO_DATE}(?:{_ISO_TIME})?"
+        if not any(map(parse_date, self.first_present(1))):
             return None
-        times = from_iso(np.where(self.present, np.array(self.values, object), "").tolist())
+        if (self.present & ~self.texts.str.fullmatch(pattern)).any():
+            return None
+        times = from_iso(self.texts.where(self.present, ""))
         return None if (times.isna() & self.present).any() else times
 
     def other_than(self, words: frozenset[str]) -> Mask:
-        return ~np.fromiter(map(words.__contains__, self.values), bool, len(self.values))
+        return ~self.texts.isin(words)
 
     def share(self, chosen: Mask) -> float:
         """The share of the cells with a value that hold one of the `chosen`."""
@@ -73,28 +83,29 @@ class TextColumn:
         return pd.Series(converted.take(self.codes), index=self.rows, name=self.name)
 
 
-def _factorize(cells: pd.Series) -> tuple[NDArray[np.intp], list[Any]]:
+def _factorize(cells: pd.Series) -> tuple[NDArray[np.intp], pd.Index]:
     try:
         codes, distinct = pd.factorize(cells.to_numpy() if cells.dtype == object else cells)
     except TypeError:
         name = quoted(cells.name)
         raise TableError(f"column {name} holds lists or records: pass --drop {name}") from None
-    return codes, distinct.tolist()
+    return codes, pd.Index(distinct, dtype=distinct.dtype, tupleize_cols=False)
 
 
 def _as_texts(
-    codes: NDArray[np.intp], raw: list[Any], missing: Collection[str]
-) -> tuple[NDArray[np.intp], list[str]]:
+    codes: NDArray[np.intp], distinct: pd.Index, missing: Collection[str]
+) -> tuple[NDArray[np.intp], pd.Index]:
     """Each cell's position among the distinct tidy texts, of which one is always empty."""
-    texts = raw if set(map(type, raw)) == {str} else [spell(value) for value in raw]
-    texts = list(map(str.strip if "".join(texts).isascii() else tidy, texts))
-    if missing:
-        texts = ["" if text in missing else text for text in texts]
-    if texts == raw and "" not in texts:
-        return np.where(codes < 0, len(texts), codes), [*texts, ""]
-    # Tidying has made values equal. The text appended is the one that code -1 picks.
+    if (
+        distinct.dtype == "str"
+        and distinct.str.fullmatch(_ALREADY_TIDY).all()
+        and not distinct.isin(missing).any()
+    ):
+        return np.where(codes < 0, len(distinct), codes), distinct.insert(len(distinct), "")
+    texts = ["" if (text := tidy(spell(v))) in missing else text for v in distinct.tolist()]
+    # Tidying may have made values equal. The text appended is the one that code -1 picks.
     merged, values = pd.factorize(np.array([*texts, ""], object))
-    return merged[codes], values.tolist()
+    return merged[codes], pd.Index(values, dtype=str)
 
 
 def mask(truths: Iterable[object]) -> Mask:

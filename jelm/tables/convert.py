@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import NoReturn
 
 import numpy as np
@@ -14,6 +15,7 @@ from jelm.tables.column import Mask, TextColumn, mask
 from jelm.tables.dates import from_iso
 from jelm.tables.kinds import TRUTHS, infer_kind
 from jelm.tables.numbers import CURRENCIES, MISSING_TEXT, parse_number, proven_marks
+from jelm.tables.rows import thread_pool
 from jelm.tables.types import Cells, Habits, Hints, Kind, TableError, counted, log, quoted
 
 _TRUTH_SPELLINGS = TRUTHS | {"1": True, "0": False, "1.0": True, "0.0": False}
@@ -27,7 +29,7 @@ def convert(
     """The columns named in `kinds`, each as its kind, which is inferred where it is None."""
     missing = [*hints.missing, *earlier.get("missing", ())]
     done: dict[str, pd.Series] = {}
-    pending: dict[Kind, list[TextColumn]] = {kind: [] for kind in Kind}
+    untyped: dict[str, Kind | None] = {}
     for name, asked in kinds.items():
         series = cells.frame[name]
         declared = cells.declared.get(name)
@@ -35,10 +37,15 @@ def convert(
         kind = asked or declared or stored
         if kind is not None and kind is stored:
             done[name] = _without(series, missing, hints.decimal or ".")
-            continue
-        column = TextColumn(series, missing)
+        else:
+            untyped[name] = kind
+
+    pending: dict[Kind, list[TextColumn]] = {kind: [] for kind in Kind}
+    with thread_pool() as pool:
+        columns = pool.map(partial(TextColumn, missing=missing), [cells.frame[n] for n in untyped])
+    for column, kind in zip(columns, untyped.values(), strict=True):
         if kind in (None, Kind.DATE) and (times := column.iso_times()) is not None:
-            done[name] = column.spread(times.array)
+            done[column.name] = column.spread(times.array)
         else:
             pending[kind or infer_kind(column)].append(column)
 
@@ -129,14 +136,13 @@ def _to_text(column: TextColumn) -> pd.Series:
     _warn_of_near_twins(column)
     kept = column.other_than(MISSING_TEXT)
     codes = np.where(kept, np.cumsum(kept) - 1, -1)
-    categories = pd.Index(np.array(column.values, object)[kept], dtype=str)
-    return column.spread(pd.Categorical.from_codes(codes, categories, validate=False))
+    return column.spread(pd.Categorical.from_codes(codes, column.texts[kept], validate=False))
 
 
 def _warn_of_near_twins(column: TextColumn) -> None:
     """Point out labels like yes, Yes and yes. that are probably one. They are not merged."""
     spellings: dict[str, str] = {}
-    for value in column.values[:_LABELS_COMPARED]:
+    for value in column.texts[:_LABELS_COMPARED]:
         plain = unicodedata.normalize("NFKC", value).casefold().rstrip(".")
         if plain and (twin := spellings.setdefault(plain, value)) != value:
             place = column.cite(mask(other == value for other in column.values))

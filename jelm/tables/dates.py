@@ -98,7 +98,7 @@ def _iso(parts: dict[str, str], month: int, day: int) -> str | None:
     return f"{year:04}-{month:02}-{day:02}T{time}"
 
 
-def from_iso(texts: Sequence[str | None]) -> pd.DatetimeIndex:
+def from_iso(texts: Sequence[str | None] | pd.Index) -> pd.DatetimeIndex:
     """ISO 8601 texts as times in UTC, with NaT for one that does not exist."""
     times = pd.to_datetime(np.array(texts, object), format="ISO8601", utc=True, errors="coerce")
     return pd.DatetimeIndex(times).tz_localize(None).as_unit("us")

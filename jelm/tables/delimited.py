@@ -12,7 +12,6 @@ from jelm.tables import limits
 from jelm.tables.clutter import empty_rows, without_blank_rows
 from jelm.tables.dialect import count_cells, find_delimiter, records, squeeze_spaces
 from jelm.tables.header import SAMPLE_ROWS, Row, find_header
-from jelm.tables.kinds import TRUTHS
 from jelm.tables.names import column_names, folded
 from jelm.tables.numbers import MISSING_NUMBER, is_code, parse_number
 from jelm.tables.rows import parse_rows, row_blocks
@@ -47,14 +46,13 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> Cells:
     marks = _proven_marks(columns)
     usual = _usual_decimal(delimiter, columns)
     decimal = hints.decimal or (next(iter(marks)) if len(marks) == 1 else usual)
-    numeric = [
+    numeric = {
         position
         for position, cells in enumerate(columns)
         if folded(names[position]) not in as_text and _is_plain(cells, decimal or ".")
-    ]
+    }
     blocks = row_blocks(data, _end_of(sample[:header_row], data), width, rows_are_lines)
-    repeating = {i for i, cells in enumerate(columns) if _repeats(cells)}
-    frame = parse_rows(blocks, delimiter, width, decimal, numeric, repeating)
+    frame = parse_rows(blocks, delimiter, width, decimal, numeric)
     if len(frame) != len(counts):
         raise TableError("its quotes do not pair up, so its rows cannot be told apart")
     frame.index = pd.RangeIndex(header_row + 1, header_row + 1 + len(frame))
@@ -145,12 +143,6 @@ def _is_plain(cells: Sequence[str], decimal: str) -> bool:
     """Whether pandas' own fast parser is likely to read the column, and rightly."""
     present = [cell for cell in cells if cell not in MISSING_NUMBER]
     return all(_PLAIN[decimal].fullmatch(c) and not is_code(c) for c in present) and bool(present)
-
-
-def _repeats(cells: Sequence[str]) -> bool:
-    """Whether the column holds words that recur."""
-    words = [c for c in cells if c not in MISSING_NUMBER and c.lower() not in TRUTHS]
-    return len(set(words)) < len(words) and not all(map(parse_number, set(words)))
 
 
 def _whole_rows(

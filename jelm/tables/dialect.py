@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -15,12 +16,13 @@ from jelm.tables.header import SAMPLE_ROWS
 from jelm.tables.limits import check_shape
 from jelm.tables.names import holds_all
 from jelm.tables.numbers import parse_number
-from jelm.tables.rows import line_blocks
+from jelm.tables.rows import line_blocks, thread_pool
 from jelm.tables.types import TableError
 
 _PUNCTUATION = "\t;,|"
 _SAMPLE_BYTES = 2**20
-_COUNTING_BYTES = 2**19  # small enough to stay in the cache
+_SAMPLE_LINES = 5 * SAMPLE_ROWS  # a row may take several
+_COUNTING_BYTES = 2**20  # small enough to stay in the cache
 _QUOTED_OR_GAP = re.compile(rb'("[^"\n]*")|[ \t]+')
 
 
@@ -29,6 +31,7 @@ def find_delimiter(data: bytes, known: Collection[str]) -> str:
     head = data[:_SAMPLE_BYTES]
     if len(data) > len(head) and b"\n" in head:
         head = head[: head.rindex(b"\n")]
+    head = b"\n".join(head.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES])
     head = head.decode(errors="ignore").encode()
     unused = next((mark for mark in _PUNCTUATION if mark.encode() not in head), ";")
     if known and holds_all([head.partition(b"\n")[0].decode()], known):
@@ -108,11 +111,14 @@ def count_cells(data: bytes, delimiter: str) -> tuple[NDArray[np.intp], int]:
     """The number of cells in each row, and of lines in all. `data` ends in a line feed."""
     blocks: list[NDArray[np.intp]] = []
     lines, rows_are_lines = 0, True
-    for block in line_blocks(data, 0, _COUNTING_BYTES):
-        counts, paired = _count_by_line(np.frombuffer(block, np.uint8), ord(delimiter))
-        blocks.append(counts)
-        lines, rows_are_lines = lines + len(counts), rows_are_lines and paired
-        check_shape(lines - SAMPLE_ROWS, 0)  # allow for a header; rows are counted exactly later
+    with thread_pool() as pool:
+        count = partial(_count_by_line, delimiter=ord(delimiter))
+        for counts, paired in pool.map(count, line_blocks(data, 0, _COUNTING_BYTES)):
+            blocks.append(counts)
+            lines, rows_are_lines = lines + len(counts), rows_are_lines and paired
+            check_shape(
+                lines - SAMPLE_ROWS, 0
+            )  # allow for a header; rows are counted exactly later
     counts = np.concatenate(blocks)
     # Pairing quotes is quick, but wrong for 5" disks: trust it only if all looks regular.
     if not rows_are_lines or ((counts != counts[-1]).any() and b'"' in data):
@@ -120,14 +126,24 @@ def count_cells(data: bytes, delimiter: str) -> tuple[NDArray[np.intp], int]:
     return counts, lines
 
 
-def _count_by_line(block: NDArray[np.uint8], delimiter: int) -> tuple[NDArray[np.intp], bool]:
+def _count_by_line(lines: memoryview, delimiter: int) -> tuple[NDArray[np.intp], bool]:
     """The cells in each line, and whether every line's quotes pair up."""
-    edges = np.flatnonzero((block == ord("\n")) | (block == ord('"')))
-    marks, starts = (block == delimiter).view(np.uint8), np.append(0, edges[:-1])
-    before_edge = np.add.reduceat(marks, starts, dtype=np.uint8)  # bytes add up far faster
-    if before_edge.sum(dtype=np.intp) != np.count_nonzero(marks):  # but overflow past 255
-        before_edge = np.add.reduceat(marks, starts, dtype=np.intp)
+    block = np.frombuffer(lines, np.uint8)
+    marks = block == ord("\n")
+    marks |= block == ord('"')
+    edges = np.flatnonzero(marks)
+    between = np.diff(_count_before(np.equal(block, delimiter, out=marks), edges), prepend=0)
     is_quote = block[edges] == ord('"')
     was_quoted = np.logical_xor.accumulate(is_quote) ^ is_quote
-    totals = np.cumsum(before_edge * ~was_quoted, dtype=np.intp)[~is_quote]
+    totals = np.cumsum(between * ~was_quoted)[~is_quote]
     return np.diff(totals, prepend=0) + 1, not was_quoted[~is_quote].any()
+
+
+def _count_before(marks: NDArray[np.bool_], places: NDArray[np.intp]) -> NDArray[np.intp]:
+    """`marks[:place].sum()` for each place, taking 64 marks at a time as the bits of a word."""
+    packed = np.packbits(marks, bitorder="little")
+    words = np.append(packed, np.zeros(-len(packed) % 8, np.uint8)).view("<u8")
+    through = np.cumsum(np.bitwise_count(words), dtype=np.intp)
+    word, bit = places >> 6, (places & 63).astype(np.uint64)
+    before: NDArray[np.intp] = through[word] - np.bitwise_count(words[word] >> bit)
+    return before

@@ -1,7 +1,5 @@
 """Decide what a column of text holds."""
 
-from itertools import compress
-
 from jelm.tables.column import Mask, TextColumn, mask
 from jelm.tables.dates import parse_date
 from jelm.tables.numbers import CURRENCIES, Number, is_code, parse_number
@@ -15,12 +13,11 @@ _GLANCE = 2000  # distinct values looked at before a long column is called text
 
 def infer_kind(column: TextColumn) -> Kind:
     """The kind that most cells have. The conversion then reports the cells that do not."""
-    present = list(compress(column.values, column.present))
-    if not present:
+    glance = column.first_present(_GLANCE)
+    if not glance:
         return Kind.NUMBER
-    if all(value.lower() in TRUTHS for value in present):
+    if all(value.lower() in TRUTHS for value in glance):
         return Kind.BOOLEAN
-    glance = present[:_GLANCE]
     if any(map(parse_date, glance)) and _prevails(column, mask(column.dates)):
         return Kind.DATE
     if not any(map(parse_number, glance)):
@@ -32,7 +29,7 @@ def infer_kind(column: TextColumn) -> Kind:
             log.warning(f"{column.cite(words)}, one of many non-numbers: the column is text")
         return Kind.TEXT
     codes = mask(map(is_code, column.values))
-    if codes.any() and all(value.isdecimal() for value in present[:_GLANCE]):
+    if codes.any() and all(value.isdecimal() for value in glance):
         log.warning(
             f"{column.cite(codes)}, so the column is read as codes, not quantities "
             f"(--number {quoted(column.name)} overrides this)"

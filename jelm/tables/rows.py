@@ -2,23 +2,24 @@
 
 import io
 import os
-import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import union_categoricals
 
 from jelm.tables.numbers import MISSING_NUMBER
 from jelm.tables.types import TableError
 
-Plan = Mapping[str, str | None]  # each column's dtype; None lets pandas look for numbers
-
 _NO_MARK = "\x01"  # as a decimal mark, it lets pandas read whole numbers alone
-_BYTES_PER_COLUMN = 200_000  # in one block: each column of each block has a fixed cost
+_BYTES_PER_COLUMN = 600_000  # in one block: each column of each block has a fixed cost
+_MOST_BYTES = 2**27  # in one block, which pandas holds several times over
 _MOST_THREADS = 8
+
+
+def thread_pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
 
 
 def line_blocks(data: bytes, start: int, size: int) -> Iterator[memoryview]:
@@ -31,7 +32,7 @@ def line_blocks(data: bytes, start: int, size: int) -> Iterator[memoryview]:
 
 def row_blocks(data: bytes, start: int, width: int, rows_are_lines: bool) -> list[memoryview]:
     """Blocks of whole rows for `parse_rows`."""
-    size = max(width, 20) * _BYTES_PER_COLUMN if rows_are_lines else len(data)
+    size = min(max(width, 20) * _BYTES_PER_COLUMN, _MOST_BYTES) if rows_are_lines else len(data)
     return list(line_blocks(data, start, size)) or [memoryview(b"")]
 
 
@@ -41,59 +42,39 @@ def parse_rows(
     width: int,
     decimal: str | None,
     numeric: Collection[int],
-    repeating: Collection[int] = (),
 ) -> pd.DataFrame:
-    """A row for each record. The `numeric` columns are numbers if they prove to be, else text.
-
-    Text in the `repeating` columns is read as categories, which is quicker if few are distinct.
-    """
-    # Under a header of the full width, pandas infers nothing from the length of the first row.
-    labels = [f"c{position}" for position in range(width)]
-    header = f"{delimiter.join(labels)}\n".encode()
-
-    def read(plan: Plan, block: memoryview) -> dict[str, pd.Series]:
-        frame = pd.read_csv(
-            io.BytesIO(header + block),
-            sep=delimiter,
-            decimal=decimal if decimal and decimal != delimiter else _NO_MARK,
-            usecols=list(plan) if len(plan) < width else None,
-            dtype={label: dtype for label, dtype in plan.items() if dtype} or None,
-            na_values={label: list(MISSING_NUMBER) for label, dtype in plan.items() if not dtype},
-            keep_default_na=False,
-            skip_blank_lines=False,
-            skipinitialspace=delimiter != " ",
-            engine="c",
-        )
-        return {label: frame[label] for label in plan}
-
-    plan: dict[str, str | None] = dict.fromkeys(labels, "object")
-    plan |= {labels[position]: "category" for position in repeating}
-    plan |= {labels[position]: None for position in numeric}
-    with (
-        warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
-        ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool,
-    ):
+    """A row for each record. The `numeric` columns are numbers if they prove to be, else text."""
+    read = partial(_read_block, delimiter=delimiter, width=width, decimal=decimal)
+    with thread_pool() as pool:
         try:
-            parts = list(pool.map(partial(read, plan), blocks))
+            parts = list(pool.map(partial(read, numeric=numeric), blocks))
         except pd.errors.ParserError as error:
             raise TableError("a quote is opened and never closed") from error
-        again = {k: "object" for k in labels if not all(_is_faithful(p[k], plan[k]) for p in parts)}
-        if again:
-            for part, texts in zip(parts, pool.map(partial(read, again), blocks), strict=True):
-                part.update(texts)
-        columns = pool.map(lambda label: _joined([part.pop(label) for part in parts]), labels)
-        return pd.DataFrame(dict(zip(labels, columns, strict=True)), copy=False)
+        dtypes = [part.dtypes.tolist() for part in parts]
+        proven = {i for i in numeric if all(dtype[i] == np.float64 for dtype in dtypes)}
+        if len(proven) < len(numeric):
+            parts.clear()
+            parts += pool.map(partial(read, numeric=proven), blocks)
+    return pd.concat(parts, ignore_index=True)
 
 
-def _is_faithful(column: pd.Series, asked: str | None) -> bool:
-    if asked == "category":  # from 3.1, pandas turns categories like 007 into numbers
-        return column.cat.categories.inferred_type == "string"
-    return asked is not None or column.dtype.kind in "if"
-
-
-def _joined(parts: list[pd.Series]) -> pd.Series:
-    if isinstance(parts[0].dtype, pd.CategoricalDtype):
-        return pd.Series(union_categoricals(parts))
-    dtype = np.dtype(object if parts[0].dtype == object else np.float64)
-    values = np.concatenate([part.to_numpy() for part in parts], dtype=dtype)
-    return pd.Series(values, dtype=dtype, copy=False)
+def _read_block(
+    block: memoryview, delimiter: str, width: int, decimal: str | None, numeric: Collection[int]
+) -> pd.DataFrame:
+    # Under a header of the full width, pandas infers nothing from the length of the first row.
+    # A made-up row sets each column's type, at twice the speed of asking for text by `dtype`.
+    labels = [f"c{position}" for position in range(width)]
+    made_up = ["0e0" if position in numeric else "text" for position in range(width)]
+    text = f"{delimiter.join(labels)}\n{delimiter.join(made_up)}\n".encode() + block
+    frame = pd.read_csv(
+        io.BytesIO(text),
+        sep=delimiter,
+        decimal=decimal if decimal and decimal != delimiter else _NO_MARK,
+        na_values={labels[position]: list(MISSING_NUMBER) for position in numeric},
+        keep_default_na=False,
+        skip_blank_lines=False,
+        skipinitialspace=delimiter != " " and b" " in text,  # it costs a quarter more time
+        low_memory=False,  # or else the made-up row would govern only the first rows
+        engine="c",
+    )
+    return frame.iloc[1:]

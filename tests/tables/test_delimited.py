@@ -167,8 +167,15 @@ def test_blocks_join_up_to_the_same_table(file, monkeypatch):
     pd.testing.assert_frame_equal(read_table(path), whole)
 
 
-def test_rows_of_over_255_cells_are_counted():
-    assert count_cells(b"," * 300 + b"\n" + b"," * 44 + b"\n", ",")[0].tolist() == [301, 45]
+def test_cells_are_counted_wherever_a_line_ends_within_a_word_of_64_bits():
+    lines = b"".join(b"," * commas + b"\n" for commas in range(300))
+    assert count_cells(lines, ",")[0].tolist() == list(range(1, 301))
+
+
+def test_text_that_looks_like_numbers_or_truths_stays_text_through_a_long_block(file):
+    frame = read_table(file("a,b\n" + "007,TRUE\n" * 300_000), kinds={"b": Kind.TEXT})
+    assert frame["a"].cat.categories.tolist() == ["007"]
+    assert frame["b"].cat.categories.tolist() == ["TRUE"]
 
 
 def test_a_stray_word_far_down_is_reported_with_its_row(file):
