@@ -42,7 +42,7 @@ class Status(enum.IntEnum):
 
 
 _REASONS = {
-    Status.SOLVED: "solved in closed form",
+    Status.SOLVED: "the fit ran to its end",
     Status.OUT_OF_PATIENCE: "no new neuron helped within the patience",
     Status.FULL: "the network filled its capacity, max_neurons",
     Status.INPUT_NOT_FINITE: "x contains NaN or infinity",

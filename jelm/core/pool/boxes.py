@@ -4,6 +4,7 @@ A grid of boxes is an oblivious tree. Grids are added one after another, each wi
 readout of what the others left over, which is gradient boosting.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -15,7 +16,7 @@ from jelm.core import draws
 from jelm.core.driver import Driver, ceil_div
 from jelm.core.pool.cuts import Cuts, box_of, choose
 from jelm.core.pool.link import Link
-from jelm.core.pool.table import Fitted, Table, num_folds
+from jelm.core.pool.table import SMALL_TABLE, Fitted, Table, num_folds
 from jelm.core.settings import pytree, static
 from jelm.core.types import Key
 
@@ -65,7 +66,7 @@ class Boxes:
     """Boosted grids of box neurons, added until the held rows stop improving."""
 
     rate: Array | float = 0.125  # the share of each grid's readout that is kept
-    penalty: Array | float = 4.0  # on a box's readout, in rows
+    penalty: Array | float = 2.0  # on a box's readout, in rows
     retry_share: Array | float = 0.5  # of the candidates, which are recent cuts moved a little
     refit: Array | float = 1.0  # the weight of the held rows in the readouts that are kept
     patience: Array | float = 80.0
@@ -84,11 +85,24 @@ class Boxes:
         each = 8 * rows * outputs + 2 * capacity * 2**depth * outputs + search
         return int(4 * (2 * rows * inputs + num_folds(rows) * each))
 
+    def suited_to(self, rows: int) -> "Boxes":
+        """A small table takes fewer and bolder steps, since the mean of its folds smooths them."""
+        if rows > SMALL_TABLE:
+            return self
+        return replace(
+            self,
+            rate=1.5 * self.rate,
+            penalty=self.penalty / 2,
+            retry_share=self.retry_share / 2,
+            patience=0.75 * self.patience,
+        )
+
     def sizes(self, rows: int, inputs: int) -> _Sizes:
         return _Sizes(
             capacity=min(int(24 * rows**0.5), self.max_grids),
             depth=4 if rows <= 2048 else 5 if rows <= 8192 else 6,
-            candidates=min(max(32, inputs), 512),
+            # With few rows, the best of many candidates is mostly luck.
+            candidates=min(max(32, inputs), 512) // (2 if rows <= SMALL_TABLE else 1),
             window=min(rows, max(16_384, rows // 32)),
         )
 
@@ -119,7 +133,7 @@ class _State(NamedTuple):
 @jax.jit
 def _start(settings: Boxes, key: Key, table: Table) -> tuple[_Job, _State]:
     x, y, weight, _ = table.problem
-    settings = jax.tree.map(lambda number: jnp.asarray(number, x.dtype), settings)
+    settings = jax.tree.map(lambda number: jnp.asarray(number, x.dtype), settings.suited_to(len(x)))
     lowest = x.min(axis=0, where=weight[:, None] > 0, initial=jnp.inf) + _MARGIN
     highest = x.max(axis=0, where=weight[:, None] > 0, initial=-jnp.inf) - _MARGIN
     sizes, folds = settings.sizes(*x.shape), len(table.held)

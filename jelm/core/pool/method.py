@@ -109,14 +109,17 @@ def _mean(table: Table) -> Float[Array, "n k"]:
 
 @jax.jit
 def _least_noise(noise: Array, table: Table, held_out: Float[Array, "n k"]) -> Array:
-    return jnp.fmin(noise, table.error(held_out) / table.error(_mean(table)))
+    head = table.head()
+    return jnp.fmin(noise, head.error(held_out[: len(head.plain)]) / head.error(_mean(head)))
 
 
 @jax.jit
 def _blend(pool: Pool, setup: _Setup, fits: list[Fitted]) -> Solution:
     table, outputs = setup.table, [fit.held_out for fit in fits]
-    mean = _mean(table)
-    shares = _shares(pool, setup, jnp.stack([*outputs, mean]) - table.problem.y[None])
+    head = table.head()
+    mean = _mean(head)
+    predicted = jnp.stack([*(output[: len(mean)] for output in outputs), mean])
+    shares = _shares(pool, head, setup.noise, predicted - head.problem.y[None])
     network = Blend(
         setup.warp,
         tuple(fit.network for fit in fits),
@@ -131,11 +134,11 @@ def _blend(pool: Pool, setup: _Setup, fits: list[Fitted]) -> Solution:
     return Solution(network, info, _unshuffle(setup.order, network.mix(outputs)))
 
 
-def _shares(pool: Pool, setup: _Setup, errors: Float[Array, "m n k"]) -> Float[Array, " m"]:
+def _shares(pool: Pool, table: Table, noise: Array, errors: Float[Array, "m n k"]) -> Array:
     """Classes get the plain least-squares shares: once calibrated, those serve them better."""
-    table, classes = setup.table, setup.table.link.classes
+    classes = table.link.classes
     if len(table.held) > 1:
-        credit = jnp.asarray(pool.fold_credit, errors.dtype) * (1 - setup.noise)  # noise stays
+        credit = jnp.asarray(pool.fold_credit, errors.dtype) * (1 - noise)  # noise stays
         by_fold = jnp.array([*(layer.by_fold for layer in pool.layers), False])
         errors *= jnp.where(by_fold & ~classes, 1 - credit, 1)[:, None, None]
     return steady_shares(errors, table.held_weight(), jnp.where(classes, 1, pool.outside_quarter))

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float
 
 from jelm.core.driver import Driver, ceil_div
 from jelm.core.pool import drawn
-from jelm.core.pool.table import Fitted, Table
+from jelm.core.pool.table import SMALL_TABLE, Fitted, Table
 from jelm.core.settings import pytree, static
 from jelm.core.types import Key, Problem
 
@@ -41,7 +41,7 @@ class Radial:
 
     def size(self, rows: int) -> int:
         """A larger table gets fewer neurons: there they cost most, and other layers do better."""
-        divisor = 1 if rows <= 1024 else 2 if rows <= 2048 else 4
+        divisor = 1 if rows <= SMALL_TABLE else 2 if rows <= 2048 else 4
         return min(rows, int(ceil_div(self.max_neurons, divisor)))
 
     @jax.jit

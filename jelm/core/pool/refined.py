@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jelm.core import draws
 from jelm.core.driver import BLOCK_ROWS, Driver
 from jelm.core.pool.link import Link
-from jelm.core.pool.table import Fitted, Table, num_folds
+from jelm.core.pool.table import SMALL_TABLE, Fitted, Table, num_folds
 from jelm.core.settings import pytree, static
 from jelm.core.types import Key
 
@@ -36,9 +36,14 @@ class Net:
         starts = run * jnp.arange(len(self.ramps), dtype=x.dtype)[:, None, None] - 2
         climbed = jnp.clip((x[None] - starts) / run, 0, 1) - jnp.where(starts < 0, 1, 0)
         h = (x + jnp.einsum("rnd,rd->nd", climbed, self.ramps)) * self.gates[None]
-        h = jax.nn.relu(h @ self.weights[0] + self.biases[0][None])
-        h = jax.nn.relu(h @ self.weights[1] + self.biases[1][None])
+        h = _knee(h @ self.weights[0] + self.biases[0][None])
+        h = _knee(h @ self.weights[1] + self.biases[1][None])
         return h @ self.weights[2] + self.biases[2][None]
+
+
+def _knee(z: Array) -> Array:
+    """Swish, z · sigmoid(3z): sharp enough for a threshold, and smooth enough for a curve."""
+    return z * (1 + jnp.tanh(1.5 * z)) / 2
 
 
 @pytree
@@ -57,9 +62,9 @@ class Refined:
     """Both penalties grow with the noise and shrink with the rows, as a prior would."""
 
     effort: Array | float = 1.0  # at 1, training sees 250 N^¾ rows
-    rate: Array | float = 0.02
+    rate: Array | float = 0.03
     ramp_pace: Array | float = 2.0  # the ramps' multiple of the rate
-    decay: Array | float = 1000.0  # of the weights and ramps
+    decay: Array | float = 700.0  # of the weights and ramps
     sparsity: Array | float = 30.0  # an L1 penalty on the gates, which shuts out idle inputs
     width: int = static(default=64)
     reads_warped = True
@@ -79,7 +84,9 @@ class Refined:
         return 4 * (rows * inputs + num_folds(rows) * (each + block))
 
     def sizes(self, rows: int) -> tuple[int, int]:
-        """The neurons in a layer, and the rows in a batch. Both double on a large table."""
+        """The neurons in a layer, and the rows in a batch. Both grow with the table."""
+        if rows <= SMALL_TABLE:
+            return 3 * self.width // 4, 64
         return (2 * self.width, 256) if rows > 16_384 else (self.width, 128)
 
 

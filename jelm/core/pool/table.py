@@ -12,7 +12,8 @@ from jelm.core.types import Key, Predictor, Problem
 
 Count = TypeVar("Count", int, Array)
 
-_FOLDS = 5
+SMALL_TABLE = 1024  # rows
+_LEAST_PARTS = 5  # a fold holds a fifth of the rows at most
 
 
 class Table(NamedTuple):
@@ -65,15 +66,14 @@ def shuffled_order(key: Key, weight: Float[Array, " n"]) -> Int[Array, " n"]:
 def held_rows(problem: Problem) -> Bool[Array, "folds n"]:
     """Disjoint runs of shuffled rows. A small table needs all its rows to judge; a large, few."""
     length, count = len(problem.weight), problem.num_rows.astype(jnp.int32)
-    size = jnp.minimum(ceil_div(count, _FOLDS), _most_held(count))
+    folds = num_folds(length)
+    size = jnp.minimum(ceil_div(count, max(folds, _LEAST_PARTS)), _most_held(count))
     position = jnp.arange(length, dtype=jnp.int32)[None]
-    return (position // size == jnp.arange(num_folds(length), dtype=jnp.int32)[:, None]) & (
-        position < count
-    )
+    return (position // size == jnp.arange(folds, dtype=jnp.int32)[:, None]) & (position < count)
 
 
 def num_folds(rows: int) -> int:
-    return _FOLDS if rows <= 1024 else 3 if rows <= 2048 else 1
+    return 10 if rows <= SMALL_TABLE else 3 if rows <= 2048 else 1
 
 
 def _most_held(rows: Count) -> Count:

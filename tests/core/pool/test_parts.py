@@ -125,6 +125,7 @@ def test_folds_are_disjoint_and_leave_rows_to_learn_from(length, count, held):
     folds = np.asarray(jax.jit(held_rows)(problem_of(y, y, 1.0 * (np.arange(length) < count))))
     assert_array_equal(folds.sum(axis=0), np.arange(length) < held)
     assert folds.sum(axis=1).max() < count
+    assert folds.sum(axis=1).max() <= -(-count // (10 if length <= 1024 else 5))
 
 
 def test_radial_neurons_on_every_row_are_kernel_ridge(x64):
