@@ -20,8 +20,8 @@ from jelm.core.pool.refined import Refined
 from jelm.core.pool.tuned import Tuned
 from jelm.estimators.training import Plan
 
-SPLITS = 3
-LARGE = 2500  # a table of more rows gets one split
+SPLITS, LARGE_SPLITS = 10, 3
+LARGE = 2500  # rows
 WHOLE = "nothing"
 POOL = jelm.pool_elm()
 
@@ -79,7 +79,7 @@ def measure(pool: Pool, split: datasets.Split, seed: int) -> float:
 def measure_set(name: str) -> dict[str, float]:
     """Each variant's mean loss."""
     _, target = datasets.load(name)
-    splits = list(datasets.splits(name, 1 if len(target) > LARGE else SPLITS))
+    splits = list(datasets.splits(name, LARGE_SPLITS if len(target) > LARGE else SPLITS))
     return {
         variant: float(np.mean([measure(pool, split, seed) for seed, split in enumerate(splits)]))
         for variant, pool in VARIANTS.items()
