@@ -8,8 +8,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.has-base
 	@$(BIN)/jelm demo
 
+# Reordered, the slowest file would start last, because it has few tests.
 test: $(VENV)/.has-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check
