@@ -1,6 +1,5 @@
 """What each study measures: which methods, on which sets, over how many splits."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,16 +48,16 @@ class Plan:
             warm_cpu=("warm_cpu", "median"),
         )
 
-    def processors(self, store: Store) -> dict[str, str]:
-        """What each method was timed on."""
+    def environments(self, store: Store) -> dict[str, Record]:
+        """What each method was timed in."""
         names = self.runs(store).groupby("method")["environment"].first()
         known = store.environments()
-        return {str(method): known[name]["processor"] for method, name in names.items()}
+        return {str(method): known[name] for method, name in names.items()}
 
 
-def on_processor(method: str, processor: str) -> str:
-    """The name under which a reference is kept when it is timed again on another processor."""
-    return "-".join([method, "on", *re.findall("[a-z0-9]+", processor.lower())])
+def retimed(reference: str, environment: Record) -> str:
+    """The name under which a reference is kept when it is timed again beside another method."""
+    return f"{reference}-in-{environment['id']}"
 
 
 def saved(store: Store, series: str, sets: tuple[str, ...], splits: int) -> list[Record]:

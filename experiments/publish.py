@@ -7,7 +7,7 @@ from pathlib import Path
 from experiments import command, methods
 from experiments.claims import CLAIMS
 from experiments.command import WORKSPACE, Out
-from experiments.plans import COMPARISON, REPRODUCTION, on_processor
+from experiments.plans import COMPARISON, REPRODUCTION, retimed
 from experiments.reports import comparison, reproduction, verdicts
 from experiments.runner import console
 from experiments.store import COMMITTED, ROOT, Record, Slot, Store, write_text
@@ -33,12 +33,12 @@ def adopt(source: Store, target: Store) -> None:
 
 
 def adopt_reference(source: Store, target: Store) -> None:
-    """Keep CatBoost's times on a new processor too, since times compare only on one."""
+    """Keep CatBoost's times from this run too: even one model of processor varies in speed."""
     plan, records = replace(COMPARISON, methods=("catboost",)), source.read("runs/catboost")
     if all((job.dataset, job.split) in records for job in plan.jobs()):
-        (processor,) = plan.processors(source).values()
-        if processor not in plan.processors(target).values():
-            _copy(records, source, target, methods.series(on_processor("catboost", processor)))
+        environment = plan.environments(source)["catboost"]
+        if environment != plan.environments(target)["catboost"]:
+            _copy(records, source, target, methods.series(retimed("catboost", environment)))
 
 
 def write_pages(store: Store, folder: Path) -> None:

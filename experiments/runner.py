@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from experiments import datasets, environment
 from experiments.store import Record, Store
+from jelm.core.code_memory import release_if_crowded
 
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
@@ -54,9 +55,11 @@ def _run_all(jobs: Sequence[Job], store: Store) -> None:
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True) as progress:
         for number, job in enumerate(progress.track(jobs, description="Measuring"), start=1):
-            record = _measure(job)
-            first = (job.series, job.dataset) not in warm  # this one compiled whatever was new
+            first = (job.series, job.dataset) not in warm  # this one compiles whatever is new
             warm.add((job.series, job.dataset))
+            if first:  # or an estimator may empty the caches just before a fit that counts as warm
+                release_if_crowded(share=0.4)
+            record = _measure(job)
             store.add(job.series, record | {"first": first, "environment": machine["id"]})
             console.print(
                 f"[{number}/{len(jobs)}] {job.series} on {job.dataset}, split {job.split}: "

@@ -8,11 +8,11 @@ import pandas as pd
 
 from experiments.datasets import DEV, PAPER
 from experiments.errors import StudyError
-from experiments.methods import FEWER_MEMBERS, LARGE_SETS, METHODS, OURS
-from experiments.plans import COMPARISON, Plan, on_processor
+from experiments.methods import FEWER_MEMBERS, LARGE_SETS, METHODS, OURS, series
+from experiments.plans import COMPARISON, Plan, retimed
 from experiments.reports import figures, provenance
 from experiments.reports.markdown import fill, geometric_mean, listing, number, ratio, table
-from experiments.store import Store
+from experiments.store import Record, Store
 
 SUITES = {"paper sets": PAPER, "development sets": DEV}
 FIGURE = "loss-against-time"
@@ -98,14 +98,18 @@ def draw(plan: Plan, store: Store, folder: Path) -> None:
 
 
 def relative_time(plan: Plan, store: Store, column: str) -> pd.DataFrame:
-    """Each method's time over the reference's on the same processor."""
-    reference, processors = _reference(plan), plan.processors(store)
+    """Each method's time over the reference's in its own run, or else on the same processor."""
+    reference, environments = _reference(plan), plan.environments(store)
     times = _by_set(plan, store, column)
-    references = {processors[reference]: times[reference]}
-    for processor in set(processors.values()) - references.keys():
-        name = on_processor(reference, processor)
-        references[processor] = _by_set(replace(plan, methods=(name,)), store, column)[name]
-    return pd.DataFrame({m: times[m] / references[processors[m]] for m in plan.methods})
+
+    def reference_time(environment: Record) -> pd.Series:
+        name = retimed(reference, environment)
+        same_processor = environment["processor"] == environments[reference]["processor"]
+        if same_processor and not store.read(series(name)):
+            return times[reference]
+        return _by_set(replace(plan, methods=(name,)), store, column)[name]
+
+    return pd.DataFrame({m: times[m] / reference_time(environments[m]) for m in plan.methods})
 
 
 def _marker(method: str) -> dict[str, Any]:

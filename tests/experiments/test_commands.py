@@ -90,10 +90,11 @@ def test_only_a_complete_series_replaces_published_results(tmp_path):
     assert set(published.environments()) == {"1", "2"}
 
 
-def test_a_time_is_divided_by_the_reference_on_the_same_processor(tmp_path):
-    def fill(store, method, processor, seconds):
-        store.add_environment({"id": processor, "processor": processor})
-        fields = {"loss": 1, "cpu_seconds": seconds, "environment": processor}
+@pytest.mark.parametrize("processor", ["the same", "another"])
+def test_a_time_is_divided_by_the_reference_of_its_own_run(tmp_path, processor):
+    def fill(store, method, run, seconds):
+        store.add_environment({"id": run, "processor": processor if run == "new" else "the same"})
+        fields = {"loss": 1, "cpu_seconds": seconds, "environment": run}
         slots = [(name, split) for name in COMPARISON.sets for split in range(3)]
         records = {s: {"dataset": s[0], "split": s[1], "first": s[1] == 0, **fields} for s in slots}
         store.write(f"runs/{method}", records)
@@ -105,7 +106,8 @@ def test_a_time_is_divided_by_the_reference_on_the_same_processor(tmp_path):
     fill(new, "pool-elm", "new", 10)
     plan = replace(COMPARISON, methods=("pool-elm", "elm", "catboost"))
     publish.adopt(new, published)
-    with pytest.raises(StudyError, match="catboost-on-new"):
-        relative_time(plan, published, "warm_cpu")
+    if processor == "another":
+        with pytest.raises(StudyError, match="catboost-in-new"):
+            relative_time(plan, published, "warm_cpu")
     publish.adopt_reference(new, published)
     assert relative_time(plan, published, "warm_cpu").loc["servo"].tolist() == [0.5, 0.25, 1]
