@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.has-base
 	@$(BIN)/jelm demo
 
-# Reordered, the slowest file would start last, because it has few tests.
+# Reordered, the slowest files would start last, because they have few tests.
 test: $(VENV)/.has-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 

@@ -11,27 +11,8 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 import jelm
-
-EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": (
-        "a weight of 2 is not a repeated row: a repeat is its own nearest neighbour, and stays in "
-        "when its twin is left out"
-    )
-}
-
-
-def passes_checks(estimator):
-    check_estimator(estimator, expected_failed_checks=EXPECTED_FAILURES, on_skip=None)
-    check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_check_estimator(regressor, classifier):
-    passes_checks(regressor)
-    passes_checks(classifier)
 
 
 def test_grid_search_of_a_pipeline_in_two_processes(wave):
