@@ -1,44 +1,50 @@
-"""The only classes and functions that a model file can name.
+"""The only classes and functions that a model file can name."""
 
-A name and its fields are part of the format for ever. If code moves, change its home here.
-"""
-
-import importlib
+import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
 from jelm.saving.archive import ModelFileError
 
+# The name in a file, and the code behind it. The name and the part's fields are the format, and
+# never change. The code may move or be renamed.
 _PARTS = {
-    "jelm.core.mixed": ["Mixed", "mixed"],
-    "jelm.core.model": ["Model", "Network"],
-    "jelm.core.moments": ["Moments"],
-    "jelm.core.neurons": ["sigmoid"],
-    "jelm.core.pool.boxes": ["Grids"],
-    "jelm.core.pool.drawn": ["linear"],
-    "jelm.core.pool.link": ["Link"],
-    "jelm.core.pool.method": ["Blend"],
-    "jelm.core.pool.radial": ["Centres", "radial"],
-    "jelm.core.pool.refined": ["Net", "Nets"],
-    "jelm.core.pool.skew": ["Skew"],
-    "jelm.core.pool.tuned": ["Skewed"],
-    "jelm.core.pool.warp": ["Warp"],
-    "jelm.core.scaling": ["Scaler", "Units"],
-    "jelm.core.types": ["Info"],
-    "jelm.estimators.categorical": ["TextEncoder"],
-    "jelm.estimators.cycles": ["CycleEncoder"],
-    "jelm.estimators.encoder": ["Encoder"],
-    "jelm.estimators.ensemble": ["Ensemble"],
-    "jelm.estimators.fitted": ["Fitted", "Tally"],
-    "jelm.estimators.intervals": ["Clues", "Intervals"],
-    "jelm.estimators.labels": ["Labels"],
-    "jelm.estimators.numeric": ["NumberEncoder"],
-    "jelm.estimators.probabilities": ["Softmax"],
-    "jelm.estimators.record": ["Record"],
-    "jelm.estimators.schema": ["Schema"],
-    "jelm.estimators.targets": ["OutputScale"],
+    "Mixed": "jelm.core.mixed:Mixed",
+    "mixed": "jelm.core.mixed:mixed",
+    "Model": "jelm.core.model:Model",
+    "Network": "jelm.core.model:Network",
+    "Moments": "jelm.core.moments:Moments",
+    "sigmoid": "jelm.core.neurons:sigmoid",
+    "Grids": "jelm.core.pool.boxes:Grids",
+    "linear": "jelm.core.pool.drawn:linear",
+    "Link": "jelm.core.pool.link:Link",
+    "Blend": "jelm.core.pool.method:Blend",
+    "Centres": "jelm.core.pool.radial:Centres",
+    "radial": "jelm.core.pool.radial:radial",
+    "Net": "jelm.core.pool.refined:Net",
+    "Nets": "jelm.core.pool.refined:Nets",
+    "Skew": "jelm.core.pool.skew:Skew",
+    "Skewed": "jelm.core.pool.tuned:Skewed",
+    "Warp": "jelm.core.pool.warp:Warp",
+    "Scaler": "jelm.core.scaling:Scaler",
+    "Units": "jelm.core.scaling:Units",
+    "Info": "jelm.core.types:Info",
+    "TextEncoder": "jelm.estimators.categorical:TextEncoder",
+    "CycleEncoder": "jelm.estimators.cycles:CycleEncoder",
+    "Encoder": "jelm.estimators.encoder:Encoder",
+    "Ensemble": "jelm.estimators.ensemble:Ensemble",
+    "Fitted": "jelm.estimators.fitted:Fitted",
+    "Tally": "jelm.estimators.fitted:Tally",
+    "Clues": "jelm.estimators.intervals:Clues",
+    "Intervals": "jelm.estimators.intervals:Intervals",
+    "Labels": "jelm.estimators.labels:Labels",
+    "NumberEncoder": "jelm.estimators.numeric:NumberEncoder",
+    "Softmax": "jelm.estimators.probabilities:Softmax",
+    "Record": "jelm.estimators.record:Record",
+    "Schema": "jelm.estimators.schema:Schema",
+    "OutputScale": "jelm.estimators.targets:OutputScale",
 }
-_HOMES = {name: home for home, names in _PARTS.items() for name in names}
+_NAMES = {code: name for name, code in _PARTS.items()}
 _CUSTOM = "custom:"
 
 
@@ -50,8 +56,8 @@ class Registry:
 
     def name_of(self, part: Any) -> str:
         name: str = getattr(part, "__name__", repr(part))
-        if name in _HOMES and _HOMES[name] == getattr(part, "__module__", None):
-            return name
+        if (code := f"{getattr(part, '__module__', None)}:{name}") in _NAMES:
+            return _NAMES[code]
         for given, known in self.custom.items():
             if known is part:
                 return given
@@ -63,8 +69,8 @@ class Registry:
     def part_named(self, name: str) -> Any:
         if name in self.custom:
             return self.custom[name]
-        if name in _HOMES:
-            return getattr(importlib.import_module(_HOMES[name]), name)
+        if name in _PARTS:
+            return pkgutil.resolve_name(_PARTS[name])
         if name.startswith(_CUSTOM):
             given = name.removeprefix(_CUSTOM)
             raise ModelFileError(f"it needs code of yours: pass custom={{{given!r:.80}: ...}}")
