@@ -6,7 +6,7 @@ import numpy as np
 
 from jelm.cli.options import TaskName
 from jelm.cli.training import Training
-from jelm.tables.types import counted, quoted
+from jelm.tables import counted, quoted
 
 Report = dict[str, Any]
 

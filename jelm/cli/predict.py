@@ -11,8 +11,7 @@ import jelm
 from jelm.cli.cache import use_compilation_cache
 from jelm.cli.messages import Refusal, log
 from jelm.cli.terminal import show_json
-from jelm.tables import Hints, Kind, read_columns, read_table, write_csv
-from jelm.tables.types import counted, quoted
+from jelm.tables import Hints, Kind, counted, quoted, read_columns, read_table, write_csv
 
 DEFAULT_COVERAGE = 0.9
 

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jelm.cli.messages import log
-from jelm.tables.types import quoted
+from jelm.tables import quoted
 
 _FEWEST_ROWS = 20  # among fewer, anything may happen by chance
 _ROWS_EXAMINED = 5000

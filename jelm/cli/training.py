@@ -10,10 +10,7 @@ import pandas as pd
 from jelm.cli.messages import Refusal, log
 from jelm.cli.options import TaskName
 from jelm.cli.suspects import warn_of_suspects
-from jelm.tables import Habits, Hints, Kind, find_column, read_table
-from jelm.tables.names import folded
-from jelm.tables.numbers import spell
-from jelm.tables.types import counted, quoted
+from jelm.tables import Habits, Hints, Kind, counted, find_column, folded, quoted, read_table, spell
 
 MIN_ROWS = 10
 _MOST_CODES = 10  # whole numbers 0, 1, 2, ... are class codes up to this many

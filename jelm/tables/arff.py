@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import pandas as pd
 
 from jelm.tables import limits
-from jelm.tables.names import column_names, listed, tidy
-from jelm.tables.rows import parse_rows
-from jelm.tables.types import Cells, Hints, Kind, TableError, quoted
+from jelm.tables.layout.names import column_names, tidy
+from jelm.tables.text.parser import parse_rows
+from jelm.tables.types import Cells, Hints, Kind, TableError, listed, quoted
 
 _START = re.compile(rb"(?:\s|%[^\n]*+)*+@(?:relation|attribute)\s", re.IGNORECASE)
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""

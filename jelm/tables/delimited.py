@@ -9,13 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jelm.tables import limits
-from jelm.tables.clutter import empty_rows, without_blank_rows
-from jelm.tables.dialect import count_cells, find_delimiter, records, squeeze_spaces
-from jelm.tables.header import SAMPLE_ROWS, Row, find_header
-from jelm.tables.names import column_names, folded
-from jelm.tables.numbers import MISSING_NUMBER, is_code, parse_number
-from jelm.tables.rows import parse_rows, row_blocks
+from jelm.tables.layout.header import SAMPLE_ROWS, Row, find_header
+from jelm.tables.layout.margins import empty_rows, without_blank_rows
+from jelm.tables.layout.names import column_names, folded
+from jelm.tables.text.dialect import find_delimiter, squeeze_spaces
+from jelm.tables.text.parser import count_cells, parse_rows, records, row_blocks
 from jelm.tables.types import Cells, Hints, Kind, Request, TableError, counted, log
+from jelm.tables.values.gaps import MISSING_NUMBER
+from jelm.tables.values.numbers import is_code, parse_number
 
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\w"\n])"?\n', re.IGNORECASE)  # Excel's convention
 _PLAIN = {mark: re.compile(rf"[-+]?\d*[{mark}]?\d*(?:[eE][-+]?\d+)?") for mark in ".,"}

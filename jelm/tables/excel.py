@@ -19,11 +19,11 @@ from python_calamine import (
 )
 
 from jelm.tables import limits
-from jelm.tables.clutter import empty_rows, without_blank_rows
-from jelm.tables.header import SAMPLE_ROWS, find_header
-from jelm.tables.names import column_names, folded, holds_all, listed
-from jelm.tables.numbers import spell
-from jelm.tables.types import Cells, Hints, Request, TableError, log, quoted
+from jelm.tables.layout.header import SAMPLE_ROWS, find_header
+from jelm.tables.layout.margins import empty_rows, without_blank_rows
+from jelm.tables.layout.names import column_names, folded, holds_all
+from jelm.tables.types import Cells, Hints, Request, TableError, listed, log, quoted
+from jelm.tables.values.numbers import spell
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)><(?!/)')
 _BLOCK_BYTES = 2**22

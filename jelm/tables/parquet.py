@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from jelm.tables import limits
-from jelm.tables.names import column_names, find_columns
+from jelm.tables.layout.names import column_names, find_columns
 from jelm.tables.types import Cells, Hints, Kind, Request, TableError
 
 

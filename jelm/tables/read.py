@@ -10,14 +10,14 @@ import pandas as pd
 
 from jelm.tables import limits
 from jelm.tables.arff import is_arff, read_arff
-from jelm.tables.clutter import is_spare, without_totals
-from jelm.tables.convert import convert
 from jelm.tables.delimited import read_delimited
-from jelm.tables.encoding import to_utf8
 from jelm.tables.excel import read_excel
-from jelm.tables.names import find_columns
+from jelm.tables.layout.margins import is_padding, without_totals
+from jelm.tables.layout.names import find_columns
 from jelm.tables.parquet import read_parquet
+from jelm.tables.text.encoding import to_utf8
 from jelm.tables.types import Cells, Habits, Hints, Kind, Request, TableError, quoted
+from jelm.tables.values.convert import convert
 
 _NO_HINTS = Hints()
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -43,7 +43,7 @@ def read_table(
     with _naming(path):
         cells = _read_cells(Path(path), Request(kinds, exact=False), hints)
         frame = cells.frame
-        names = [name for i, name in enumerate(frame.columns) if not is_spare(frame, i)]
+        names = [name for i, name in enumerate(frame.columns) if not is_padding(frame, i)]
         asked = {found: kinds[name] for name, found in find_columns(kinds, names).items()}
         dropped = set(find_columns(drop, names).values())
         if both := dropped & set(asked):

@@ -2,7 +2,7 @@
 
 import enum
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypedDict
 
@@ -90,3 +90,9 @@ def quoted(text: object, width: int = 60) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    shown = ", ".join(quoted(name) for name in names[:most])
+    hidden = len(names) - most
+    return f"{shown} and {hidden:,} more" if hidden > 0 else shown

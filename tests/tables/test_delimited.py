@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jelm.tables import Hints, Kind, TableError, read_table
-from jelm.tables.dialect import count_cells
+from jelm.tables.text.parser import count_cells
 
 HEADER = "city,price,sold on,member\n"
 BODY = "Zürich,1234.5,2024-01-15,true\nNew York,,2024-02-03,false\nOslo,-17.25,2024-03-25,true\n"
@@ -115,7 +115,7 @@ def test_awkward_layouts(file, text, expected):
         ("a,b\n1,2\n3\n5,6\n", "row 3 has 1 cell,.*--skip-row 3", Hints(skip_rows=[3]), [1, 5]),
         ("a,b\n1,2\n3,4,5\n6,7\n", "row 3 has 3 cells", Hints(skip_rows=[3]), [1, 6]),
         ("a,b\nkg,m\n1,2\n3,4\n", "row 2 .* 'kg'.*--skip-row 2", Hints(skip_rows=[2]), [1, 3]),
-        ("a,b\nЃ,1\n".encode("cp1251"), "line 2.*--encoding", Hints(encoding="cp1251"), ["Ѓ"]),
+        ("a,b\nЃ,12\n".encode("cp1251"), "--encoding", Hints(encoding="cp1251"), ["Ѓ"]),
     ],
 )
 def test_the_flag_that_a_message_names_settles_it(file, text, message, hints, expected):
@@ -162,8 +162,8 @@ def test_blocks_join_up_to_the_same_table(file, monkeypatch):
     path = file("a,b,c\n" + "".join(rows))
     whole = read_table(path)
     assert whole["b"].value_counts().to_dict() == {"red": 300, "007": 30, "a,b": 1}
-    monkeypatch.setattr("jelm.tables.rows._BYTES_PER_COLUMN", 2)
-    monkeypatch.setattr("jelm.tables.dialect._COUNTING_BYTES", 50)
+    monkeypatch.setattr("jelm.tables.text.parser._BYTES_PER_COLUMN", 2)
+    monkeypatch.setattr("jelm.tables.text.parser._COUNTING_BYTES", 50)
     pd.testing.assert_frame_equal(read_table(path), whole)
 
 

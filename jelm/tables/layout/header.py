@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from jelm.tables.dates import parse_date
-from jelm.tables.names import holds_all
-from jelm.tables.numbers import parse_number
+from jelm.tables.layout.names import holds_all
 from jelm.tables.types import Hints, Request, TableError, counted, log, quoted
+from jelm.tables.values.dates import parse_date
+from jelm.tables.values.numbers import parse_number
 
 Row = Sequence[str]
 
@@ -41,7 +41,7 @@ def _first_full_row(rows: dict[int, Row]) -> int:
     # The second largest, so that one damaged row does not set the table's width.
     width = sorted(map(_filled, rows.values()))[-2:][0]
     for (number, row), (_, below) in pairwise(rows.items()):
-        if not _is_title(row, width) and not _tops_a_header(row, below):
+        if not _is_title(row, width) and not _is_above_header(row, below):
             return number
     return max(rows)
 
@@ -55,7 +55,7 @@ def _is_title(row: Row, width: int) -> bool:
     return filled <= width / 2 or is_detail or row[0].startswith("#")
 
 
-def _tops_a_header(row: Row, below: Row) -> bool:
+def _is_above_header(row: Row, below: Row) -> bool:
     """Whether `row` is a title of many words, or group names with gaps, above the true names."""
     is_longer = _filled(row) > len(below) == _filled(below) > 1
     has_gaps = _filled(row[1:]) < _filled(below[1:]) - 1

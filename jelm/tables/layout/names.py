@@ -6,10 +6,9 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from jelm.tables.types import TableError, log, quoted
+from jelm.tables.types import TableError, listed, log, quoted
 
 _INVISIBLE = re.compile("[\u200b\ufeff]")
-_NAMES_SHOWN = 12
 
 
 def tidy(text: str) -> str:
@@ -85,9 +84,3 @@ def _absence(absent: Sequence[str], columns: Sequence[str], unclaimed: Iterable[
     if nearest := difflib.get_close_matches(folded(absent[0]), spelling):
         return f"{problem}. Did you mean {' or '.join(quoted(spelling[n]) for n in nearest)}?"
     return f"{problem}. The columns are {listed(columns)}"
-
-
-def listed(names: Sequence[str]) -> str:
-    shown = ", ".join(quoted(name) for name in names[:_NAMES_SHOWN])
-    hidden = len(names) - _NAMES_SHOWN
-    return f"{shown} and {hidden:,} more" if hidden > 0 else shown

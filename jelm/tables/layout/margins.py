@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jelm.tables.names import unnamed
-from jelm.tables.numbers import parse_number, spell
+from jelm.tables.layout.names import unnamed
 from jelm.tables.types import counted, log
+from jelm.tables.values.numbers import parse_number, spell
 
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
 
@@ -37,7 +37,7 @@ def without_blank_rows(frame: pd.DataFrame, blank: NDArray[np.bool_]) -> pd.Data
     return frame[~blank]
 
 
-def is_spare(frame: pd.DataFrame, position: int) -> bool:
+def is_padding(frame: pd.DataFrame, position: int) -> bool:
     """Whether a column has neither a name nor a value, as after a separator that ends each row."""
     return frame.columns[position] == unnamed(position) and bool(
         empty_rows(frame.iloc[:, [position]]).all()

@@ -8,10 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionArray
 
-from jelm.tables.dates import Date, from_iso, parse_date
-from jelm.tables.names import tidy
-from jelm.tables.numbers import MISSING_NUMBER, Number, parse_number, spell
+from jelm.tables.layout.names import tidy
 from jelm.tables.types import TableError, quoted
+from jelm.tables.values.dates import Date, from_iso, parse_date
+from jelm.tables.values.gaps import MISSING_NUMBER
+from jelm.tables.values.numbers import Number, parse_number, spell
 
 Mask = NDArray[np.bool_]
 
@@ -32,7 +33,7 @@ class TextColumn:
 
     @cached_property
     def values(self) -> list[str]:
-        """The texts as Python's own, which a million identifiers or stamps never need to be."""
+        """The texts as Python strings: a slow list that long columns can often skip."""
         return self.texts.tolist()
 
     @cached_property
@@ -44,7 +45,7 @@ class TextColumn:
 
     @cached_property
     def numbers(self) -> list[Number | None]:
-        # A sheet's true number 1.234 has one reading, whatever is typed beside it.
+        # A sheet's number cell 1.234 has one reading, whatever is typed beside it.
         typed = {spell(v): Number(v, v) for v in self._distinct.tolist() if type(v) is float}
         return [typed.get(value) or parse_number(value) for value in self.values]
 
@@ -53,7 +54,7 @@ class TextColumn:
         return [parse_date(value) for value in self.values]
 
     def iso_times(self) -> pd.DatetimeIndex | None:
-        """The values as times if all are valid ISO 8601: a quick way past a million stamps."""
+        """The values as times if all are valid ISO 8601, which pandas converts quickly."""
         pattern = f"{_ISO_DATE}(?:{_ISO_TIME})?"
         if not any(map(parse_date, self.first_present(1))):
             return None
@@ -78,7 +79,7 @@ class TextColumn:
         row, value = self.first(chosen)
         return f"row {row} of column {quoted(self.name)} has {quoted(value)}"
 
-    def spread(self, converted: ExtensionArray | NDArray[np.float64]) -> pd.Series:
+    def expand(self, converted: ExtensionArray | NDArray[np.float64]) -> pd.Series:
         """The whole column, from what each distinct value converts to."""
         return pd.Series(converted.take(self.codes), index=self.rows, name=self.name)
 

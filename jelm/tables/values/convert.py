@@ -10,24 +10,25 @@ import numpy as np
 import pandas as pd
 from pandas.api import types as dtypes
 
-from jelm.tables.ambiguity import decimal_mark, habits_shown, is_day_first, proven_orders
-from jelm.tables.column import Mask, TextColumn, mask
-from jelm.tables.dates import from_iso
-from jelm.tables.kinds import TRUTHS, infer_kind
-from jelm.tables.numbers import CURRENCIES, MISSING_TEXT, parse_number, proven_marks
-from jelm.tables.rows import thread_pool
+from jelm.tables.text.parser import thread_pool
 from jelm.tables.types import Cells, Habits, Hints, Kind, TableError, counted, log, quoted
+from jelm.tables.values.ambiguity import decimal_mark, habits_shown, is_day_first, proven_orders
+from jelm.tables.values.column import Mask, TextColumn, mask
+from jelm.tables.values.dates import from_iso
+from jelm.tables.values.gaps import MISSING_TEXT
+from jelm.tables.values.kinds import BOOLEANS, infer_kind
+from jelm.tables.values.numbers import CURRENCIES, parse_number, proven_marks
 
-_TRUTH_SPELLINGS = TRUTHS | {"1": True, "0": False, "1.0": True, "0.0": False}
-_TRUTH_SPELLINGS |= {"yes": True, "no": False}
+_BOOLEAN_SPELLINGS = BOOLEANS | {"1": True, "0": False, "1.0": True, "0.0": False}
+_BOOLEAN_SPELLINGS |= {"yes": True, "no": False}
 _LABELS_COMPARED = 1000
 
 
 def convert(
-    cells: Cells, kinds: Mapping[str, Kind | None], hints: Hints, earlier: Habits
+    cells: Cells, kinds: Mapping[str, Kind | None], hints: Hints, habits: Habits
 ) -> pd.DataFrame:
     """The columns named in `kinds`, each as its kind, which is inferred where it is None."""
-    missing = [*hints.missing, *earlier.get("missing", ())]
+    missing = [*hints.missing, *habits.get("missing", ())]
     done: dict[str, pd.Series] = {}
     untyped: dict[str, Kind | None] = {}
     for name, asked in kinds.items():
@@ -36,7 +37,7 @@ def convert(
         stored = _stored_kind(series, declared)
         kind = asked or declared or stored
         if kind is not None and kind is stored:
-            done[name] = _without(series, missing, hints.decimal or ".")
+            done[name] = _mask_missing(series, missing, hints.decimal or ".")
         else:
             untyped[name] = kind
 
@@ -45,7 +46,7 @@ def convert(
         columns = pool.map(partial(TextColumn, missing=missing), [cells.frame[n] for n in untyped])
     for column, kind in zip(columns, untyped.values(), strict=True):
         if kind in (None, Kind.DATE) and (times := column.iso_times()) is not None:
-            done[column.name] = column.spread(times.array)
+            done[column.name] = column.expand(times.array)
         else:
             pending[kind or infer_kind(column)].append(column)
 
@@ -53,11 +54,11 @@ def convert(
     marks = cells.decimal_marks.union(*(proven_marks(c.numbers) for c in pending[Kind.NUMBER]))
     orders = {order for column in pending[Kind.DATE] for order in proven_orders(column)}
     for column in pending[Kind.NUMBER]:
-        decimal = hints.decimal or decimal_mark(column, marks, cells.usual_decimal, earlier)
+        decimal = hints.decimal or decimal_mark(column, marks, cells.usual_decimal, habits)
         done[column.name] = _to_numbers(column, decimal, kinds[column.name] is None)
     for column in pending[Kind.DATE]:
         day_first = (
-            is_day_first(column, orders, earlier) if hints.day_first is None else hints.day_first
+            is_day_first(column, orders, habits) if hints.day_first is None else hints.day_first
         )
         done[column.name] = _to_dates(column, day_first, kinds[column.name] is None)
     done |= {column.name: _to_booleans(column) for column in pending[Kind.BOOLEAN]}
@@ -81,7 +82,7 @@ def _stored_kind(series: pd.Series, declared: Kind | None) -> Kind | None:
     return Kind.NUMBER if dtypes.is_numeric_dtype(series) else None
 
 
-def _without(series: pd.Series, missing: Collection[str], decimal: str) -> pd.Series:
+def _mask_missing(series: pd.Series, missing: Collection[str], decimal: str) -> pd.Series:
     """A typed column in its final dtype, less the values that the user calls missing."""
     if series.dtype.kind in "iuf":
         series = series.astype("float64")
@@ -102,44 +103,44 @@ def _to_numbers(column: TextColumn, decimal: str, inferred: bool) -> pd.Series:
     # People leave out a currency sign, but 5k among plain numbers is not 5.
     allowed = {unit, ""} if unit in set(CURRENCIES) else {unit}
     foreign = mask(n and n.unit not in allowed and n.with_point != 0 for n in column.numbers)
-    strays = column.present & (np.isnan(values) | foreign)
-    if strays.any():
+    invalid = column.present & (np.isnan(values) | foreign)
+    if invalid.any():
         expected = "a number"
-        if parse_number(column.first(strays)[1]):
+        if parse_number(column.first(invalid)[1]):
             expected += f" in {quoted(unit)}" if unit else ""
             expected += f" with {quoted(decimal)} as its decimal mark"
-        _refuse(column, strays, expected, inferred)
+        _refuse(column, invalid, expected, inferred)
     if unit:
         reading = "hundredths: 5% is 0.05" if unit == "%" else f"numbers, without {quoted(unit)}"
         log.warning(f"column {quoted(column.name)} is read as {reading}")
-    return column.spread(values)
+    return column.expand(values)
 
 
 def _to_dates(column: TextColumn, day_first: bool, inferred: bool) -> pd.Series:
     times = from_iso([date.value(day_first) if date else None for date in column.dates])
-    strays = column.present & times.isna()
-    if strays.any():
+    invalid = column.present & times.isna()
+    if invalid.any():
         order = f" with the {'day' if day_first else 'month'} first"
-        _refuse(column, strays, "a date" + (order if proven_orders(column) else ""), inferred)
-    return column.spread(times.array)
+        _refuse(column, invalid, "a date" + (order if proven_orders(column) else ""), inferred)
+    return column.expand(times.array)
 
 
 def _to_booleans(column: TextColumn) -> pd.Series:
-    truths = pd.array([_TRUTH_SPELLINGS.get(v.lower()) for v in column.values], dtype="boolean")
-    strays = column.present & np.asarray(truths.isna())
-    if strays.any():
-        _refuse(column, strays, "true or false", inferred=False)
-    return column.spread(truths)
+    truths = pd.array([_BOOLEAN_SPELLINGS.get(v.lower()) for v in column.values], dtype="boolean")
+    invalid = column.present & np.asarray(truths.isna())
+    if invalid.any():
+        _refuse(column, invalid, "true or false", inferred=False)
+    return column.expand(truths)
 
 
 def _to_text(column: TextColumn) -> pd.Series:
-    _warn_of_near_twins(column)
+    _note_similar_labels(column)
     kept = column.other_than(MISSING_TEXT)
     codes = np.where(kept, np.cumsum(kept) - 1, -1)
-    return column.spread(pd.Categorical.from_codes(codes, column.texts[kept], validate=False))
+    return column.expand(pd.Categorical.from_codes(codes, column.texts[kept], validate=False))
 
 
-def _warn_of_near_twins(column: TextColumn) -> None:
+def _note_similar_labels(column: TextColumn) -> None:
     """Point out labels like yes, Yes and yes. that are probably one. They are not merged."""
     spellings: dict[str, str] = {}
     for value in column.texts[:_LABELS_COMPARED]:
@@ -150,14 +151,14 @@ def _warn_of_near_twins(column: TextColumn) -> None:
             return
 
 
-def _refuse(column: TextColumn, strays: Mask, expected: str, inferred: bool) -> NoReturn:
-    row, value = column.first(strays)
-    others = int(column.counts[strays].sum()) - 1
+def _refuse(column: TextColumn, invalid: Mask, expected: str, inferred: bool) -> NoReturn:
+    row, value = column.first(invalid)
+    others = int(column.counts[invalid].sum()) - 1
     ways = [f"--missing {quoted(value)} if it means no value", f"--skip-row {row}"]
     if inferred:
         ways.append(f"--text {quoted(column.name)} if the column holds categories")
     raise TableError(
-        f"{column.cite(strays)}, which is not {expected}"
+        f"{column.cite(invalid)}, which is not {expected}"
         + (f" (and {counted(others, 'more such cell')})" if others else "")
         + f". Correct it, or pass {', or '.join(ways)}"
     )

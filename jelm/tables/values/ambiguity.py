@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from jelm.tables.column import TextColumn, mask
 from jelm.tables.types import Habits, Hints, TableError, log
+from jelm.tables.values.column import TextColumn, mask
 
 
 def decimal_mark(
-    column: TextColumn, file_marks: frozenset[str], usual: str | None, earlier: Habits
+    column: TextColumn, file_marks: frozenset[str], usual: str | None, habits: Habits
 ) -> str:
     votes = Counter(n.proven_mark for n in column.numbers if n and n.proven_mark)
     if votes:
@@ -16,9 +16,9 @@ def decimal_mark(
     if not ambiguous.any():
         return "."
     candidates = file_marks or set(usual or "")
-    if not candidates and "decimal" in earlier:
+    if not candidates and "decimal" in habits:
         log.warning(f"{column.cite(ambiguous)}, read as in training (--decimal overrides this)")
-        return earlier["decimal"]
+        return habits["decimal"]
     if len(candidates) != 1:
         raise TableError(
             f"{column.cite(ambiguous)}, which may hold decimals or thousands: "
@@ -35,17 +35,17 @@ def proven_orders(column: TextColumn) -> Counter[bool]:
     return Counter(proof for proof in proofs if proof is not None)
 
 
-def is_day_first(column: TextColumn, file_orders: set[bool], earlier: Habits) -> bool:
+def is_day_first(column: TextColumn, file_orders: set[bool], habits: Habits) -> bool:
     if votes := proven_orders(column):
         return votes.most_common(1)[0][0]
     ambiguous = mask(date and date.is_ambiguous for date in column.dates)
-    if ambiguous.any() and not file_orders and "day_first" in earlier:
-        first, other = ("day", "month") if earlier["day_first"] else ("month", "day")
+    if ambiguous.any() and not file_orders and "day_first" in habits:
+        first, other = ("day", "month") if habits["day_first"] else ("month", "day")
         log.warning(
             f"{column.cite(ambiguous)}, read with the {first} first as in training "
             f"(--{other}-first overrides this)"
         )
-        return earlier["day_first"]
+        return habits["day_first"]
     if ambiguous.any() and len(file_orders) != 1:
         raise TableError(
             f"{column.cite(ambiguous)}, and no date shows whether the day or the month comes "

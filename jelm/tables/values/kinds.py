@@ -1,35 +1,35 @@
 """Decide what a column of text holds."""
 
-from jelm.tables.column import Mask, TextColumn, mask
-from jelm.tables.dates import parse_date
-from jelm.tables.numbers import CURRENCIES, Number, is_code, parse_number
 from jelm.tables.types import Kind, log, quoted
+from jelm.tables.values.column import Mask, TextColumn, mask
+from jelm.tables.values.dates import parse_date
+from jelm.tables.values.numbers import CURRENCIES, Number, is_code, parse_number
 
-TRUTHS = {"true": True, "false": False}
+BOOLEANS = {"true": True, "false": False}
 
-_FEW = 10  # distinct values: as many as a list of labels usually has
-_GLANCE = 2000  # distinct values looked at before a long column is called text
+_FEW_LABELS = 10  # distinct values: as many as a list of labels usually has
+_SAMPLE = 2000  # distinct values looked at before a long column is called text
 
 
 def infer_kind(column: TextColumn) -> Kind:
     """The kind that most cells have. The conversion then reports the cells that do not."""
-    glance = column.first_present(_GLANCE)
-    if not glance:
+    sample = column.first_present(_SAMPLE)
+    if not sample:
         return Kind.NUMBER
-    if all(value.lower() in TRUTHS for value in glance):
+    if all(value.lower() in BOOLEANS for value in sample):
         return Kind.BOOLEAN
-    if any(map(parse_date, glance)) and _prevails(column, mask(column.dates)):
+    if any(map(parse_date, sample)) and _is_mostly(column, mask(column.dates)):
         return Kind.DATE
-    if not any(map(parse_number, glance)):
+    if not any(map(parse_number, sample)):
         return Kind.TEXT
     numeric = _numeric(column)
-    if not _prevails(column, numeric):
+    if not _is_mostly(column, numeric):
         if column.share(numeric) >= 0.25:
             words = column.present & ~numeric
             log.warning(f"{column.cite(words)}, one of many non-numbers: the column is text")
         return Kind.TEXT
     codes = mask(map(is_code, column.values))
-    if codes.any() and all(value.isdecimal() for value in glance):
+    if codes.any() and all(value.isdecimal() for value in sample):
         log.warning(
             f"{column.cite(codes)}, so the column is read as codes, not quantities "
             f"(--number {quoted(column.name)} overrides this)"
@@ -42,7 +42,7 @@ def _numeric(column: TextColumn) -> Mask:
     """The values that are numbers. 4G and 36 months are labels, unless there are many such."""
     numbers = [number for number in column.numbers if number]
     units = {number.unit for number in numbers}
-    measured = len(units) <= 3 and (len(numbers) > _FEW or any(map(_has_fraction, numbers)))
+    measured = len(units) <= 3 and (len(numbers) > _FEW_LABELS or any(map(_has_fraction, numbers)))
     return mask(n and (measured or n.unit in ("", "%", *CURRENCIES)) for n in column.numbers)
 
 
@@ -50,10 +50,12 @@ def _has_fraction(number: Number) -> bool:
     return number.proven_mark is not None
 
 
-def _prevails(column: TextColumn, fitting: Mask) -> bool:
-    """Whether the values that are not `fitting` are strays, rather than the column's nature."""
+def _is_mostly(column: TextColumn, fitting: Mask) -> bool:
+    """Whether the values that are not `fitting` are so few that they are mistakes."""
     share = column.share(fitting)
-    strays = int((column.present & ~fitting).sum())
-    if share >= 0.9 or (share >= 0.5 and strays <= _FEW):
+    outliers = int((column.present & ~fitting).sum())
+    if share >= 0.9 or (share >= 0.5 and outliers <= _FEW_LABELS):
         return True
-    return strays <= 3 and int(fitting.sum()) > _FEW  # measurements, most of them "not taken"
+    return (
+        outliers <= 3 and int(fitting.sum()) > _FEW_LABELS
+    )  # measurements, most of them "not taken"

@@ -1,0 +1,1 @@
+"""Where the table lies among the cells: its header, its names, and what surrounds it."""

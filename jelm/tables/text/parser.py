@@ -1,0 +1,141 @@
+"""Split text into rows and cells. pandas does it on every core, with nothing left to guess."""
+
+import csv
+import io
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import joblib
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jelm.tables.layout.header import SAMPLE_ROWS
+from jelm.tables.limits import check_shape
+from jelm.tables.types import TableError
+from jelm.tables.values.gaps import MISSING_NUMBER
+
+_NO_MARK = "\x01"  # as a decimal mark, it lets pandas read whole numbers alone
+_BYTES_PER_COLUMN = 600_000  # in a block; smaller blocks spend their time setting up columns
+_MOST_BYTES = 2**27  # in a block, of which pandas makes several copies
+_COUNTING_BYTES = 2**20  # small enough to stay in the processor's cache
+_MOST_THREADS = 8
+
+
+def thread_pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(min(joblib.cpu_count(), _MOST_THREADS))
+
+
+def _line_blocks(data: bytes, start: int, size: int) -> Iterator[memoryview]:
+    """`data` from `start` on, in views of about `size` bytes that end with a line."""
+    while start < len(data):
+        end = data.find(b"\n", start + size) + 1 or len(data)
+        yield memoryview(data)[start:end]
+        start = end
+
+
+def row_blocks(data: bytes, start: int, width: int, rows_are_lines: bool) -> list[memoryview]:
+    """Blocks of whole rows for `parse_rows`."""
+    size = min(max(width, 20) * _BYTES_PER_COLUMN, _MOST_BYTES) if rows_are_lines else len(data)
+    return list(_line_blocks(data, start, size)) or [memoryview(b"")]
+
+
+def parse_rows(
+    blocks: Sequence[memoryview],
+    delimiter: str,
+    width: int,
+    decimal: str | None,
+    numeric: Collection[int],
+) -> pd.DataFrame:
+    """A row for each record. The `numeric` columns are numbers if they prove to be, else text."""
+    read = partial(_read_block, delimiter=delimiter, width=width, decimal=decimal)
+    with thread_pool() as pool:
+        try:
+            parts = list(pool.map(partial(read, numeric=numeric), blocks))
+        except pd.errors.ParserError as error:
+            raise TableError("a quote is opened and never closed") from error
+        dtypes = [part.dtypes.tolist() for part in parts]
+        proven = {i for i in numeric if all(dtype[i] == np.float64 for dtype in dtypes)}
+        if len(proven) < len(numeric):
+            parts.clear()
+            parts += pool.map(partial(read, numeric=proven), blocks)
+    return pd.concat(parts, ignore_index=True)
+
+
+def _read_block(
+    block: memoryview, delimiter: str, width: int, decimal: str | None, numeric: Collection[int]
+) -> pd.DataFrame:
+    # A header of the full width stops pandas from taking the width from the first row.
+    # A dummy first row sets each column's type, at twice the speed of asking for text by `dtype`.
+    labels = [f"c{position}" for position in range(width)]
+    dummy = ["0e0" if position in numeric else "text" for position in range(width)]
+    text = f"{delimiter.join(labels)}\n{delimiter.join(dummy)}\n".encode() + block
+    frame = pd.read_csv(
+        io.BytesIO(text),
+        sep=delimiter,
+        decimal=decimal if decimal and decimal != delimiter else _NO_MARK,
+        na_values={labels[position]: list(MISSING_NUMBER) for position in numeric},
+        keep_default_na=False,
+        skip_blank_lines=False,
+        skipinitialspace=delimiter != " " and b" " in text,  # it costs a quarter more time
+        low_memory=False,  # or else the dummy row would govern only the first rows
+        engine="c",
+    )
+    return frame.iloc[1:]
+
+
+def records(data: bytes, delimiter: str) -> Iterator[list[str]]:
+    """Each row's cells, split as pandas splits them. A blank line has none."""
+    lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    last_line = 0
+    try:
+        for record in reader:
+            yield record
+            last_line = reader.line_num
+    except csv.Error:
+        raise TableError(
+            f"line {last_line + 1} has a cell of over {csv.field_size_limit():,} characters, "
+            "or a quote that is never closed"
+        ) from None
+
+
+def count_cells(data: bytes, delimiter: str) -> tuple[NDArray[np.intp], int]:
+    """The number of cells in each row, and of lines in all. `data` ends in a line feed."""
+    blocks: list[NDArray[np.intp]] = []
+    lines, rows_are_lines = 0, True
+    with thread_pool() as pool:
+        count = partial(_count_by_line, delimiter=ord(delimiter))
+        for counts, paired in pool.map(count, _line_blocks(data, 0, _COUNTING_BYTES)):
+            blocks.append(counts)
+            lines, rows_are_lines = lines + len(counts), rows_are_lines and paired
+            check_shape(lines - SAMPLE_ROWS, 0)  # stop early; the exact check comes later
+    counts = np.concatenate(blocks)
+    # Pairing quotes is quick, but wrong for 5" disks: trust it only if all looks regular.
+    if not rows_are_lines or ((counts != counts[-1]).any() and b'"' in data):
+        counts = np.fromiter((len(record) or 1 for record in records(data, delimiter)), np.intp)
+    return counts, lines
+
+
+def _count_by_line(lines: memoryview, delimiter: int) -> tuple[NDArray[np.intp], bool]:
+    """The cells in each line, and whether every line's quotes pair up."""
+    block = np.frombuffer(lines, np.uint8)
+    marks = block == ord("\n")
+    marks |= block == ord('"')
+    edges = np.flatnonzero(marks)
+    between = np.diff(_count_before(np.equal(block, delimiter, out=marks), edges), prepend=0)
+    is_quote = block[edges] == ord('"')
+    was_quoted = np.logical_xor.accumulate(is_quote) ^ is_quote
+    totals = np.cumsum(between * ~was_quoted)[~is_quote]
+    return np.diff(totals, prepend=0) + 1, not was_quoted[~is_quote].any()
+
+
+def _count_before(marks: NDArray[np.bool_], places: NDArray[np.intp]) -> NDArray[np.intp]:
+    """`marks[:place].sum()` for each place, taking 64 marks at a time as the bits of a word."""
+    packed = np.packbits(marks, bitorder="little")
+    words = np.append(packed, np.zeros(-len(packed) % 8, np.uint8)).view("<u8")
+    through = np.cumsum(np.bitwise_count(words), dtype=np.intp)
+    word, bit = places >> 6, (places & 63).astype(np.uint64)
+    before: NDArray[np.intp] = through[word] - np.bitwise_count(words[word] >> bit)
+    return before

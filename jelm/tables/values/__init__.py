@@ -1,0 +1,1 @@
+"""What the cells mean: numbers, dates and gaps, and the kind of each column."""

@@ -1,0 +1,31 @@
+import pytest
+
+from jelm.tables import Hints, Kind, TableError, read_table
+
+UTFS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+
+
+def labels(path, hints=None):
+    return read_table(path, hints or Hints(), kinds={"a": Kind.TEXT})["a"].tolist()
+
+
+@pytest.mark.parametrize("encoding", [*UTFS, "cp1252"])
+@pytest.mark.parametrize("cells", [["~"], ["±"], ["£5", "NA"], ["½", "€3"], ["été", "25°C"] * 40])
+def test_short_files_and_symbols_are_read_as_written(file, encoding, cells):
+    assert labels(file("\n".join(["a", *cells, ""]).encode(encoding))) == cells
+
+
+@pytest.mark.parametrize("encoding", UTFS)
+def test_other_scripts(file, encoding):
+    text = "a,price\n東京,1.5\nМосква,22.5\n"
+    assert labels(file(text.encode(encoding))) == ["東京", "Москва"]
+
+
+def test_one_late_accent_decides_the_encoding(file, caplog):
+    assert labels(file(("a\n" + "tea\n" * 5000 + "café\n").encode("cp1252")))[-1] == "café"
+    assert "read as cp1252 (--encoding" in caplog.text
+
+
+def test_a_wrong_encoding_is_refused_with_its_line(file):
+    with pytest.raises(TableError, match="line 3 is not valid utf-8"):
+        labels(file("a\ntea\ncafé\n".encode("cp1252")), Hints(encoding="utf-8"))
