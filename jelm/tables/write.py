@@ -21,7 +21,9 @@ def write_csv(frame: pd.DataFrame, stream: BinaryIO) -> None:
     safe = pd.concat(columns, axis=1).set_axis([as_text(name) for name in frame.columns], axis=1)
     for start in range(0, max(len(safe), 1), _BLOCK_ROWS):
         block = safe.iloc[start : start + _BLOCK_ROWS]
-        stream.write(block.to_csv(index=False, header=not start, lineterminator="\n").encode())
+        data = block.to_csv(index=False, header=not start, lineterminator="\n").encode()
+        while data:  # an unbuffered stream may take only a part
+            data = data[stream.write(data) :]
 
 
 def as_text(value: object) -> str:

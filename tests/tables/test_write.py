@@ -32,3 +32,13 @@ def test_a_long_table_has_one_header_and_exact_numbers():
     header, *rows = written(frame)
     assert header == ["x"]
     assert [float(cell) for (cell,) in rows] == frame["x"].tolist()
+
+
+def test_a_stream_that_takes_part_of_each_write_gets_everything():
+    class Slow(io.BytesIO):
+        def write(self, data):
+            return super().write(data[:3])
+
+    stream = Slow()
+    write_csv(pd.DataFrame({"x": [10, 20, 30]}), stream)
+    assert stream.getvalue() == b"x\n10\n20\n30\n"
