@@ -12,6 +12,10 @@ from jelm.tables.text.parser import parse_rows
 from jelm.tables.types import Cells, Hints, Kind, TableError, listed, quoted
 
 _START = re.compile(rb"(?:\s|%[^\n]*+)*+@(?:relation|attribute)\s", re.IGNORECASE)
+_DECLARATIONS = re.compile(
+    rb"\n[ \t]*@attribute\s.*\n(?:\s|%.*+)*+@(?:attribute|data)\b", re.IGNORECASE
+)
+_HEAD_BYTES = 2**18
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
 _TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}},]|[^\s{{}},%]+")
@@ -45,12 +49,15 @@ class Attribute:
 
 
 def is_arff(data: bytes) -> bool:
-    return _START.match(data) is not None
+    """Whether `data` has declarations: at its start, or after a stray line among its comments."""
+    return bool(_START.match(data) or _DECLARATIONS.search(data, 0, _HEAD_BYTES))
 
 
 def read_arff(data: bytes, hints: Hints) -> Cells:
     """The cells of `data`, which is UTF-8 with line feeds. Rows are numbered by their line."""
-    hints.refuse("an ARFF file", "sheet", "delimiter", "header_row", "decimal", "day_first")
+    hints.refuse(
+        "an ARFF file", "sheet", "delimiter", "header_row", "decimal", "day_first", "year_first"
+    )
     limits.check_shape(data.count(b"\n") - limits.MAX_COLUMNS, 0)  # allow for the declarations
     lines = {
         number: text
@@ -63,8 +70,12 @@ def read_arff(data: bytes, hints: Hints) -> Cells:
     attributes = [
         _attribute(line, number)
         for number, line in lines.items()
-        if number < start and not line.lower().startswith("@relation")
+        if number < start
+        and not line.lower().startswith("@relation")
+        and (number not in hints.skip_rows or line.lower().startswith("@attribute"))
     ]
+    if len(_tokens(lines[start])) > 1:
+        raise TableError(f"line {start} has more after @data: {quoted(lines[start])}")
     if not attributes:
         raise TableError("this ARFF file declares no attributes")
     rows = [number for number in lines if number > start]
@@ -90,7 +101,10 @@ def _attribute(line: str, number: int) -> Attribute:
     declared = _ATTRIBUTE.fullmatch(line)
     tokens = _tokens(declared[2]) if declared else []
     if declared is None or not tokens:
-        raise TableError(f"line {number} is not an ARFF declaration: {quoted(line)}")
+        raise TableError(
+            f"line {number} is not an ARFF declaration: {quoted(line)}. If it is a comment, begin "
+            f"it with % or pass --skip-row {number}"
+        )
     name = _unquote(declared[1])
     if tokens[0] == "{" and tokens[-1] == "}":
         labels = dict.fromkeys(tidy(label) for label in _values(tokens[1:-1]))
@@ -123,6 +137,8 @@ def _values(tokens: Sequence[str]) -> list[str]:
 
 
 def _unquote(token: str) -> str:
+    if token == "?":  # missing, whereas '?' in quotes may be a label
+        return ""
     if len(token) < 2 or token[0] not in "'\"" or token[-1] != token[0]:
         return token
     return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), token[1:-1])
@@ -131,13 +147,15 @@ def _unquote(token: str) -> str:
 def _as_csv(line: str, number: int, attributes: Sequence[Attribute]) -> str:
     if not _NEEDS_TOKENS.search(line):
         values = line.split(",") if "," in line else line.split()
+        if "?" in line:
+            values = [_unquote(value.strip()) for value in values]
     else:
         tokens = _tokens(line)
         if "{" in tokens[1:]:
             raise TableError(f"line {number} gives its row a weight, which is not supported")
         values = _sparse(tokens, number, attributes) if tokens[0] == "{" else _values(tokens)
         values = ['"' + value.replace('"', '""') + '"' if value else "" for value in values]
-    if len(values) == len(attributes) + 1 and not values[-1]:  # a comma ends the row
+    if len(values) == len(attributes) + 1 and not values[-1] and _tokens(line)[-1] == ",":
         values.pop()
     if len(values) != len(attributes):
         raise TableError(
@@ -166,14 +184,14 @@ def _typed(cells: pd.Series, attribute: Attribute) -> pd.Series:
     if not attribute.labels and not attribute.date_format:
         return cells
     texts = cells.map(tidy)
-    texts = texts.mask(texts.isin(("?", "")))
+    texts = texts.mask(texts.isin([""] if "?" in attribute.labels else ["", "?"]))
     if attribute.date_format:
         pattern = re.sub(r"'[^']*'|([a-zA-Z])\1*", _date_field, attribute.date_format)
         times = pd.to_datetime(texts, format=pattern, errors="coerce", utc=True)
         typed = times.dt.tz_localize(None).dt.as_unit("us")
         expected = f"a date like {quoted(attribute.date_format)}"
     else:
-        labels = pd.Index([label for label in attribute.labels if label not in ("", "?")])
+        labels = pd.Index([label for label in attribute.labels if label])
         nominal = pd.Categorical.from_codes(labels.get_indexer(pd.Index(texts)), labels)
         typed = pd.Series(nominal, index=cells.index)
         expected = f"one of {listed(attribute.labels)}"

@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jelm.tables import limits
-from jelm.tables.layout.header import SAMPLE_ROWS, Row, find_header
-from jelm.tables.layout.margins import empty_rows, without_blank_rows
+from jelm.tables.layout.blanks import empty_rows, without_blank_rows
+from jelm.tables.layout.header import SAMPLE_ROWS, Row, find_header, header_above_row_names
 from jelm.tables.layout.names import column_names, folded
 from jelm.tables.text.dialect import find_delimiter, squeeze_spaces
 from jelm.tables.text.parser import count_cells, parse_rows, records, row_blocks
@@ -29,9 +29,13 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> Cells:
     data, delimiter = _settle_delimiter(data, hints.delimiter, request.kinds)
     data = _without_trailing_blanks(data, delimiter)
     sample = _first_rows(data, delimiter, hints.header_row or 0)
-    header_row = find_header(sample, request, hints)
+    short_header = _short_header(sample, data, delimiter, hints)
+    header_row = short_header or find_header(sample, request, hints)
     body = [r for n, r in enumerate(sample, 1) if n > header_row and n not in hints.skip_rows]
     header = _header_cells(sample[header_row - 1] if header_row else None, body, delimiter)
+    if short_header:
+        log.warning(f"row {header_row} is one name short, so the first column is read as row names")
+        header = ["", *header]
     names = column_names(header)
 
     counts, lines = count_cells(data, delimiter)
@@ -95,6 +99,19 @@ def _first_rows(data: bytes, delimiter: str, header_row: int) -> list[list[str]]
         if cells > _SAMPLE_CELLS and len(rows) > header_row + 20:
             break
     return rows
+
+
+def _short_header(rows: Sequence[Row], data: bytes, delimiter: str, hints: Hints) -> int | None:
+    """The row of R's header, unless the extra cell may be the half of 1,5 or of Ada Lovelace."""
+    number = header_above_row_names(rows, hints)
+    if number is None:
+        return None
+    body = [row for row in rows[number:] if len(row) > 1]
+    is_quoted = data.startswith(b'"', _end_of(rows[:number], data))
+    has_points = any("." in cell for row in body for cell in row)
+    splits_numbers = delimiter == "," and not has_points
+    splits_names = delimiter in " ," and not any(map(str.isdecimal, body[0][0] + body[0][1]))
+    return number if is_quoted or not (splits_numbers or splits_names) else None
 
 
 def _header_cells(row: Row | None, body: Sequence[Row], delimiter: str) -> Row:

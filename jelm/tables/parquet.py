@@ -17,7 +17,8 @@ def read_parquet(data: bytes, request: Request, hints: Hints) -> Cells:
     except ImportError:
         raise TableError("reading Parquet needs pyarrow: pip install pyarrow") from None
     try:
-        with pq.ParquetFile(pa.BufferReader(data)) as file:
+        # Spark's INT96 times would wrap around as nanoseconds, after the year 2262.
+        with pq.ParquetFile(pa.BufferReader(data), coerce_int96_timestamp_unit="us") as file:
             fields = [n for n in file.schema_arrow.names if not n.startswith("__index_level_")]
             stored = dict(zip(column_names(fields), fields, strict=True))
             if request.exact:
@@ -30,8 +31,9 @@ def read_parquet(data: bytes, request: Request, hints: Hints) -> Cells:
     except (pa.ArrowException, OSError, KeyError) as error:
         raise TableError(f"this Parquet file is damaged ({error})") from error
     frame.index = pd.RangeIndex(1, len(frame) + 1)
-    categories = [name for name, column in columns.items() if pa.types.is_dictionary(column.type)]
-    return Cells(frame, declared=dict.fromkeys(categories, Kind.TEXT))
+    declared = {name: Kind.TEXT for name, c in columns.items() if pa.types.is_dictionary(c.type)}
+    declared |= {name: Kind.NUMBER for name, c in columns.items() if pa.types.is_time(c.type)}
+    return Cells(frame, declared=declared)
 
 
 def _series(column: Any) -> pd.Series:
@@ -41,6 +43,9 @@ def _series(column: Any) -> pd.Series:
         column = column.cast(column.type.value_type)
     if types.is_decimal(column.type):
         column = column.cast("float64")
+    if types.is_integer(column.type) and column.null_count:
+        # As floats, long ids would lose their last digits.
+        return pd.Series(column.to_pandas(types_mapper=pd.ArrowDtype))
     series: pd.Series = column.to_pandas(date_as_object=False)
     if types.is_boolean(column.type):
         return series.astype("boolean")

@@ -12,8 +12,9 @@ from jelm.tables import limits
 from jelm.tables.arff import is_arff, read_arff
 from jelm.tables.delimited import read_delimited
 from jelm.tables.excel import read_excel
-from jelm.tables.layout.margins import is_padding, without_totals
+from jelm.tables.layout.blanks import is_padding
 from jelm.tables.layout.names import find_columns
+from jelm.tables.layout.totals import without_totals
 from jelm.tables.parquet import read_parquet
 from jelm.tables.text.encoding import to_utf8
 from jelm.tables.types import Cells, Habits, Hints, Kind, Request, TableError, quoted

@@ -36,6 +36,7 @@ class Hints:
     decimal: str | None = None
     day_first: bool | None = None
     missing: Collection[str] = ()
+    year_first: bool = False  # in a date whose year has two digits
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -48,7 +49,7 @@ class Hints:
     def refuse(self, file_format: str, *names: str) -> None:
         """Refuse the hints in `names`, which mean nothing in `file_format`."""
         for name in names:
-            if getattr(self, name) is not None:
+            if getattr(self, name) != getattr(Hints, name):
                 raise TableError(f"--{name.replace('_', '-')} does not apply to {file_format}")
 
 
@@ -61,6 +62,7 @@ class Habits(TypedDict, total=False):
 
     decimal: str
     day_first: bool
+    year_first: bool
     missing: list[str]
 
 

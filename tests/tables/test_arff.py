@@ -74,3 +74,23 @@ def test_a_bad_row_is_refused_with_its_line_and_can_be_skipped(file, row, messag
 def test_a_bad_header_is_refused(file, text, message):
     with pytest.raises(TableError, match=message):
         read_table(file(text))
+
+
+@pytest.mark.parametrize("stray", ["was wrapped by a mailer", "1,2,3", "@inproceedings{cite,"])
+def test_a_stray_line_among_the_comments_is_refused_with_its_line(file, stray):
+    path = file(f"% a comment that\n{stray}\n{HEADER}1,1,2\n")
+    with pytest.raises(TableError, match=r"line 2 is not an ARFF declaration.*--skip-row 2"):
+        read_table(path)
+    assert read_table(path, Hints(skip_rows=[2]))["price"].tolist() == [2]
+
+
+def test_a_row_on_the_data_line_is_not_lost(file):
+    with pytest.raises(TableError, match="line 2 has more after @data"):
+        read_table(file("@attribute a real\n@data 1\n2\n"))
+
+
+@pytest.mark.parametrize("rows", ["'?',1\n?,2\nNA,?\n", "{1 1}\n{0 ?, 1 2}\n{0 NA, 1 ?}\n"])
+def test_a_declared_question_mark_is_a_label_and_a_bare_one_is_missing(file, rows):
+    frame = read_table(file("@attribute a {'?', NA}\n@attribute b real\n@data\n" + rows))
+    assert frame["a"].dropna().to_dict() == {4: "?", 6: "NA"}
+    assert frame["b"].dropna().tolist() == [1, 2]

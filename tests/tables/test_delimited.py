@@ -106,12 +106,6 @@ def test_awkward_layouts(file, text, expected):
         ("a,b;c\nx,y;z\n", "--delimiter", Hints(delimiter=","), ["x"]),
         ("5,1.5\n7,2.5\n", "--header-row 0", Hints(header_row=0), [5, 7]),
         ("5,1.5\n7,2.5\n", "--header-row 1", Hints(header_row=1), [7]),
-        (
-            '"a" "b"\n"1" 1.5 2\n"2" 3 4\n',
-            "--header-row",
-            Hints(header_row=0, skip_rows=[1]),
-            [1, 2],
-        ),
         ("a,b\n1,2\n3\n5,6\n", "row 3 has 1 cell,.*--skip-row 3", Hints(skip_rows=[3]), [1, 5]),
         ("a,b\n1,2\n3,4,5\n6,7\n", "row 3 has 3 cells", Hints(skip_rows=[3]), [1, 6]),
         ("a,b\nkg,m\n1,2\n3,4\n", "row 2 .* 'kg'.*--skip-row 2", Hints(skip_rows=[2]), [1, 3]),

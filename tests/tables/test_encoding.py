@@ -29,3 +29,13 @@ def test_one_late_accent_decides_the_encoding(file, caplog):
 def test_a_wrong_encoding_is_refused_with_its_line(file):
     with pytest.raises(TableError, match="line 3 is not valid utf-8"):
         labels(file("a\ntea\ncafé\n".encode("cp1252")), Hints(encoding="utf-8"))
+
+
+def test_a_nul_between_digits_gets_a_note(file, caplog):
+    read_table(file("a,b\n1,2\n3\x004,5\n"))
+    assert "NUL bytes, the first in line 3" in caplog.text
+
+
+def test_nuls_that_pad_the_end_of_a_file_are_harmless(file, caplog):
+    assert labels(file("a,b\nx,2\n\0\0\0")) == ["x"]
+    assert caplog.text == ""

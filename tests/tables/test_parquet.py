@@ -3,6 +3,8 @@ import decimal
 import sys
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from jelm.tables import Kind, TableError, read_columns, read_table
@@ -44,3 +46,23 @@ def test_without_pyarrow_the_message_says_what_to_install(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
     with pytest.raises(TableError, match="pip install pyarrow"):
         read_table(path)
+
+
+def test_the_times_that_spark_writes_reach_the_year_9999(tmp_path):
+    times = [datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1, 2, 3, 4, 5)]
+    path = tmp_path / "spark.parquet"
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    pq.write_table(pa.table({"until": times}), path, **options)
+    assert read_table(path)["until"].tolist() == times
+
+
+def test_times_and_durations_are_seconds(tmp_path):
+    columns = {"at": [datetime.time(1, 2, 3), None], "for": [datetime.timedelta(hours=30), None]}
+    pq.write_table(pa.table(columns), tmp_path / "t.parquet")
+    assert read_table(tmp_path / "t.parquet").dropna().to_numpy().tolist() == [[3723, 108_000]]
+
+
+def test_long_ids_beside_a_gap_stay_distinct(tmp_path):
+    pq.write_table(pa.table({"id": [2**60, 2**60 + 1, None]}), tmp_path / "t.parquet")
+    ids = read_table(tmp_path / "t.parquet", kinds={"id": Kind.TEXT})["id"]
+    assert ids.dropna().tolist() == [str(2**60), str(2**60 + 1)]

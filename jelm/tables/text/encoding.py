@@ -15,10 +15,17 @@ _MOST_NOISE = 2.0  # a table of symbols can score over 1; UTF-16 read byte by by
 
 def to_utf8(data: bytes, encoding: str | None) -> bytes:
     data = _recode(data, encoding) if encoding else _detect_and_recode(data)
-    data = data.removeprefix(codecs.BOM_UTF8).replace(b"\0", b"").removesuffix(b"\x1a")
+    data = data.removeprefix(codecs.BOM_UTF8).rstrip(b"\0").removesuffix(b"\x1a")
     if b"\r" in data:
         # Windows programs that translate line ends twice write \r\r\n.
         data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if (nul := data.find(b"\0")) >= 0:
+        line = data.count(b"\n", 0, nul) + 1
+        log.warning(
+            f"left out NUL bytes, the first in line {line}. Unless they only pad its cells, the "
+            "file is damaged or needs --encoding"
+        )
+        return data.replace(b"\0", b"")
     return data
 
 

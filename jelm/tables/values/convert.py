@@ -1,5 +1,6 @@
 """Give each column its dtype, or say which cell stands in the way."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -8,20 +9,31 @@ from typing import NoReturn
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.api import types as dtypes
 
 from jelm.tables.text.parser import thread_pool
 from jelm.tables.types import Cells, Habits, Hints, Kind, TableError, counted, log, quoted
-from jelm.tables.values.ambiguity import decimal_mark, habits_shown, is_day_first, proven_orders
+from jelm.tables.values.ambiguity import (
+    decimal_mark,
+    habits_shown,
+    is_day_first,
+    proven_orders,
+    settle_year,
+)
 from jelm.tables.values.column import Mask, TextColumn, mask
 from jelm.tables.values.dates import from_iso
+from jelm.tables.values.durations import DURATION, parse_duration
 from jelm.tables.values.gaps import MISSING_TEXT
 from jelm.tables.values.kinds import BOOLEANS, infer_kind
 from jelm.tables.values.numbers import CURRENCIES, parse_number, proven_marks
 
 _BOOLEAN_SPELLINGS = BOOLEANS | {"1": True, "0": False, "1.0": True, "0.0": False}
 _BOOLEAN_SPELLINGS |= {"yes": True, "no": False}
+_UNIT_READINGS = {"%": "hundredths: 5% is 0.05", DURATION: "seconds"}
+_MINUS_FIRST = re.compile(r"\D*[-−–－]")
 _LABELS_COMPARED = 1000
+_UNLIKELY_YEARS = (2050, 2068)  # 55 is read as 2055, but was probably a year of birth
 
 
 def convert(
@@ -52,6 +64,7 @@ def convert(
 
     # A column that cannot settle its own spelling follows the rest of the file.
     marks = cells.decimal_marks.union(*(proven_marks(c.numbers) for c in pending[Kind.NUMBER]))
+    years = {settle_year(column, hints, habits) for column in pending[Kind.DATE]}
     orders = {order for column in pending[Kind.DATE] for order in proven_orders(column)}
     for column in pending[Kind.NUMBER]:
         decimal = hints.decimal or decimal_mark(column, marks, cells.usual_decimal, habits)
@@ -67,7 +80,7 @@ def convert(
     for series in done.values():
         _refuse_infinity(series)
     frame = pd.DataFrame({name: done[name] for name in kinds}, index=cells.frame.index, copy=False)
-    frame.attrs["habits"] = habits_shown(hints, marks, orders)
+    frame.attrs["habits"] = habits_shown(hints, marks, orders, years)
     return frame
 
 
@@ -94,26 +107,44 @@ def _mask_missing(series: pd.Series, missing: Collection[str], decimal: str) -> 
 
 
 def _to_numbers(column: TextColumn, decimal: str, inferred: bool) -> pd.Series:
-    values = np.array([n.value(decimal) if n else np.nan for n in column.numbers], np.float64)
+    numbers = [
+        n or parse_duration(text) for n, text in zip(column.numbers, column.values, strict=True)
+    ]
+    values = np.array([n.value(decimal) if n else np.nan for n in numbers], np.float64)
     units: Counter[str] = Counter()
-    for number, count in zip(column.numbers, column.counts, strict=True):
+    for number, count in zip(numbers, column.counts, strict=True):
         if number:
             units[number.unit] += int(count)
     unit = units.most_common(1)[0][0] if units else ""
     # People leave out a currency sign, but 5k among plain numbers is not 5.
     allowed = {unit, ""} if unit in set(CURRENCIES) else {unit}
-    foreign = mask(n and n.unit not in allowed and n.with_point != 0 for n in column.numbers)
+    foreign = mask(n and n.unit not in allowed and n.with_point != 0 for n in numbers)
     invalid = column.present & (np.isnan(values) | foreign)
     if invalid.any():
         expected = "a number"
-        if parse_number(column.first(invalid)[1]):
+        if unit == DURATION:
+            expected = f"a time like {DURATION}"
+        elif parse_number(column.first(invalid)[1]):
             expected += f" in {quoted(unit)}" if unit else ""
             expected += f" with {quoted(decimal)} as its decimal mark"
         _refuse(column, invalid, expected, inferred)
     if unit:
-        reading = "hundredths: 5% is 0.05" if unit == "%" else f"numbers, without {quoted(unit)}"
+        reading = _UNIT_READINGS.get(unit, f"numbers, without {quoted(unit)}")
         log.warning(f"column {quoted(column.name)} is read as {reading}")
+    if inferred:
+        _note_odd_minus(column, values)
     return column.expand(values)
+
+
+def _note_odd_minus(column: TextColumn, values: NDArray[np.float64]) -> None:
+    """Accountants write -2 as 2- or (2), but so are a grade and a footnote written."""
+    odd = values < 0
+    odd[odd] = [_MINUS_FIRST.match(text) is None for text in column.texts[odd].tolist()]
+    if odd.any():
+        log.warning(
+            f"{column.cite(odd)}, read as a negative number "
+            f"(--text {quoted(column.name)} if the column holds categories)"
+        )
 
 
 def _to_dates(column: TextColumn, day_first: bool, inferred: bool) -> pd.Series:
@@ -122,6 +153,12 @@ def _to_dates(column: TextColumn, day_first: bool, inferred: bool) -> pd.Series:
     if invalid.any():
         order = f" with the {'day' if day_first else 'month'} first"
         _refuse(column, invalid, "a date" + (order if proven_orders(column) else ""), inferred)
+    late = (times.year >= _UNLIKELY_YEARS[0]) & (times.year <= _UNLIKELY_YEARS[1])
+    late[late] = [
+        str(t.year) not in v for t, v in zip(times[late], column.texts[late], strict=True)
+    ]
+    if late.any():
+        log.warning(f"{column.cite(late)}, read as after 2049: write years with four digits if not")
     return column.expand(times.array)
 
 

@@ -39,6 +39,13 @@ _SPELLINGS = [
         r"(?P<year>\d{4})年(?P<month>\d\d?)月(?P<day>\d\d?)日",
     )
 ]
+_SHORT_YEAR_FIRST = re.compile(  # 23/1/5 is a date, but 10-5-1 is as likely a score
+    _WEEKDAY
+    + r"(?P<year>\d\d)(?=/|-\w+-\d\d|\.\d\d\.\d\d)(?P<gap>[-/.])(?P<month>\d\d?|[a-z]{3,9})"
+    + r"(?P=gap)(?P<day>\d\d?)"
+    + _TIME,
+    re.IGNORECASE,
+)
 
 
 class Date(NamedTuple):
@@ -46,6 +53,8 @@ class Date(NamedTuple):
 
     day_first: str | None
     month_first: str | None
+    year_first: str | None = None
+    ends: tuple[int, int] | None = None  # 23 and 5 in 23-01-05, where either may be the year
 
     def value(self, day_first: bool) -> str | None:
         return self.day_first if day_first else self.month_first
@@ -53,7 +62,7 @@ class Date(NamedTuple):
     @property
     def proves_day_first(self) -> bool | None:
         """Whether the day comes first, if the other order is impossible."""
-        if self.day_first and self.month_first:
+        if bool(self.day_first) == bool(self.month_first):
             return None
         return self.month_first is None
 
@@ -67,11 +76,16 @@ def parse_date(text: str) -> Date | None:
     if len(text) > _LONGEST:
         return None
     text = " ".join(text.split())
+    date = Date(None, None)
     for spelling in _SPELLINGS:
         if written := spelling.fullmatch(text):
             date = _readings(written.groupdict(default=""))
-            return date if any(date) else None
-    return None
+            break
+    if written := _SHORT_YEAR_FIRST.fullmatch(text):
+        parts = written.groupdict(default="")
+        ends = int(parts["year"]), int(parts["day"])
+        date = date._replace(year_first=_readings(parts).day_first, ends=ends)
+    return date if date.day_first or date.month_first or date.year_first else None
 
 
 def _readings(parts: dict[str, str]) -> Date:

@@ -3,6 +3,7 @@
 from jelm.tables.types import Kind, log, quoted
 from jelm.tables.values.column import Mask, TextColumn, mask
 from jelm.tables.values.dates import parse_date
+from jelm.tables.values.durations import DURATION, looks_like_duration
 from jelm.tables.values.numbers import CURRENCIES, Number, is_code, parse_number
 
 BOOLEANS = {"true": True, "false": False}
@@ -20,6 +21,12 @@ def infer_kind(column: TextColumn) -> Kind:
         return Kind.BOOLEAN
     if any(map(parse_date, sample)) and _is_mostly(column, mask(column.dates)):
         return Kind.DATE
+    if len(sample) > _FEW_LABELS and sum(map(looks_like_duration, sample)) >= 0.9 * len(sample):
+        log.warning(
+            f"{column.cite(column.present)}, but times are read as labels (--number "
+            f"{quoted(column.name)} reads them as seconds, if they are written as {DURATION})"
+        )
+        return Kind.TEXT
     if not any(map(parse_number, sample)):
         return Kind.TEXT
     numeric = _numeric(column)
@@ -42,8 +49,15 @@ def _numeric(column: TextColumn) -> Mask:
     """The values that are numbers. 4G and 36 months are labels, unless there are many such."""
     numbers = [number for number in column.numbers if number]
     units = {number.unit for number in numbers}
-    measured = len(units) <= 3 and (len(numbers) > _FEW_LABELS or any(map(_has_fraction, numbers)))
+    many = len(numbers) > _FEW_LABELS and not _are_seat_letters(units)
+    measured = len(units) <= 3 and (many or any(map(_has_fraction, numbers)))
     return mask(n and (measured or n.unit in ("", "%", *CURRENCIES)) for n in column.numbers)
+
+
+def _are_seat_letters(units: set[str]) -> bool:
+    """Whether the suffixes are like those of 2C and 3A, and not of 5k and 2M, or 3h and 20m."""
+    letters = {unit for unit in units if len(unit) == 1 and unit.isalpha()}
+    return len(letters) > 1 and not letters <= set("kKmMBGT") and not letters <= set("smhdwy")
 
 
 def _has_fraction(number: Number) -> bool:
