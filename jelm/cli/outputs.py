@@ -61,10 +61,10 @@ def checked_stdout() -> Iterator[None]:
     Under PYTHONUNBUFFERED, Python's own stdout ignores a write that is cut short. Otherwise it
     reports the failure of its last write as an ignored exception.
     """
-    original = sys.stdout
+    original = sys.__stdout__
     if original is None:
         raise SystemExit("error: standard output is closed")
-    if original is not sys.__stdout__ or original.isatty():
+    if sys.stdout is not original or original.isatty():
         yield
         return
     raw = _Stdout(original.fileno(), "w", closefd=False)

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pandas as pd
 
 from jelm.tables import limits
-from jelm.tables.layout.names import column_names, tidy
+from jelm.tables.layout.names import column_names, kept_columns, tidy
 from jelm.tables.text.parser import parse_rows
-from jelm.tables.types import Cells, Hints, Kind, TableError, listed, quoted
+from jelm.tables.types import Cells, Hints, Kind, Request, TableError, listed, quoted
 
 _START = re.compile(rb"(?:\s|%[^\n]*+)*+@(?:relation|attribute)\s", re.IGNORECASE)
 _DECLARATIONS = re.compile(
@@ -53,7 +54,7 @@ def is_arff(data: bytes) -> bool:
     return bool(_START.match(data) or _DECLARATIONS.search(data, 0, _HEAD_BYTES))
 
 
-def read_arff(data: bytes, hints: Hints) -> Cells:
+def read_arff(data: bytes, request: Request, hints: Hints) -> Cells:
     """The cells of `data`, which is UTF-8 with line feeds. Rows are numbered by their line."""
     hints.refuse(
         "an ARFF file", "sheet", "delimiter", "header_row", "decimal", "day_first", "year_first"
@@ -86,15 +87,17 @@ def read_arff(data: bytes, hints: Hints) -> Cells:
         for number in rows
     )
     numeric = {i for i, attribute in enumerate(attributes) if attribute.kind is Kind.NUMBER}
-    frame = parse_rows([memoryview(text.encode())], ",", len(attributes), ".", numeric)
-    frame.index = pd.Index(rows)
+    parse = partial(parse_rows, [memoryview(text.encode())], ",", len(attributes), ".")
+    frame = parse(numeric).set_axis(rows)
     names = column_names(attribute.name for attribute in attributes)
     typed = {
         name: _typed(cells, attribute)
         for name, attribute, (_, cells) in zip(names, attributes, frame.items(), strict=True)
     }
     kinds = {name: attribute.kind for name, attribute in zip(names, attributes, strict=True)}
-    return Cells(pd.DataFrame(typed), declared=kinds, decimal_marks=frozenset("."))
+    texts = parse(()).set_axis(rows) if request.keep else frame
+    kept = {name: texts.iloc[:, names.index(name)] for name in kept_columns(request, names)}
+    return Cells(pd.DataFrame(typed), kept, declared=kinds, decimal_marks=frozenset("."))
 
 
 def _attribute(line: str, number: int) -> Attribute:

@@ -1,7 +1,7 @@
 """CSV, TSV and space-separated text."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from jelm.tables import limits
 from jelm.tables.layout.blanks import empty_rows, without_blank_rows
 from jelm.tables.layout.header import SAMPLE_ROWS, Row, find_header, header_above_row_names
-from jelm.tables.layout.names import column_names, folded
+from jelm.tables.layout.names import column_names, folded, kept_columns
 from jelm.tables.text.dialect import find_delimiter, squeeze_spaces
 from jelm.tables.text.parser import count_cells, parse_rows, records, row_blocks
 from jelm.tables.types import Cells, Hints, Kind, Request, TableError, counted, log
@@ -61,8 +61,10 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> Cells:
     if len(frame) != len(counts):
         raise TableError("its quotes do not pair up, so its rows cannot be told apart")
     frame.index = pd.RangeIndex(header_row + 1, header_row + 1 + len(frame))
+    places = {name: names.index(name) for name in kept_columns(request, names)}
+    kept = _as_written(data, delimiter, places, header_row) if places else {}
     frame = _whole_rows(frame, counts, header, hints.skip_rows, request.exact)
-    return Cells(frame.set_axis(names, axis=1), decimal_marks=marks, usual_decimal=usual)
+    return Cells(frame.set_axis(names, axis=1), kept, decimal_marks=marks, usual_decimal=usual)
 
 
 def _settle_delimiter(
@@ -161,6 +163,21 @@ def _is_plain(cells: Sequence[str], decimal: str) -> bool:
     """Whether pandas' own fast parser is likely to read the column, and rightly."""
     present = [cell for cell in cells if cell not in MISSING_NUMBER]
     return all(_PLAIN[decimal].fullmatch(c) and not is_code(c) for c in present) and bool(present)
+
+
+def _as_written(
+    data: bytes, delimiter: str, places: Mapping[str, int], header_row: int
+) -> dict[str, pd.Series]:
+    """The columns at `places`, split apart from the inputs so that these read the same."""
+    # Spaces that begin a cell are kept, unless the file also has them before an opening quote.
+    spaced_quote = re.compile(b'[\n%s] +"' % re.escape(delimiter.encode()))
+    split = records(data, delimiter, skip_spaces=b' "' in data and bool(spaced_quote.search(data)))
+    cells = [
+        [record[place] if place < len(record) else "" for place in places.values()]
+        for record in islice(split, header_row, None)
+    ]
+    frame = pd.DataFrame(cells, header_row + 1 + pd.RangeIndex(len(cells)), list(places))
+    return {name: frame[name] for name in places}
 
 
 def _whole_rows(

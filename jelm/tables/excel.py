@@ -22,7 +22,7 @@ from jelm.tables import limits
 from jelm.tables.excel_xml import Merge, check_size, inspect_ods, inspect_xlsx
 from jelm.tables.layout.blanks import empty_rows, without_blank_rows
 from jelm.tables.layout.header import SAMPLE_ROWS, find_header
-from jelm.tables.layout.names import column_names, folded, holds_all
+from jelm.tables.layout.names import column_names, folded, holds_all, kept_columns
 from jelm.tables.types import Cells, Hints, Kind, Request, TableError, listed, log, quoted
 from jelm.tables.values.durations import parse_duration
 from jelm.tables.values.gaps import MISSING_NUMBER
@@ -60,9 +60,10 @@ def read_excel(data: bytes, request: Request, hints: Hints) -> Cells:
         n for n, cells in columns.items() if folded(n) not in dates and _holds_times(cells, is_ods)
     ]
     columns |= {name: list(map(_as_duration, columns[name])) for name in timed}
+    kept = {n: pd.Series(list(map(spell, columns[n])), index) for n in kept_columns(request, names)}
     frame = pd.DataFrame({name: _column(cells, index) for name, cells in columns.items()})
     frame = without_blank_rows(frame, empty_rows(frame))
-    return Cells(frame, declared=dict.fromkeys(timed, Kind.NUMBER), usual_decimal=None)
+    return Cells(frame, kept, declared=dict.fromkeys(timed, Kind.NUMBER), usual_decimal=None)
 
 
 def _load(data: bytes, request: Request, hints: Hints) -> tuple[Rows, list[Merge], bool]:

@@ -1,12 +1,14 @@
 """Parquet, through pyarrow."""
 
+from decimal import Decimal
 from typing import Any
 
 import pandas as pd
 
 from jelm.tables import limits
-from jelm.tables.layout.names import column_names, find_columns
+from jelm.tables.layout.names import column_names, find_columns, kept_columns
 from jelm.tables.types import Cells, Hints, Kind, Request, TableError
+from jelm.tables.values.numbers import spell
 
 
 def read_parquet(data: bytes, request: Request, hints: Hints) -> Cells:
@@ -21,11 +23,13 @@ def read_parquet(data: bytes, request: Request, hints: Hints) -> Cells:
         with pq.ParquetFile(pa.BufferReader(data), coerce_int96_timestamp_unit="us") as file:
             fields = [n for n in file.schema_arrow.names if not n.startswith("__index_level_")]
             stored = dict(zip(column_names(fields), fields, strict=True))
+            keep = {name: stored[name] for name in kept_columns(request, list(stored))}
             if request.exact:
                 needed = find_columns(request.kinds, list(stored)).values()
                 stored = {name: stored[name] for name in needed}
-            limits.check_shape(file.metadata.num_rows, len(stored))
-            table = file.read(columns=list(stored.values()))
+            limits.check_shape(file.metadata.num_rows, len(stored | keep))
+            table = file.read(columns=list((stored | keep).values()))
+        kept = {name: _as_text(table[field]) for name, field in keep.items()}
         columns = {name: table[field] for name, field in stored.items()}
         frame = pd.DataFrame({name: _series(column) for name, column in columns.items()})
     except (pa.ArrowException, OSError, KeyError) as error:
@@ -33,7 +37,7 @@ def read_parquet(data: bytes, request: Request, hints: Hints) -> Cells:
     frame.index = pd.RangeIndex(1, len(frame) + 1)
     declared = {name: Kind.TEXT for name, c in columns.items() if pa.types.is_dictionary(c.type)}
     declared |= {name: Kind.NUMBER for name, c in columns.items() if pa.types.is_time(c.type)}
-    return Cells(frame, declared=declared)
+    return Cells(frame, kept, declared=declared)
 
 
 def _series(column: Any) -> pd.Series:
@@ -54,3 +58,19 @@ def _series(column: Any) -> pd.Series:
     elif types.is_timestamp(column.type) or types.is_date(column.type):
         series = pd.to_datetime(series, utc=True).dt.tz_localize(None).dt.as_unit("us")
     return series
+
+
+def _as_text(column: Any) -> pd.Series:
+    from pyarrow import types
+
+    if types.is_float32(column.type):  # or else 0.1 would be 0.10000000149011612
+        column = column.cast("string").cast("float64")
+    return pd.Series(list(map(_text, column.to_pylist())), pd.RangeIndex(1, len(column) + 1))
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, bytes):  # some writers store text without marking it so
+        return cell.decode(errors="backslashreplace")
+    if isinstance(cell, Decimal):
+        return format(cell, "f")
+    return "" if cell is None else spell(cell)

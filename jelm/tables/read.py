@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import overload
 
 import pandas as pd
 
@@ -20,6 +21,9 @@ from jelm.tables.text.encoding import to_utf8
 from jelm.tables.types import Cells, Habits, Hints, Kind, Request, TableError, quoted
 from jelm.tables.values.convert import convert
 
+FilePath = str | os.PathLike[str]
+Kinds = Mapping[str, Kind | None]
+
 _NO_HINTS = Hints()
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _COMPRESSED = (b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
@@ -28,10 +32,10 @@ _BLOCK_BYTES = 2**24
 
 
 def read_table(
-    path: str | os.PathLike[str],
+    path: FilePath,
     hints: Hints = _NO_HINTS,
     *,
-    kinds: Mapping[str, Kind | None] | None = None,
+    kinds: Kinds | None = None,
     drop: Collection[str] = (),
 ) -> pd.DataFrame:
     """Read a CSV, TSV, space-separated, Excel, Parquet or ARFF file.
@@ -52,29 +56,52 @@ def read_table(
         return convert(cells, {n: asked.get(n) for n in names if n not in dropped}, hints, Habits())
 
 
+@overload
 def read_columns(
-    path: str | os.PathLike[str],
-    kinds: Mapping[str, Kind],
+    path: FilePath, kinds: Kinds, hints: Hints = ..., habits: Habits | None = ...
+) -> pd.DataFrame: ...
+
+
+@overload
+def read_columns(
+    path: FilePath,
+    kinds: Kinds,
+    hints: Hints = ...,
+    habits: Habits | None = ...,
+    *,
+    keep: Collection[str],
+) -> tuple[pd.DataFrame, pd.DataFrame]: ...
+
+
+def read_columns(
+    path: FilePath,
+    kinds: Kinds,
     hints: Hints = _NO_HINTS,
     habits: Habits | None = None,
-) -> pd.DataFrame:
+    *,
+    keep: Collection[str] | None = None,
+) -> pd.DataFrame | tuple[pd.DataFrame, pd.DataFrame]:
     """Read the columns that a model was trained on, under its names and as its kinds.
 
-    Nothing is inferred from the values, so one row reads as it would among many. Other columns
-    may hold anything. `habits` is `attrs["habits"]` of the table that `read_table` gave.
+    Only a kind of None is inferred, so one row reads as it would among many. Other columns may
+    hold anything. `habits` is `attrs["habits"]` of the table that `read_table` gave.
+
+    Given `keep`, even an empty one, return a second frame with the same index. It has those
+    columns under the file's own names, and each cell as the text that was written.
     """
     with _naming(path):
-        cells = _read_cells(Path(path), Request(kinds, exact=True), hints)
+        cells = _read_cells(Path(path), Request(kinds, exact=True, keep=keep or ()), hints)
         found = find_columns(kinds, list(cells.frame.columns))
         asked = {column: kinds[name] for name, column in found.items()}
         if len(asked) < len(found):
             lost = next(name for name in found if list(found.values()).count(found[name]) > 1)
             raise TableError(f"the model has several columns named like {quoted(found[lost])}")
-        return convert(cells, asked, hints, habits or Habits()).set_axis(list(found), axis=1)
+        frame = convert(cells, asked, hints, habits or Habits()).set_axis(list(found), axis=1)
+    return frame if keep is None else (frame, pd.DataFrame(cells.kept, frame.index, dtype=str))
 
 
 @contextmanager
-def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
+def _naming(path: FilePath) -> Iterator[None]:
     """Begin each error with the file's name."""
     try:
         yield
@@ -94,7 +121,7 @@ def _read_cells(path: Path, request: Request, hints: Hints) -> Cells:
     elif data.startswith(_WORKBOOKS):
         cells = read_excel(data, request, hints)
     elif is_arff(data := to_utf8(data, hints.encoding)):
-        cells = read_arff(data, hints)
+        cells = read_arff(data, request, hints)
     else:
         cells = read_delimited(data, request, hints)
     frame = cells.frame

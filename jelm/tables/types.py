@@ -72,6 +72,9 @@ class Request:
 
     kinds: Mapping[str, Kind | None]  # each must be in the file; None leaves its kind open
     exact: bool  # read these columns alone, and keep a row even if its cells are all empty
+    keep: Collection[
+        str
+    ] = ()  # columns to give as they are written, whatever else is done with them
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,7 @@ class Cells:
     """A table as its format gives it: columns already typed, or text still to be understood."""
 
     frame: pd.DataFrame  # indexed by each row's number in the file
+    kept: Mapping[str, pd.Series] = field(default_factory=dict)  # the request's, as written
     declared: Mapping[str, Kind] = field(default_factory=dict)  # kinds that the file states
     decimal_marks: frozenset[str] = frozenset()  # the marks proven by the typed columns
     usual_decimal: str | None = "."  # the mark to assume where nothing proves one

@@ -6,8 +6,10 @@ from typing import BinaryIO
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
+from jelm.tables.values.numbers import CURRENCIES, parse_number
+
 _FORMULA_START = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-_HARMLESS = re.compile(r"[-+]+|[-+]\d*\.?\d+(?:[eE][-+]?\d+)?")  # the labels +, - and -1
+_SIGNS = re.compile(r"[-+]+")  # the labels + and -
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _BLOCK_ROWS = 50_000
 
@@ -15,10 +17,14 @@ _BLOCK_ROWS = 50_000
 def write_csv(frame: pd.DataFrame, stream: BinaryIO) -> None:
     """Write `frame` as UTF-8, without its index."""
     columns = [
-        column if is_numeric_dtype(column) else column.astype("category").map(as_text, "ignore")
+        column
+        if is_numeric_dtype(column)
+        else column.astype("category").map(_as_safe_text, "ignore")
         for _, column in frame.items()
     ]
-    safe = pd.concat(columns, axis=1).set_axis([as_text(name) for name in frame.columns], axis=1)
+    safe = pd.concat(columns, axis=1).set_axis(
+        [_as_safe_text(name) for name in frame.columns], axis=1
+    )
     for start in range(0, max(len(safe), 1), _BLOCK_ROWS):
         block = safe.iloc[start : start + _BLOCK_ROWS]
         data = block.to_csv(index=False, header=not start, lineterminator="\n").encode()
@@ -26,9 +32,15 @@ def write_csv(frame: pd.DataFrame, stream: BinaryIO) -> None:
             data = data[stream.write(data) :]
 
 
-def as_text(value: object) -> str:
+def _as_safe_text(value: object) -> str:
     """`value` with an apostrophe before a would-be formula, and no terminal control codes."""
     text = str(value)
-    if _FORMULA_START.match(text) and not _HARMLESS.fullmatch(text):
+    if _FORMULA_START.match(text) and not _is_harmless(text):
         text = "'" + text
     return _CONTROL.sub(lambda control: f"\\x{ord(control[0]):02x}", text)
+
+
+def _is_harmless(text: str) -> bool:
+    """Whether `text` is only signs, or a number such as -1,5 or -$3."""
+    number = parse_number(text.strip(" "))
+    return number.unit in ("", "%", *CURRENCIES) if number else bool(_SIGNS.fullmatch(text))

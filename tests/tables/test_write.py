@@ -13,7 +13,9 @@ def written(frame):
     return list(csv.reader(io.StringIO(stream.getvalue().decode())))
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+SUM(A1)", "-2+3", "@A1", " =1", "\t1"])
+@pytest.mark.parametrize(
+    "text", ["=1+1", "+SUM(A1)", "-2+3", "-1+cmd|x", "-1A", "@A1", " =1", "\t1"]
+)
 def test_a_formula_stays_text_as_a_label_and_as_a_name(text):
     assert written(pd.DataFrame({text: [text]})) == [["'" + text]] * 2
 
@@ -21,6 +23,13 @@ def test_a_formula_stays_text_as_a_label_and_as_a_name(text):
 @pytest.mark.parametrize("text", ["-1", "+1", "+", "-", "a=b", "007", 'x, "y"\nz', "Zürich"])
 def test_other_labels_are_written_as_they_are(text):
     assert written(pd.DataFrame({"label": [text]}))[1] == [text]
+
+
+@pytest.mark.parametrize(
+    "text", ["-1.50", "-1,5", "-1,234.5", "-5.", "-12%", "-$3", " -2", "-1e-3"]
+)
+def test_a_negative_number_in_text_stays_a_number(text):
+    assert written(pd.DataFrame({"kept": [text]}))[1] == [text]
 
 
 def test_terminal_codes_are_spelled_out():

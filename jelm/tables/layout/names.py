@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from jelm.tables.types import TableError, listed, log, quoted
+from jelm.tables.types import Request, TableError, listed, log, quoted
 
 _INVISIBLE = re.compile("[\u200b\ufeff]")
 
@@ -84,3 +84,8 @@ def _absence(absent: Sequence[str], columns: Sequence[str], unclaimed: Iterable[
     if nearest := difflib.get_close_matches(folded(absent[0]), spelling):
         return f"{problem}. Did you mean {' or '.join(quoted(spelling[n]) for n in nearest)}?"
     return f"{problem}. The columns are {listed(columns)}"
+
+
+def kept_columns(request: Request, columns: Sequence[str]) -> list[str]:
+    """The distinct columns that `request` asks to keep, in its order."""
+    return list(dict.fromkeys(find_columns(request.keep, columns).values()))

@@ -85,10 +85,12 @@ def _read_block(
     return frame.iloc[1:]
 
 
-def records(data: bytes, delimiter: str) -> Iterator[list[str]]:
+def records(data: bytes, delimiter: str, skip_spaces: bool = True) -> Iterator[list[str]]:
     """Each row's cells, split as pandas splits them. A blank line has none."""
     lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    reader = csv.reader(
+        lines, delimiter=delimiter, skipinitialspace=skip_spaces and delimiter != " "
+    )
     last_line = 0
     try:
         for record in reader:
