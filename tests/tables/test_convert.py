@@ -80,6 +80,7 @@ def test_infinity_is_refused_with_its_row(column):
         ["1st", "2nd", "3rd"],
         ["1.2.10", "1.3.11"],
         ["0-10", "10-20"],
+        ["45-01-12", "60-11-08", "40-47-84"],
         ["yes", "no"],
         [*map(str, range(100, 130)), *(f"PC {n}" for n in range(12))],
     ],

@@ -22,7 +22,7 @@ def test_other_scripts(file, encoding):
 
 
 def test_one_late_accent_decides_the_encoding(file, caplog):
-    assert labels(file(("a\n" + "tea\n" * 5000 + "café\n").encode("cp1252")))[-1] == "café"
+    assert labels(file(("a\n" + "tea\n" * 20_000 + "café\n").encode("cp1252")))[-1] == "café"
     assert "read as cp1252 (--encoding" in caplog.text
 
 

@@ -49,7 +49,8 @@ def test_without_pyarrow_the_message_says_what_to_install(path, monkeypatch):
 
 
 def test_the_times_that_spark_writes_reach_the_year_9999(tmp_path):
-    times = [datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1, 2, 3, 4, 5)]
+    times = [datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1)]
+    times.append(datetime.datetime(2024, 1, 2, 3, 4, 5, 6))
     path = tmp_path / "spark.parquet"
     options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
     pq.write_table(pa.table({"until": times}), path, **options)

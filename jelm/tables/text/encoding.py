@@ -11,6 +11,7 @@ from jelm.tables.types import TableError, log, quoted
 _RANKS = dict.fromkeys(["ascii", "utf_8", "utf_16", "utf_32"], 0)
 _RANKS |= {"cp1252": 1, "utf_16_le": 2, "utf_16_be": 2}
 _MOST_NOISE = 2.0  # a table of symbols can score over 1; UTF-16 read byte by byte scores near 4
+_SAMPLE_BYTES = 2**16
 
 
 def to_utf8(data: bytes, encoding: str | None) -> bytes:
@@ -30,7 +31,8 @@ def to_utf8(data: bytes, encoding: str | None) -> bytes:
 
 
 def _detect_and_recode(data: bytes) -> bytes:
-    matches = from_bytes(data, cp_isolation=list(_RANKS), threshold=_MOST_NOISE)
+    sample = data[:_SAMPLE_BYTES] if data.isascii() else data  # the library decodes all it gets
+    matches = from_bytes(sample, cp_isolation=list(_RANKS), threshold=_MOST_NOISE)
     if not matches:
         raise TableError(
             "this is not a table in CSV, TSV, text, Excel, Parquet or ARFF format, or else its "

@@ -5,6 +5,7 @@ import io
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 import joblib
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from jelm.tables.layout.header import SAMPLE_ROWS
 from jelm.tables.limits import check_shape
 from jelm.tables.types import TableError
-from jelm.tables.values.gaps import MISSING_NUMBER
+from jelm.tables.values.gaps import ERRORS, MISSING_NUMBER
 
 _NO_MARK = "\x01"  # as a decimal mark, it lets pandas read whole numbers alone
 _BYTES_PER_COLUMN = 600_000  # in a block; smaller blocks spend their time setting up columns
@@ -70,19 +71,42 @@ def _read_block(
     # A dummy first row sets each column's type, at twice the speed of asking for text by `dtype`.
     labels = [f"c{position}" for position in range(width)]
     dummy = ["0e0" if position in numeric else "text" for position in range(width)]
-    text = f"{delimiter.join(labels)}\n{delimiter.join(dummy)}\n".encode() + block
+    head = f"{delimiter.join(labels)}\n{delimiter.join(dummy)}\n".encode()
+    # Each gap costs time in each column. One that is left out here is found later, as text.
+    gaps = list(MISSING_NUMBER if _holds(block, "#") else MISSING_NUMBER - ERRORS)
     frame = pd.read_csv(
-        io.BytesIO(text),
+        io.BufferedReader(_Joined(head, block)),
         sep=delimiter,
         decimal=decimal if decimal and decimal != delimiter else _NO_MARK,
-        na_values={labels[position]: list(MISSING_NUMBER) for position in numeric},
+        na_values={labels[position]: gaps for position in numeric},
         keep_default_na=False,
         skip_blank_lines=False,
-        skipinitialspace=delimiter != " " and b" " in text,  # it costs a quarter more time
+        skipinitialspace=delimiter != " " and _holds(block, " "),  # it costs a quarter more time
         low_memory=False,  # or else the dummy row would govern only the first rows
         engine="c",
     )
     return frame.iloc[1:]
+
+
+def _holds(block: memoryview, character: str) -> bool:
+    return bool((np.frombuffer(block, np.uint8) == ord(character)).any())
+
+
+class _Joined(io.RawIOBase):
+    """Reads as `head + block`, without the copy."""
+
+    def __init__(self, head: bytes, block: memoryview) -> None:
+        self._parts = [memoryview(head), block]
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any, /) -> int:
+        index = 0 if self._parts[0] else 1
+        part = self._parts[index]
+        size = min(len(buffer), len(part))
+        buffer[:size], self._parts[index] = part[:size], part[size:]
+        return size
 
 
 def records(data: bytes, delimiter: str, skip_spaces: bool = True) -> Iterator[list[str]]:

@@ -19,7 +19,7 @@ def infer_kind(column: TextColumn) -> Kind:
         return Kind.NUMBER
     if all(value.lower() in BOOLEANS for value in sample):
         return Kind.BOOLEAN
-    if any(map(parse_date, sample)) and _is_mostly(column, mask(column.dates)):
+    if any(map(parse_date, sample)) and _holds_dates(column):
         return Kind.DATE
     if len(sample) > _FEW_LABELS and sum(map(looks_like_duration, sample)) >= 0.9 * len(sample):
         log.warning(
@@ -43,6 +43,12 @@ def infer_kind(column: TextColumn) -> Kind:
         )
         return Kind.TEXT
     return Kind.NUMBER
+
+
+def _holds_dates(column: TextColumn) -> bool:
+    """Codes like 45-01-12 can pass for dates with the year first, so nearly all must do so."""
+    usual = mask(date and (date.day_first or date.month_first) for date in column.dates)
+    return _is_mostly(column, usual) or column.share(mask(column.dates)) >= 0.95
 
 
 def _numeric(column: TextColumn) -> Mask:
