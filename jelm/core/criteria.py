@@ -1,4 +1,4 @@
-"""Criteria that a new neuron must lower. An acceptance rule is a tuple of them."""
+"""Criteria that a new neuron must lower. An acceptance rule is a list of them."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jelm.core.linalg import epsilon
+from jelm.core import equations
 from jelm.core.settings import pytree, static
 from jelm.core.types import Key, Problem, PyTree
 
@@ -32,26 +32,23 @@ class Shortlist(NamedTuple):
     activations: Float[Array, "n candidates"]
 
 
-class Test(Protocol):
-    """A criterion in full, with a memory that it carries from one trial to the next."""
+class StatefulCriterion(Protocol):
+    """What the growth loop asks of a criterion. It may keep a state from one trial to the next."""
 
     @property
     def name(self) -> str: ...
 
-    def start(self, key: Key, problem: Problem, capacity: int) -> PyTree:
-        """The first memory."""
+    def init(self, key: Key, problem: Problem, capacity: int) -> PyTree:
+        """The first state."""
 
-    def screen(self, memory: PyTree, best: Array, shortlist: Shortlist) -> Bool[Array, " c"]:
+    def may_improve(self, state: PyTree, best: Array, shortlist: Shortlist) -> Bool[Array, " c"]:
         """Which candidates might beat `best`. This only saves time: it may pass them all."""
 
-    def vet(self, memory: PyTree, best: Array, activation: Array) -> tuple[Array, PyTree]:
-        """Whether a neuron may beat `best`, going by its output alone; and notes on it."""
+    def propose(self, state: PyTree, best: Array, trial: Trial) -> tuple[Array, Array, PyTree]:
+        """The value with the candidate, whether that beats `best`, and a proposal to commit."""
 
-    def judge(self, notes: PyTree, trial: Trial) -> Array:
-        """The value, once the readout has been refitted."""
-
-    def settle(self, memory: PyTree, notes: PyTree, accepted: Bool[Array, ""]) -> PyTree:
-        """The memory after the whole rule's verdict."""
+    def commit(self, state: PyTree, proposal: PyTree, accepted: Bool[Array, ""]) -> PyTree:
+        """The state after the whole rule's verdict."""
 
 
 @pytree
@@ -61,7 +58,8 @@ class Criterion:
     Attributes:
         name: its key in `info.criteria`.
         measure: `measure(trial, settings)` returns the number. `trial` has `mse`, `press`,
-            `num_neurons`, `num_rows`, `activation`, `residual` and `leverage`.
+            `num_neurons`, `num_rows`, `activation`, `residual` and `leverage`. Infinity rejects
+            the neuron, and NaN is an error.
         settings: any pytree of numbers. They are traced, so they can be vmapped.
     """
 
@@ -69,25 +67,27 @@ class Criterion:
     measure: Callable[[Trial, PyTree], Array] = static()
     settings: PyTree = ()
 
-    def start(self, key: Key, problem: Problem, capacity: int) -> None:
+    def init(self, key: Key, problem: Problem, capacity: int) -> None:
         return None
 
-    def screen(self, memory: None, best: Array, shortlist: Shortlist) -> Bool[Array, " c"]:
+    def may_improve(self, state: None, best: Array, shortlist: Shortlist) -> Bool[Array, " c"]:
         return jnp.ones(shortlist.mse.shape, bool)
 
-    def vet(self, memory: None, best: Array, activation: Array) -> tuple[Array, None]:
-        return jnp.array(True), None
+    def propose(self, state: None, best: Array, trial: Trial) -> tuple[Array, Array, None]:
+        value = self.measure(trial, self.settings)
+        if value is None or jnp.ndim(value):
+            found = "None" if value is None else f"shape {jnp.shape(value)}"
+            raise ValueError(f"the criterion {self.name!r} must return one number, not {found}")
+        value = jnp.asarray(value, trial.mse.dtype)
+        return value, value < best, None
 
-    def judge(self, notes: None, trial: Trial) -> Array:
-        return jnp.asarray(self.measure(trial, self.settings), trial.mse.dtype)
-
-    def settle(self, memory: None, notes: None, accepted: Bool[Array, ""]) -> None:
+    def commit(self, state: None, proposal: None, accepted: Bool[Array, ""]) -> None:
         return None
 
 
 @pytree
 class _Bic(Criterion):
-    def screen(self, memory: None, best: Array, shortlist: Shortlist) -> Bool[Array, " c"]:
+    def may_improve(self, state: None, best: Array, shortlist: Shortlist) -> Bool[Array, " c"]:
         return _bic(shortlist, self.settings) < best
 
 
@@ -103,12 +103,11 @@ def press() -> Criterion:
 
 def _above_rounding(mse: Array) -> Array:
     """Errors at the level of rounding all count the same, so no neuron is kept to fit them."""
-    return jnp.maximum(mse, (100 * epsilon(mse.dtype)) ** 2)
+    return jnp.maximum(mse, (100 * equations.epsilon(mse.dtype)) ** 2)
 
 
 def _bic(trial: Trial | Shortlist, settings: PyTree) -> Array:
-    rows = trial.num_rows
-    return rows * jnp.log(_above_rounding(trial.mse)) + trial.num_neurons * jnp.log(rows)
+    return equations.bic(_above_rounding(trial.mse), trial.num_neurons, trial.num_rows)
 
 
 def _press(trial: Trial, settings: PyTree) -> Array:

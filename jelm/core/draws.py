@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core.types import Key
+from jelm.core.indexing import positions, take
+from jelm.core.types import Key, Problem
 
 
 def unit(key: Key, shape: tuple[int, ...], dtype: DTypeLike) -> Float[Array, "..."]:
@@ -17,6 +18,18 @@ def unit(key: Key, shape: tuple[int, ...], dtype: DTypeLike) -> Float[Array, "..
 def signed(key: Key, shape: tuple[int, ...], dtype: DTypeLike) -> Float[Array, "..."]:
     """Uniform on (−1, 1)."""
     return 2 * unit(key, shape, dtype) - 1
+
+
+def for_inputs(key: Key, count: int, problem: Problem, lead: int = 0) -> Float[Array, "count ..."]:
+    """For each neuron, uniforms on (−1, 1): `lead` of them, one for each input, and one more."""
+    width = lead + problem.x.shape[1] + 1
+    if problem.num_inputs is None:
+        return signed(key, (count, width), problem.x.dtype)
+    # The i-th number drawn does not depend on how many are, so padded columns can be skipped.
+    used = lead + problem.num_inputs + 1
+    neuron, place = jnp.ogrid[:count, :width]
+    index = neuron.astype(used.dtype) * used + jnp.minimum(place.astype(used.dtype), used - 1)
+    return take(signed(key, (count * width,), problem.x.dtype), index)
 
 
 def rows(key: Key, shape: tuple[int, ...], weight: Float[Array, " n"]) -> Int[Array, "..."]:
@@ -41,12 +54,3 @@ def subsample(
     widths = jnp.diff(edges)
     ranks = edges[:-1] + jax.random.bits(key, (size,), jnp.uint32) % jnp.maximum(widths, 1)
     return order[ranks.astype(jnp.int32)], widths > 0
-
-
-def positions(mask: Bool[Array, " n"]) -> tuple[Int[Array, " n"], Int[Array, ""]]:
-    """The indices where `mask` holds, followed by zeros, and how many they are."""
-    length = len(mask)
-    seen = jnp.cumsum(mask, dtype=jnp.int32)
-    slots = jnp.where(mask, seen - 1, length)
-    indices = jnp.arange(length, dtype=jnp.int32)
-    return jnp.zeros_like(indices).at[slots].set(indices, mode="drop"), seen[-1]

@@ -1,107 +1,56 @@
 """The plain ELM: a fixed layer of random neurons under a ridge readout."""
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import ClassVar
 
-import jax
 import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
-from jelm.core import moments, ridge
-from jelm.core.driver import BLOCK_ROWS, Driver
-from jelm.core.linalg import leave_one_out
+from jelm.core import neurons
+from jelm.core.driver import BLOCK_ROWS, Block, Driver
+from jelm.core.lstsq.ridge import LinearFit, Ridge, held_out
 from jelm.core.model import Network
 from jelm.core.neurons import NeuronFamily
 from jelm.core.settings import pytree, static
-from jelm.core.types import Info, Key, Problem, PyTree, Solution, Status
-
-Block: TypeAlias = tuple[Array, Array, Array]  # x, y and weight
-
-
-class LinearFit(NamedTuple):
-    """A network, and what its leave-one-out predictions need."""
-
-    network: Network
-    mean: Float[Array, " m"]  # of each neuron
-    whitener: Float[Array, "m m"]  # a row's leverage is its weight times 1/N + ‖(h − mean) W‖²
-    rows: Float[Array, ""]
+from jelm.core.types import Info, Key, Problem, Solution, Status
 
 
 @pytree
 class FixedLayer:
-    """A method that keeps every neuron it draws. Its stages also serve to fit batch by batch."""
+    """A method that keeps every neuron it draws."""
 
     family: NeuronFamily
     penalty: Array | None  # None chooses it by generalised cross-validation
     num_neurons: int = static()
+    direct_links: bool = static()
+
+    differentiable: ClassVar[bool] = True
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
-        neurons = self.draw(key, problem)
-        sums = layer_moments(self.family.activate, neurons, problem, driver)
-        fitted, info = self.read_out(neurons, sums)
-        return Solution(fitted.network, info, held_out(fitted, problem, driver))
+        layer, rows = driver.run(FixedLayer.draw, self, key, problem), Block(*problem[:3])
+        ridge = self.ridge(inputs=problem.x.shape[1])
+        fit, penalties = ridge.fit(layer, rows, problem.effective_rows, driver)
+        network, info = driver.run(assemble, layer, fit, penalties)
+        return Solution(network, info, driver.map_rows(held_out, (layer, fit), rows))
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
-        width = self.num_neurons
-        return 4 * (2 * rows * (inputs + 2 * outputs) + width * (8 * width + 4 * BLOCK_ROWS))
+        width = self.num_neurons + inputs * self.direct_links
+        return 4 * (2 * rows * outputs + width * (10 * width + 4 * BLOCK_ROWS))
 
-    @jax.jit
-    def draw(self, key: Key, problem: Problem) -> PyTree:
-        return self.family.draw(key, self.num_neurons, problem, self.family.settings)
+    def draw(self, key: Key, problem: Problem) -> Partial:
+        """The hidden layer, as a function of the standardised inputs."""
+        drawn = neurons.draw(self.family, key, self.num_neurons, problem)
+        if self.direct_links:
+            return Partial(neurons.linked, neurons.Linked(self.family.activate, drawn))
+        return Partial(self.family.activate, drawn)
 
-    @jax.jit
-    def read_out(self, neurons: PyTree, sums: moments.Moments) -> tuple[LinearFit, Info]:
-        about = moments.centred(sums)
-        size = jnp.trace(about.hh) + about.rows * jnp.sum(about.mean_h**2)
-        spectrum = ridge.decompose(about.hh, about.hy, size)
-        if self.penalty is None:
-            penalty = ridge.penalty_by_gcv(spectrum, about.yy, about.rows)
-        else:
-            penalty = jnp.maximum(jnp.asarray(self.penalty, size.dtype), spectrum.floor)
-        readout, whitener = spectrum.readout(penalty), spectrum.whitener(penalty)
-        count = jnp.int32(self.num_neurons)
-        return (
-            linear_fit(self.family.activate, neurons, about, readout, whitener),
-            Info(jnp.int32(Status.SOLVED), count, count, {}),
-        )
+    def ridge(self, inputs: int) -> Ridge:
+        return Ridge(self.penalty, links=inputs * self.direct_links)
 
 
-def layer_moments(
-    activate: Callable[[PyTree, Array], Array], neurons: PyTree, problem: Problem, driver: Driver
-) -> moments.Moments:
-    """Sum the moments of a layer over the rows of `problem`."""
-    return driver.sum_rows(_block_moments, Partial(activate, neurons), blocks_of(problem))
-
-
-def linear_fit(
-    activate: Callable[[PyTree, Array], Array],
-    neurons: PyTree,
-    about: moments.Covariance,
-    readout: Float[Array, "m k"],
-    whitener: Float[Array, "m m"],
-) -> LinearFit:
-    """Give a readout of centred neurons its intercept."""
-    network = Network(activate, neurons, readout, about.mean_y - about.mean_h @ readout)
-    return LinearFit(network, about.mean_h, whitener, about.rows)
-
-
-def held_out(fitted: LinearFit, problem: Problem, driver: Driver) -> Float[Array, "n k"]:
-    """Leave-one-out predictions of the target."""
-    return driver.map_rows(_block_held_out, fitted, blocks_of(problem))
-
-
-def blocks_of(problem: Problem) -> Block:
-    return problem.x, problem.y, problem.weight
-
-
-def _block_moments(layer: Callable[[Array], Array], block: Block) -> moments.Moments:
-    x, y, weight = block
-    return moments.measure(layer(x).astype(x.dtype), y, weight)
-
-
-def _block_held_out(fitted: LinearFit, block: Block) -> Float[Array, "n k"]:
-    (x, y, weight), network = block, fitted.network
-    centred = network.activate(network.neurons, x) - fitted.mean[None]
-    leverage = weight * (1 / fitted.rows + jnp.sum((centred @ fitted.whitener) ** 2, axis=1))
-    return y - leave_one_out(y - network(x), leverage[:, None])
+def assemble(layer: Partial, fit: LinearFit, penalties: Float[Array, " m"]) -> tuple[Network, Info]:
+    count = jnp.int32(len(penalties))
+    sound = jnp.isfinite(fit.mean).all()
+    status = jnp.where(sound, jnp.int32(Status.SOLVED), jnp.int32(Status.NEURONS_NOT_FINITE))
+    network = Network.of(layer, fit.weights, fit.intercept, sparse=False)
+    return network, Info(status, count, count, {"ridge": penalties})

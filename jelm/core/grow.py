@@ -13,10 +13,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core import basis as bases
-from jelm.core.criteria import Shortlist, Test, Trial
+from jelm.core import equations, neurons
+from jelm.core.criteria import Shortlist, StatefulCriterion, Trial
 from jelm.core.driver import Driver
-from jelm.core.linalg import leave_one_out
+from jelm.core.indexing import ceil_div, write_if
+from jelm.core.lstsq import basis as bases
 from jelm.core.model import Network
 from jelm.core.neurons import NeuronFamily
 from jelm.core.settings import pytree, static
@@ -28,157 +29,176 @@ class Growth:
     """A method that adds neurons from `family` for as long as they satisfy `rule`."""
 
     family: NeuronFamily
-    rule: tuple[Test, ...]
+    rule: tuple[StatefulCriterion, ...]
     patience: Array  # unsuccessful neurons in a row
     max_neurons: int = static()
     cluster_size: int = static()
     clusters_a_step: int = static(default=8)  # changes only the speed
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
-        task = _Task(self, key, problem)
-        solution: Solution = _finish(task, driver.loop(_running, _step, task, _start(task)))
-        return solution
+        job = GrowthJob(self, key, problem)
+        return driver.run(finish, job, driver.loop(running, step, job, driver.run(init, job)))
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
         return 4 * rows * (2 * self.max_neurons + 64 + 2 * inputs + 16 * outputs)
 
 
-class _Task(NamedTuple):
+class GrowthJob(NamedTuple):
+    """What stays the same from step to step."""
+
     method: Growth
     key: Key
     problem: Problem
 
     def draw(self, cluster: Int[Array, ""]) -> PyTree:
-        family, key = self.method.family, jax.random.fold_in(self.key, cluster)
-        return family.draw(key, self.method.cluster_size, self.problem, family.settings)
+        key = jax.random.fold_in(self.key, cluster)
+        return neurons.draw(self.method.family, key, self.method.cluster_size, self.problem)
 
-    def activate(self, neurons: PyTree, x: Float[Array, "n d"]) -> Float[Array, "n m"]:
-        return self.method.family.activate(neurons, x).astype(x.dtype)
+    def activate(self, drawn: PyTree, x: Float[Array, "n d"]) -> Float[Array, "n m"]:
+        return self.method.family.activate(drawn, x).astype(x.dtype)
 
 
-class _State(NamedTuple):
+class GrowthState(NamedTuple):
     neurons: PyTree  # every leaf has a leading axis of max_neurons
     basis: bases.Basis
-    memories: tuple[PyTree, ...]  # one for each test of the rule
-    best: Float[Array, " tests"]
-    history: Float[Array, "max_neurons tests"]
+    criteria: tuple[PyTree, ...]  # the state of each
+    best: Float[Array, " criteria"]
+    history: Float[Array, "max_neurons criteria"]
     cluster: Int[Array, ""]  # the next one to draw
-    deadline: Int[Array, ""]  # the cluster at which patience runs out
+    kept_at: Int[Array, ""]  # its value when the last neuron was kept
+    fault: Int[Array, ""]  # a negative `Status` once a user's part has misbehaved
 
     @property
     def num_neurons(self) -> Int[Array, ""]:
         return self.basis.size - 1
 
 
-def _patience_in_clusters(method: Growth) -> Int[Array, ""]:
-    # Whole numbers, since a compiler may divide floats by multiplying with a rounded reciprocal.
-    neurons = jnp.ceil(jnp.clip(jnp.nan_to_num(method.patience), 0, 2**30)).astype(jnp.int32)
-    return -(-neurons // method.cluster_size)
-
-
-@jax.jit
-def _start(task: _Task) -> _State:
-    method, problem, dtype = task.method, task.problem, task.problem.x.dtype
-    rule_key = jax.random.fold_in(task.key, jnp.uint32(2**32 - 1))  # no cluster has this number
-    first_cluster = task.draw(jnp.int32(0))
-    return _State(
-        # Unused slots hold a real neuron, whose output is finite whatever the family.
-        neurons=jax.tree.map(lambda a: jnp.repeat(a[:1], method.max_neurons, 0), first_cluster),
+def init(job: GrowthJob) -> GrowthState:
+    """The intercept alone, with every criterion at ∞."""
+    method, problem, dtype = job.method, job.problem, job.problem.x.dtype
+    rule_key = jax.random.fold_in(job.key, jnp.uint32(2**32 - 1))  # no cluster has this number
+    first_cluster = job.draw(jnp.int32(0))
+    finite = jnp.isfinite(job.activate(first_cluster, problem.x)) | (problem.weight == 0)[:, None]
+    usable = finite.all(axis=0)
+    # Unused slots hold a real neuron, so that their output is finite whatever the family.
+    filler = jnp.full(method.max_neurons, jnp.argmax(usable))
+    return GrowthState(
+        neurons=jax.tree.map(lambda leaf: leaf[filler], first_cluster),
         basis=bases.start(problem, method.max_neurons),
-        memories=tuple(test.start(rule_key, problem, method.max_neurons) for test in method.rule),
+        criteria=tuple(each.init(rule_key, problem, method.max_neurons) for each in method.rule),
         best=jnp.full(len(method.rule), jnp.inf, dtype),
         history=jnp.full((method.max_neurons, len(method.rule)), jnp.nan, dtype),
         cluster=jnp.int32(0),
-        deadline=_patience_in_clusters(method),
+        kept_at=jnp.int32(0),
+        fault=jnp.where(usable.any(), jnp.int32(0), jnp.int32(Status.NEURONS_NOT_FINITE)),
     )
 
 
-def _running(task: _Task, state: _State) -> Bool[Array, ""]:
-    return (state.cluster < state.deadline) & (state.num_neurons < task.method.max_neurons)
+def running(job: GrowthJob, state: GrowthState) -> Bool[Array, ""]:
+    """The stopping rule."""
+    has_room = state.num_neurons < job.method.max_neurons
+    return (state.cluster < _deadline(job, state)) & has_room & (state.fault == 0)
 
 
-def _step(task: _Task, state: _State) -> _State:
-    clusters = state.cluster + jnp.arange(task.method.clusters_a_step, dtype=jnp.int32)
-    winners, shortlist = _shortlist(task, state, clusters)
-    # Under vmap a finished member still steps, and must not hold the others up.
-    hopeful = _running(task, state) & (clusters < state.deadline) & jnp.isfinite(shortlist.mse)
+def step(job: GrowthJob, state: GrowthState) -> GrowthState:
+    """Draw a few clusters, and keep at most one neuron. A finished state stays as it is."""
+    clusters = state.cluster + jnp.arange(job.method.clusters_a_step, dtype=jnp.int32)
+    winners, shortlist = _shortlist(job, state, clusters)
+    in_time = running(job, state) & (clusters < _deadline(job, state))
     # One row must stay free of the readout, or the fit is exact and says nothing.
-    hopeful &= shortlist.num_neurons + 1 < shortlist.num_rows
-    for test, memory, best in zip(task.method.rule, state.memories, state.best, strict=True):
-        hopeful &= test.screen(memory, best, shortlist)
+    hopeful = (
+        in_time & jnp.isfinite(shortlist.mse) & (shortlist.num_neurons + 1 < shortlist.num_rows)
+    )
+    for i, criterion in enumerate(job.method.rule):
+        hopeful &= criterion.may_improve(state.criteria[i], state.best[i], shortlist)
 
-    def try_next(carry: tuple[_State, Array]) -> tuple[_State, Array]:
+    def try_next(carry: tuple[GrowthState, Array]) -> tuple[GrowthState, Array]:
         state, hopeful = carry
         pick = jnp.argmax(hopeful)
         neuron = jax.tree.map(lambda leaf: leaf[pick], winners)
-        state, accepted = _try(task, state, neuron, shortlist.activations[:, pick], clusters[pick])
-        return state, hopeful.at[pick].set(False) & ~accepted
+        state, accepted = _try(job, state, neuron, shortlist.activations[:, pick], clusters[pick])
+        return state, hopeful.at[pick].set(False) & ~accepted & (state.fault == 0)
 
-    state = state._replace(cluster=jnp.minimum(clusters[-1] + 1, state.deadline))
+    state = state._replace(cluster=state.cluster + in_time.sum(dtype=jnp.int32))
     return lax.while_loop(lambda carry: carry[1].any(), try_next, (state, hopeful))[0]
 
 
+def finish(job: GrowthJob, state: GrowthState) -> Solution:
+    """The network as it stands, and why it stopped."""
+    method, problem, readout = job.method, job.problem, bases.readout(state.basis)
+    full = state.num_neurons == method.max_neurons
+    status = jnp.where(full, jnp.int32(Status.FULL), jnp.int32(Status.OUT_OF_PATIENCE))
+    status = jnp.where(running(job, state), jnp.int32(Status.STOPPED_EARLY), status)
+    info = Info(
+        status=jnp.where(state.fault < 0, state.fault, status),
+        num_neurons=state.num_neurons,
+        num_tried=state.cluster * method.cluster_size,
+        criteria={each.name: state.history[:, i] for i, each in enumerate(method.rule)},
+    )
+    weights = readout[1 : method.max_neurons + 1]
+    network = Network(method.family.activate, state.neurons, weights, readout[0])
+    return Solution(network, info, bases.held_out(state.basis, problem))
+
+
+def _deadline(job: GrowthJob, state: GrowthState) -> Int[Array, ""]:
+    """The cluster at which patience runs out."""
+    # Whole numbers, since a compiler may divide floats by multiplying with a rounded reciprocal.
+    patience = jnp.ceil(jnp.fmin(jnp.fmax(job.method.patience, 0), 2**30)).astype(jnp.int32)
+    deadline: Array = state.kept_at + ceil_div(patience, job.method.cluster_size)
+    return deadline
+
+
 @jax.named_scope("scoring")
-def _shortlist(task: _Task, state: _State, clusters: Array) -> tuple[PyTree, Shortlist]:
+def _shortlist(job: GrowthJob, state: GrowthState, clusters: Array) -> tuple[PyTree, Shortlist]:
     """The neuron of each cluster that lowers the MSE most, and so the BIC too."""
-    drawn = jax.vmap(task.draw)(clusters)
-    layer = functools.partial(task.activate, jax.tree.map(lambda a: lax.collapse(a, 0, 2), drawn))
-    gains = bases.gains(state.basis, layer, task.problem.x).reshape(len(clusters), -1)
+    drawn = jax.vmap(job.draw)(clusters)
+    layer = functools.partial(job.activate, jax.tree.map(lambda a: lax.collapse(a, 0, 2), drawn))
+    gains = bases.gains(state.basis, layer, job.problem.x).reshape(len(clusters), -1)
     places = jnp.arange(len(clusters)), jnp.argmax(gains, axis=1)
     winners = jax.tree.map(lambda leaf: leaf[places], drawn)
     return winners, Shortlist(
         mse=bases.mean_square(state.basis.residual) - gains[places],
         num_neurons=state.basis.size.astype(gains.dtype),
-        num_rows=task.problem.num_rows,
-        activations=task.activate(winners, task.problem.x),
+        num_rows=job.problem.effective_rows,
+        activations=job.activate(winners, job.problem.x),
     )
 
 
 def _try(
-    task: _Task, state: _State, neuron: PyTree, activation: Array, cluster: Array
-) -> tuple[_State, Bool[Array, ""]]:
-    """Put one neuron to the rule, and keep it if every test falls."""
-    rule = task.method.rule
-    vetted = [test.vet(state.memories[i], state.best[i], activation) for i, test in enumerate(rule)]
-    passed, notes = zip(*vetted, strict=True)
-    possible = jnp.stack(passed).all()
-    extension = bases.extend(state.basis, activation, possible)
+    job: GrowthJob, state: GrowthState, neuron: PyTree, activation: Array, cluster: Array
+) -> tuple[GrowthState, Bool[Array, ""]]:
+    """Put one neuron to the rule, and keep it if every criterion falls."""
+    rule, problem, size = job.method.rule, job.problem, state.num_neurons
+    extension = bases.extend(state.basis, activation)
+    residual = extension.residual.T * jnp.sqrt(problem.num_rows)
+    leverage = problem.design_effect * extension.leverage  # a row's group leaves with it
+    share = jnp.ones_like(leverage) / problem.num_rows  # the residual is already weighted
     trial = Trial(
         mse=bases.mean_square(extension.residual),
-        press=bases.mean_square(leave_one_out(extension.residual, extension.leverage[None])),
+        press=equations.press(residual, leverage[:, None], share).mean(),
         num_neurons=state.basis.size.astype(activation.dtype),
-        num_rows=task.problem.num_rows,
+        num_rows=problem.effective_rows,
         activation=activation,
-        residual=extension.residual.T * jnp.sqrt(task.problem.num_rows),
+        residual=residual,
         leverage=extension.leverage,
     )
-    values = jnp.stack([test.judge(notes[i], trial) for i, test in enumerate(rule)])
-    accepted = possible & jnp.all(values < state.best)
-    slot = bases.next_slot(state.num_neurons, accepted)
-    patience = _patience_in_clusters(task.method)
-    return _State(
+    verdicts = [
+        each.propose(state.criteria[i], state.best[i], trial) for i, each in enumerate(rule)
+    ]
+    values, lower, proposals = zip(*verdicts, strict=True)
+    value, accepted = jnp.stack(values), jnp.stack(lower).all()
+    faulty = jnp.isnan(value).any() & jnp.isfinite(trial.mse)
+    return GrowthState(
         neurons=jax.tree.map(
-            lambda a, new: a.at[slot].set(new, mode="drop"), state.neurons, neuron
+            lambda a, new: write_if(accepted, a, size, new), state.neurons, neuron
         ),
         basis=bases.append(state.basis, extension, accepted),
-        memories=tuple(t.settle(state.memories[i], notes[i], accepted) for i, t in enumerate(rule)),
-        best=jnp.where(accepted, values, state.best),
-        history=state.history.at[slot].set(values, mode="drop"),
+        criteria=tuple(
+            c.commit(state.criteria[i], proposals[i], accepted) for i, c in enumerate(rule)
+        ),
+        best=jnp.where(accepted, value, state.best),
+        history=write_if(accepted | faulty, state.history, size, value),
         cluster=jnp.where(accepted, cluster + 1, state.cluster),
-        deadline=jnp.where(accepted, cluster + 1 + patience, state.deadline),
+        kept_at=jnp.where(accepted, cluster + 1, state.kept_at),
+        fault=jnp.where(faulty, jnp.int32(Status.CRITERION_NOT_A_NUMBER), state.fault),
     ), accepted
-
-
-@jax.jit
-def _finish(task: _Task, state: _State) -> Solution:
-    method, readout = task.method, bases.readout(state.basis)
-    full = state.num_neurons == method.max_neurons
-    info = Info(
-        status=jnp.where(full, jnp.int32(Status.FULL), jnp.int32(Status.OUT_OF_PATIENCE)),
-        num_neurons=state.num_neurons,
-        num_tried=state.cluster * method.cluster_size,
-        criteria={test.name: state.history[:, i] for i, test in enumerate(method.rule)},
-    )
-    weights = readout[1 : method.max_neurons + 1]
-    network = Network(method.family.activate, state.neurons, weights, readout[0])
-    return Solution(network, info, bases.held_out(state.basis, task.problem))

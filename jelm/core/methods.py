@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from jax.typing import ArrayLike
 
-from jelm.core.criteria import Test, bic, press
-from jelm.core.delta import DEFAULT_ROWS, delta
+from jelm.core.criteria import StatefulCriterion, bic, press
 from jelm.core.fixed import FixedLayer
 from jelm.core.grow import Growth
-from jelm.core.neurons import NeuronFamily, sigmoids
+from jelm.core.neighbours.criterion import DEFAULT_ROWS, delta
+from jelm.core.neurons import NeuronFamily, checked_family, sigmoids
 from jelm.core.prune import Pruning
-from jelm.core.settings import number, size
+from jelm.core.settings import number, size, switch
 from jelm.core.types import Method
 
 MAX_NEURONS = 8192
@@ -45,7 +45,7 @@ def dt_elm(
         model, info = jelm.fit_ensemble(key, jelm.Data(x, y), jelm.dt_elm())
     """
     return growing_elm(
-        sigmoids(scale, spread),
+        sigmoids(number("scale", scale, strict=True), spread),
         [bic(), delta(rows=delta_rows)],
         patience=patience,
         max_neurons=max_neurons,
@@ -73,7 +73,7 @@ def loo_ielm(
         model, info = jelm.fit(key, jelm.Data(x, y), jelm.loo_ielm())
     """
     growth = growing_elm(
-        sigmoids(scale, spread),
+        sigmoids(number("scale", scale, strict=True), spread),
         [press()],
         patience=patience,
         max_neurons=max_neurons,
@@ -84,7 +84,7 @@ def loo_ielm(
 
 def growing_elm(
     neurons: NeuronFamily,
-    rule: Sequence[Test],
+    rule: Sequence[StatefulCriterion],
     *,
     patience: ArrayLike = 4000,
     max_neurons: int = 256,
@@ -92,18 +92,21 @@ def growing_elm(
 ) -> Growth:
     """The growth loop with your own parts: a neuron stays if it lowers every criterion in `rule`.
 
+    Args:
+        neurons: a family such as `relus()`, or your own `NeuronFamily`.
+        rule: criteria such as `bic()`, `press()`, `delta()`, or your own `Criterion`.
+        patience, max_neurons, cluster_size: as in `dt_elm`.
+
     Example:
         bic_alone = jelm.growing_elm(jelm.sigmoids(), [jelm.bic()])
     """
-    if not isinstance(neurons, NeuronFamily):
-        raise TypeError(f"neurons must be a jelm.NeuronFamily, not {neurons!r}")
-    if not isinstance(rule, Sequence) or not all(hasattr(test, "judge") for test in rule):
+    if not isinstance(rule, Sequence) or not all(hasattr(each, "propose") for each in rule):
         raise TypeError(f"rule must be a list of criteria such as [jelm.bic()], not {rule!r}")
-    names = [test.name for test in rule]
+    names = [each.name for each in rule]
     if not names or len(set(names)) < len(names):
         raise ValueError(f"rule needs one or more criteria with distinct names, not {names}")
     return Growth(
-        neurons,
+        checked_family(neurons),
         tuple(rule),
         number("patience", patience, strict=True),
         size("max_neurons", max_neurons, most=MAX_NEURONS),
@@ -112,32 +115,48 @@ def growing_elm(
 
 
 def elm(
-    *, num_neurons: int = 100, scale: ArrayLike = 1.0, ridge: ArrayLike | None = None
+    *,
+    num_neurons: int = 100,
+    scale: ArrayLike = 1.0,
+    ridge: ArrayLike | None = None,
+    neurons: NeuronFamily | None = None,
+    direct_links: bool = False,
 ) -> FixedLayer:
-    """The plain ELM: random sigmoid neurons, never trained, under a linear readout.
+    """The plain ELM: random neurons, never trained, under a linear readout.
 
         β = argmin Σ wᵢ ‖yᵢ − b − hᵢβ‖² + ridge · ‖β‖²
 
-    From Huang, Zhu and Siew, Neurocomputing 70 (2006).
+    From Huang, Zhu and Siew, Neurocomputing 70 (2006). `jax.grad` works through its fit, in the
+    settings and in the data.
 
     Args:
         num_neurons: static.
-        scale: weights and biases are uniform on (−scale, scale).
+        scale: the sigmoids' weights and biases are uniform on (−scale, scale).
         ridge: 0 is plain least squares, as far as the float type can resolve it. The default
-            chooses the penalty by generalised cross-validation.
+            chooses the penalty by generalised cross-validation, and `info.ridge` reports it.
+        neurons: another family in place of the sigmoids, such as `waves()`.
+        direct_links: also connect the inputs straight to the output, with no ridge. This is the
+            RVFL network of Pao, Park and Sobajic, and it extrapolates a trend. Static.
 
     Example:
         model, info = jelm.fit(key, jelm.Data(x, y), jelm.elm(num_neurons=300))
     """
+    one_scale = number("scale", scale, strict=True)
     return FixedLayer(
-        sigmoids(scale, spread=1.0),
+        sigmoids(one_scale, spread=1.0) if neurons is None else _family(neurons, scale, 1.0),
         None if ridge is None else number("ridge", ridge),
         size("num_neurons", num_neurons, most=MAX_NEURONS),
+        switch("direct_links", direct_links),
     )
 
 
 def op_elm(
-    *, num_neurons: int = 100, scale: ArrayLike = 5.0, trop: bool = False, max_neurons: int = 512
+    *,
+    num_neurons: int = 100,
+    scale: ArrayLike = 5.0,
+    trop: bool = False,
+    max_neurons: int = 512,
+    neurons: NeuronFamily | None = None,
 ) -> Method:
     """OP-ELM: linear, tanh and Gaussian neurons are ranked by MRSR and pruned by PRESS.
 
@@ -148,15 +167,21 @@ def op_elm(
         scale: the tanh neurons' weights are uniform on (−scale, scale).
         trop: TROP-ELM, which gives the kept neurons a ridge chosen by PRESS. Static.
         max_neurons: the most to rank and keep, which matters only on wide tables. Static.
+        neurons: another family in place of the tanh and Gaussian neurons, such as `relus()`.
 
     Example:
         model, info = jelm.fit(key, jelm.Data(x, y), jelm.op_elm(trop=True))
     """
-    if trop not in (True, False):
-        raise TypeError(f"trop must be True or False, not {trop!r}")
     return Pruning(
+        None if neurons is None else _family(neurons, scale, 5.0),
         number("scale", scale, strict=True),
         size("num_neurons", num_neurons, least=0, most=MAX_NEURONS),
         size("max_neurons", max_neurons, most=MAX_NEURONS),
-        bool(trop),
+        switch("trop", trop),
     )
+
+
+def _family(neurons: NeuronFamily, scale: ArrayLike, default_scale: float) -> NeuronFamily:
+    if not (isinstance(scale, int | float) and scale == default_scale):
+        raise ValueError("with neurons=, give the scale to the family, as in jelm.waves(scale=2)")
+    return checked_family(neurons)

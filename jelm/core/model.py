@@ -1,101 +1,149 @@
-"""Fitted models, and prediction from them."""
+"""Fitted models, and what they output."""
 
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.typing import ArrayLike
+from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
-from jelm.core.driver import ceil_div
-from jelm.core.scaling import Units, real_array
-from jelm.core.settings import pytree, static
-from jelm.core.types import Predictor, PyTree
+from jelm.core.indexing import ceil_div
+from jelm.core.scaling import Prepared, Units, spoiled
+from jelm.core.settings import pytree, reproducible, static
+from jelm.core.types import Info, Predictor, PyTree, Solution
 
 _BLOCK_ROWS = 1024
 _FEW_ROWS = 16
+_PAGE = 16  # slots of a grown layer that are evaluated together
 
 
 @pytree
 class Network:
-    """One hidden layer and a linear readout. Unused slots have a readout of zero."""
+    """One hidden layer and a linear readout."""
 
     activate: Callable[[PyTree, Array], Array] = static()
-    neurons: PyTree  # every leaf has a leading axis of slots
+    neurons: PyTree
     readout: Float[Array, "slots k"]
     intercept: Float[Array, " k"]
+    sparse: bool = static(default=True)  # a slot whose readout is zero is unused
+
+    @classmethod
+    def of(cls, layer: Partial, readout: Array, intercept: Array, sparse: bool = True) -> "Network":
+        return cls(layer.func, layer.args[0], readout, intercept, sparse)
 
     def __call__(self, x: Float[Array, "n d"]) -> Float[Array, "n k"]:
-        return self.activate(self.neurons, x) @ self.readout + self.intercept[None]
+        return self.activate(self.neurons, x).astype(x.dtype) @ self.readout + self.intercept[None]
+
+    def hidden(self, x: Float[Array, "n d"]) -> Float[Array, "n slots"]:
+        h = self.activate(self.neurons, x).astype(x.dtype)
+        return jnp.where(self.readout.any(axis=1)[None], h, 0) if self.sparse else h
 
 
 @pytree
 class Model:
-    """What `fit` and `fit_ensemble` return: a pytree of arrays to hand to `predict`."""
+    """What `fit` and `fit_ensemble` return: a pytree of arrays to hand to `predict`.
+
+    Look inside it with `hidden`, `readout`, `predict_members` and `take_members`.
+
+    Attributes:
+        units: the way between the caller's units and standardised ones.
+        network: in an ensemble, every array of it has a leading axis of members.
+        member_weights: an ensemble's weight for each member; None for one network.
+    """
 
     units: Units
-    network: Predictor  # in an ensemble, every leaf has a leading axis of members
+    network: Predictor
     member_weights: Float[Array, " members"] | None = None
 
 
-def predict(model: Model, x: ArrayLike) -> Array:
-    """Predict for the rows of `x`, in the units and shape of the training target.
+def model_of(
+    prepared: Prepared, solution: Solution, member_weights: Array | None = None
+) -> tuple[Model, Info]:
+    """The model and the report of a fit. If anything failed, the model predicts NaN."""
+    status = jnp.where(prepared.status < 0, prepared.status, solution.info.status)
+    units = spoiled(prepared.units, jnp.any(status < 0))
+    return Model(units, solution.network, member_weights), solution.info._replace(status=status)
 
-    Works under `jit`, `vmap` and `grad`. A row that holds NaN or infinity gets NaN.
-    """
+
+def checked_model(model: Model) -> Model:
     if not isinstance(model, Model):
         raise TypeError(f"model must be the first result of jelm.fit, not {type(model).__name__}")
-    x, centre = real_array("x", x), model.units.inputs.centre
-    if centre.ndim != 1:
-        raise ValueError("this is a batch of models made by jax.vmap: predict under jax.vmap too")
-    if x.ndim != 2:
-        raise ValueError(f"x must have shape (rows, {len(centre)}), not {x.shape}")
-    if x.shape[1] != len(centre):
-        raise ValueError(f"x has {x.shape[1]} columns, but the model was fitted on {len(centre)}")
-    prediction: Array = _predict_in_blocks(model, x)
-    return prediction
+    return model
 
 
-@jax.jit
-def _predict_in_blocks(model: Model, x: Float[Array, "n d"]) -> Array:
-    centre = model.units.targets.centre
+def outputs(model: Model, x: Float[Array, "n d"]) -> Array:
+    """The model's predictions, from raw inputs and in the target's units."""
+
+    def combined(standard: Array) -> Array:
+        if model.member_weights is None:
+            return model.network(standard)[None]
+        each = _member_outputs(model.network, standard)
+        return jnp.tensordot(model.member_weights, each, axes=1)[None]
+
+    return _in_raw_units(combined, model.units, x)[0]
+
+
+def member_outputs(model: Model, x: Float[Array, "n d"]) -> Array:
+    """The same for each member, along a leading axis."""
+    if model.member_weights is None:
+        return outputs(model, x)[None]
+    return _in_raw_units(Partial(_member_outputs, model.network), model.units, x)
+
+
+def _in_raw_units(networks: Callable[[Array], Array], units: Units, x: Array) -> Array:
+    """Run `networks`, which give (members, rows, outputs), on a block of rows at a time."""
+
+    def of_block(block: Array) -> Array:
+        with reproducible():
+            answers = jax.vmap(units.targets.restore)(networks(units.inputs.standardise(block)))
+        return jnp.where(jnp.isfinite(block).all(axis=1)[None, :, None], answers, jnp.nan)
 
     def fill(index: Array, output: Array) -> Array:
         # The slices clamp, so the last block overlaps the one before it.
         block = lax.dynamic_slice_in_dim(x, index * _BLOCK_ROWS, _BLOCK_ROWS)
-        answer = _predict_block(model, block)
-        return lax.dynamic_update_slice_in_dim(output, answer, index * _BLOCK_ROWS, axis=0)
+        return lax.dynamic_update_slice_in_dim(output, of_block(block), index * _BLOCK_ROWS, axis=1)
 
     if len(x) <= _BLOCK_ROWS:
-        output = _predict_block(model, x)
+        output = of_block(x)
     else:
-        blank = jnp.zeros((len(x), len(centre)), centre.dtype)
+        like = jax.eval_shape(of_block, x[:_BLOCK_ROWS])
+        blank = jnp.zeros((like.shape[0], len(x), like.shape[2]), like.dtype)
         output = lax.fori_loop(0, ceil_div(len(x), _BLOCK_ROWS), fill, blank)
-    return output[:, 0] if model.units.flat_target else output
+    return output[..., 0] if units.flat_target else output
 
 
-def _predict_block(model: Model, x: Float[Array, "n d"]) -> Float[Array, "n k"]:
-    x = x.astype(model.units.inputs.centre.dtype)
-    standard = model.units.inputs.standardise(x)
-    with jax.default_matmul_precision("highest"):
-        if model.member_weights is None:
-            output = model.network(standard)
-        else:
-            output = jnp.tensordot(model.member_weights, member_outputs(model, standard), axes=1)
-    return jnp.where(
-        jnp.isfinite(x).all(1, keepdims=True), model.units.targets.restore(output), jnp.nan
-    )
-
-
-def member_outputs(model: Model, x: Float[Array, "n d"]) -> Float[Array, "members n k"]:
-    """Each member's prediction, with inputs and outputs both standardised."""
-
-    def run(member: Predictor) -> Array:
-        return member(x)
-
+def _member_outputs(members: Predictor, x: Float[Array, "n d"]) -> Float[Array, "members n k"]:
+    if isinstance(members, Network) and _has_pages(members):
+        return _over_used_pages(members, x)
+    if len(jax.tree.leaves(members)[0]) == 1:
+        only: Predictor = jax.tree.map(lambda leaf: leaf[0], members)
+        return only(x)[None]
     # One member at a time keeps the hidden layer in cache; for a few rows the loop costs more.
-    outputs: Array = (
-        jax.vmap(run)(model.network) if len(x) <= _FEW_ROWS else lax.map(run, model.network)
-    )
-    return outputs
+    if len(x) <= _FEW_ROWS:
+        return jax.vmap(lambda member: member(x))(members)  # type: ignore[no-any-return]
+    return lax.map(lambda member: member(x), members)  # type: ignore[no-any-return]
+
+
+def _has_pages(members: Network) -> bool:
+    shape = members.readout.shape[:2]
+    by_slot = all(leaf.shape[:2] == shape for leaf in jax.tree.leaves(members.neurons))
+    return members.sparse and by_slot and shape[1] > _PAGE and shape[1] % _PAGE == 0
+
+
+def _over_used_pages(members: Network, x: Float[Array, "n d"]) -> Float[Array, "members n k"]:
+    """Grown networks fill few of their slots. Cutting the arrays instead would compile anew."""
+
+    def add_page(total: Array, start: Array) -> tuple[Array, None]:
+        def page(array: Array) -> Array:
+            return lax.dynamic_slice_in_dim(array, start, _PAGE, axis=1)
+
+        def add() -> Array:
+            h = jax.vmap(members.activate, (0, None))(jax.tree.map(page, members.neurons), x)
+            return total + h.astype(x.dtype) @ readout
+
+        readout = page(members.readout)
+        return lax.cond(readout.any(), add, lambda: total), None
+
+    intercepts = jnp.repeat(members.intercept[:, None], len(x), axis=1)
+    return lax.scan(add_page, intercepts, jnp.arange(0, members.readout.shape[1], _PAGE))[0]

@@ -4,14 +4,16 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
-from jelm.core import moments, mrsr, ridge
-from jelm.core.driver import BLOCK_ROWS, Driver
-from jelm.core.fixed import Block, LinearFit, blocks_of, held_out, layer_moments, linear_fit
-from jelm.core.linalg import epsilon, leave_one_out
-from jelm.core.mixed import Mixed, draw_mixed, mixed
+from jelm.core import neurons
+from jelm.core.driver import BLOCK_ROWS, Block, Driver
+from jelm.core.equations import epsilon
+from jelm.core.lstsq import moments, mrsr, spectrum
+from jelm.core.lstsq.ridge import LinearFit, held_out
+from jelm.core.model import Network
+from jelm.core.neurons import NeuronFamily
 from jelm.core.settings import pytree, static
 from jelm.core.types import Info, Key, Problem, Solution, Status
 
@@ -20,114 +22,106 @@ from jelm.core.types import Info, Key, Problem, Solution, Status
 class Pruning:
     """OP-ELM, and with `trop` TROP-ELM."""
 
-    scale: Array
+    family: NeuronFamily | None  # None is the published mix of tanh and Gaussian neurons
+    scale: Array  # of that mix
     num_neurons: int = static()  # drawn, beside the linear ones
     max_neurons: int = static()  # ranked
     trop: bool = static()
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
-        neurons = draw_mixed(key, self.num_neurons, problem, self.scale)
-        about = jax.jit(moments.centred)(layer_moments(mixed, neurons, problem, driver))
-        ranking = mrsr.rank(about, min(self.max_neurons, len(about.hh)), driver)
-        pool = _Pool(neurons, about, ranking)
-        fitted, info = _best_prefix(pool, driver.sum_rows(_prefix_errors, pool, blocks_of(problem)))
+        layer, rows = driver.run(_draw, self, key, problem), Block(*problem[:3])
+        sums = driver.sum_rows(moments.measure, layer, rows)
+        ranked = _Ranked(layer, *mrsr.rank(sums, self.max_neurons, driver), problem.design_effect)
+        errors = driver.sum_rows(_press_of_prefixes, ranked, rows)
+        fit, info = driver.run(_best_prefix, ranked, errors, problem)
         if self.trop:
-            path = _ridge_path(pool, info.num_neurons)
-            fitted = _best_ridge(path, driver.sum_rows(_ridge_errors, path, blocks_of(problem)))
-        return Solution(fitted.network, info, held_out(fitted, problem, driver))
+            path = driver.run(_ridge_path, ranked, info.num_neurons)
+            fit = driver.run(_best_ridge, path, driver.sum_rows(_press_of_ridges, path, rows))
+        network = Network.of(layer, fit.weights, fit.intercept)
+        return Solution(network, info, driver.map_rows(held_out, (layer, fit), rows))
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
         width = inputs + self.num_neurons
-        return 4 * (2 * rows * (inputs + 2 * outputs) + width * (6 * width + 8 * BLOCK_ROWS))
+        return 4 * (2 * rows * outputs + width * (6 * width + 8 * BLOCK_ROWS))
 
 
-class _Pool(NamedTuple):
-    neurons: Mixed
-    about: moments.Covariance
+def _draw(method: Pruning, key: Key, problem: Problem) -> Partial:
+    family, count = method.family, method.num_neurons
+    if family is None:
+        return Partial(neurons.mixed, neurons.draw_mixed(key, count, problem, method.scale))
+    drawn = neurons.draw(family, key, count, problem)
+    return Partial(neurons.linked, neurons.Linked(family.activate, drawn))
+
+
+class _Ranked(NamedTuple):
+    layer: Partial
+    centred: moments.CentredMoments
     ranking: mrsr.Ranking
+    design_effect: Float[Array, ""]
 
-    def centred(self, x: Float[Array, "n d"]) -> Float[Array, "n m"]:
-        return mixed(self.neurons, x) - self.about.mean_h[None]
-
-    def fit(self, readout: Float[Array, "m k"], whitener: Float[Array, "m slots"]) -> LinearFit:
-        return linear_fit(mixed, self.neurons, self.about, readout, whitener)
-
-
-class _RidgePath(NamedTuple):
-    pool: _Pool
-    kept: Float[Array, "m slots"]  # picks the kept neurons and scales them to unit length
-    spectrum: ridge.Spectrum
+    def press(self, block: Block, basis: Array, loadings: Array, filters: Array) -> Array:
+        """PRESS of several fits on the orthogonal columns that `basis` makes of the neurons."""
+        centred, (x, y, weight) = self.centred, block
+        columns = (self.layer(x) - centred.mean_h[None]) @ basis
+        leverage = centred.mean_leverage + columns**2 @ filters
+        leverage *= self.design_effect * weight[:, None]  # a row's group leaves with it
+        y -= centred.mean_y[None]
+        return spectrum.press_of_filters(columns, loadings, filters, y, leverage, weight)
 
 
-def _press_sums(
-    pool: _Pool,
-    block: Block,
-    columns: Float[Array, "n slots"],
-    coordinates: Float[Array, "slots k"],
-    filters: Float[Array, "slots fits"],
-) -> Float[Array, " fits"]:
-    """Weighted squared leave-one-out errors of several fits that share orthogonal columns."""
-    _, y, weight = block
-    leverage = weight[:, None] * (1 / pool.about.rows + columns**2 @ filters)
-
-    def errors(output: tuple[Array, Array]) -> Array:
-        target, loadings = output
-        residual = target[:, None] - columns @ (loadings[:, None] * filters)
-        return weight @ leave_one_out(residual, leverage) ** 2
-
-    by_output: Array = lax.map(errors, ((y - pool.about.mean_y[None]).T, coordinates.T))
-    return by_output.mean(axis=0)
-
-
-def _prefix_errors(pool: _Pool, block: Block) -> Float[Array, " slots+1"]:
+def _press_of_prefixes(ranked: _Ranked, block: Block) -> Float[Array, " slots+1"]:
     """For the first 0, 1, 2, … ranked neurons."""
-    slots = len(pool.ranking.order)
-    columns = pool.centred(block[0]) @ pool.ranking.orthonormaliser
-    prefixes = jnp.triu(jnp.ones((slots, slots + 1), columns.dtype), 1)
-    return _press_sums(pool, block, columns, pool.ranking.coordinates, prefixes)
+    ranking, slots = ranked.ranking, len(ranked.ranking.order)
+    prefixes = jnp.triu(jnp.ones((slots, slots + 1), block.x.dtype), 1)
+    return ranked.press(block, ranking.orthonormaliser, ranking.coordinates, prefixes)
 
 
-@jax.jit
-def _best_prefix(pool: _Pool, errors: Float[Array, " slots+1"]) -> tuple[LinearFit, Info]:
-    ranking, press = pool.ranking, errors / pool.about.rows
+def _best_prefix(
+    ranked: _Ranked, errors: Float[Array, " slots+1"], problem: Problem
+) -> tuple[LinearFit, Info]:
+    ranking, press = ranked.ranking, errors / problem.num_rows
     lengths = jnp.arange(len(press), dtype=jnp.int32)
     # Errors at the level of rounding all count the same, so no neuron is kept to fit them.
     rounding = (1000 * epsilon(press.dtype)) ** 2
-    eligible = jnp.where(lengths <= ranking.size, jnp.maximum(press, rounding), jnp.inf)
-    size = jnp.argmin(eligible).astype(jnp.int32)
+    eligible = (lengths <= ranking.size) & (lengths.astype(press.dtype) < problem.effective_rows)
+    size = jnp.argmin(jnp.where(eligible, jnp.maximum(press, rounding), jnp.inf)).astype(jnp.int32)
     kept = lengths[1:] <= size
     whitener = jnp.where(kept[None], ranking.orthonormaliser, 0)
-    drawn = len(pool.about.hh)
+
+    drawn = jnp.int32(len(whitener))
+    if problem.num_inputs is not None:
+        drawn -= problem.x.shape[1] - problem.num_inputs
     full = (size == len(kept)) & (len(kept) < drawn)
-    return pool.fit(whitener @ ranking.coordinates, whitener), Info(
-        status=jnp.where(full, jnp.int32(Status.FULL), jnp.int32(Status.SOLVED)),
+    status = jnp.where(full, jnp.int32(Status.FULL), jnp.int32(Status.SOLVED))
+    sound = jnp.isfinite(ranked.centred.mean_h).all()
+    return LinearFit.of(ranked.centred, whitener @ ranking.coordinates, whitener), Info(
+        status=jnp.where(sound, status, jnp.int32(Status.NEURONS_NOT_FINITE)),
         num_neurons=size,
-        num_tried=jnp.int32(drawn),
+        num_tried=drawn,
         criteria={"press": jnp.where(kept, press[1:], jnp.nan)},
     )
 
 
-@jax.jit
-def _ridge_path(pool: _Pool, size: Array) -> _RidgePath:
-    about, order = pool.about, pool.ranking.order
+class _RidgePath(NamedTuple):
+    ranked: _Ranked
+    spectrum: spectrum.Spectrum  # of the kept neurons, scaled to unit length
+
+
+def _ridge_path(ranked: _Ranked, size: Array) -> _RidgePath:
+    centred, order = ranked.centred, ranked.ranking.order
     used = jnp.arange(len(order), dtype=jnp.int32) < size
-    scale = jnp.where(used, jnp.diag(about.hh)[order] ** -0.5, 0)
-    kept = jax.nn.one_hot(order, len(about.hh), dtype=scale.dtype).T * scale[None]
-    gram = kept.T @ about.hh @ kept
-    return _RidgePath(pool, kept, ridge.decompose(gram, kept.T @ about.hy, jnp.trace(gram)))
+    scale = jnp.where(used, jnp.diag(centred.hh)[order] ** -0.5, 0)
+    kept = jax.nn.one_hot(order, len(centred.hh), dtype=scale.dtype).T * scale[None]
+    gram = kept.T @ centred.hh @ kept
+    found = spectrum.decompose(gram, kept.T @ centred.hy, jnp.trace(gram))
+    return _RidgePath(ranked, found._replace(vectors=kept @ found.vectors))
 
 
-def _ridge_errors(path: _RidgePath, block: Block) -> Float[Array, " penalties"]:
-    spectrum = path.spectrum
-    columns = path.pool.centred(block[0]) @ (path.kept @ spectrum.vectors)
-    filters = 1 / (spectrum.values[:, None] + spectrum.penalties()[None])
-    return _press_sums(path.pool, block, columns, spectrum.loadings, filters)
+def _press_of_ridges(path: _RidgePath, block: Block) -> Float[Array, " penalties"]:
+    found = path.spectrum
+    return path.ranked.press(block, found.vectors, found.loadings, found.filters())
 
 
-@jax.jit
 def _best_ridge(path: _RidgePath, errors: Float[Array, " penalties"]) -> LinearFit:
-    spectrum = path.spectrum
-    penalty = spectrum.penalties()[jnp.argmin(errors)]
-    return path.pool.fit(
-        path.kept @ spectrum.readout(penalty), path.kept @ spectrum.whitener(penalty)
-    )
+    found, penalty = path.spectrum, path.spectrum.penalties[jnp.argmin(errors)]
+    return LinearFit.of(path.ranked.centred, found.weights(penalty), found.whitener(penalty))

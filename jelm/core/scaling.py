@@ -1,17 +1,21 @@
 """From a caller's rows, in raw units, to a checked and standardised `Problem`."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
-from jaxtyping import Array, Float, Int
+from jax import lax
+from jax.typing import ArrayLike, DTypeLike
+from jaxtyping import Array, Bool, Float, Int
 
+from jelm.core.equations import effective_rows
 from jelm.core.settings import pytree, static
-from jelm.core.types import Data, Problem, PyTree, Status
+from jelm.core.types import Data, Info, Problem, PyTree, Status
 
 MAX_ROWS = 2**24  # float32 counts exactly up to here
+NEGLIGIBLE = 1e-4  # of the mean weight: lighter rows count as rows of weight 0
 
 
 @pytree
@@ -37,6 +41,12 @@ class Units:
     targets: Scaler
     flat_target: bool = static()  # y was (n,), not (n, k)
 
+    @classmethod
+    def identity(cls, inputs: int, outputs: int, dtype: DTypeLike) -> "Units":
+        """For rows that are standardised already."""
+        pairs = [(np.zeros(width, dtype), np.ones(width, dtype)) for width in (inputs, outputs)]
+        return cls(*(Scaler(*pair) for pair in jax.device_put(pairs)), flat_target=False)
+
 
 class Prepared(NamedTuple):
     problem: Problem
@@ -45,19 +55,25 @@ class Prepared(NamedTuple):
 
 
 def real_array(name: str, values: ArrayLike) -> Array:
-    """`values` as a JAX array of floats, at least 32 bits wide."""
-    array = values if isinstance(values, jax.Array) else np.asarray(values)
-    if jnp.issubdtype(array.dtype, jnp.floating):
-        return jnp.asarray(array, float if array.dtype.itemsize > 4 else jnp.float32)
-    if array.dtype.kind not in "biu":
+    """`values` as an array of floats, at least 32 bits wide. NumPy's stay NumPy's."""
+    array: Any = values if isinstance(values, jax.Array) else np.asarray(values)
+    floating = jnp.issubdtype(array.dtype, jnp.floating)
+    if not floating and array.dtype.kind not in "biu":
         raise TypeError(
             f"{name} must hold real numbers, not {array.dtype}; the estimators take text and labels"
         )
     # Converted before JAX sees them: it would wrap 64-bit integers around.
-    return jnp.asarray(array.astype(jax.dtypes.canonicalize_dtype(float)))
+    narrow = floating and array.dtype.itemsize <= 4
+    return _as_type(array, np.float32 if narrow else jax.dtypes.canonicalize_dtype(float))
 
 
-def checked(data: Data) -> Data:
+def _as_type(array: Any, dtype: DTypeLike) -> Array:
+    with np.errstate(over="ignore"):  # the infinity is reported later, by name
+        converted: Array = array if array.dtype == dtype else array.astype(dtype)
+    return converted
+
+
+def checked(data: Data, least_rows: int = 2) -> Data:
     """Check the shapes of `data`, and give its arrays one float type."""
     if not isinstance(data, Data):
         raise TypeError(f"data must be jelm.Data(x, y), not {type(data).__name__}")
@@ -68,66 +84,102 @@ def checked(data: Data) -> Data:
         raise ValueError(f"y must have shape (rows,) or (rows, outputs), not {y.shape}")
     if len(x) != len(y):
         raise ValueError(f"x has {len(x)} rows but y has {len(y)}: their lengths must match")
-    if len(x) < 2:
-        raise ValueError(f"fitting needs at least 2 rows, but x has {len(x)}")
+    if len(x) < least_rows:
+        raise ValueError(f"fitting needs at least {least_rows} rows, but x has {len(x)}")
     if len(x) > MAX_ROWS:
         raise ValueError(f"x has {len(x):,} rows, and the limit is {MAX_ROWS:,}")
     if x.size == 0 or y.size == 0:
         raise ValueError(f"{'x' if x.size == 0 else 'y'} has no columns")
     dtype = np.promote_types(x.dtype, y.dtype)
-    weight = jnp.ones(len(x), dtype) if data.weight is None else real_array("weight", data.weight)
+    weight = real_array("weight", np.ones(len(x)) if data.weight is None else data.weight)
     if weight.shape != (len(x),):
         raise ValueError(f"weight must have shape ({len(x)},), one a row, not {weight.shape}")
-    return Data(x.astype(dtype), y.astype(dtype), weight.astype(dtype))
+    return Data(*(_as_type(part, dtype) for part in (x, y, weight)))
 
 
-@jax.jit
+def checked_rows(x: ArrayLike, inputs: Scaler) -> Array:
+    """Rows for a fitted model, or one row, in the model's float type."""
+    x, centre = real_array("x", x), inputs.centre
+    if centre.ndim != 1:
+        raise ValueError("this is a batch of models made by jax.vmap: use it under jax.vmap too")
+    if x.ndim != 2 and x.shape != centre.shape:
+        raise ValueError(f"x must have shape (rows, {len(centre)}) or be one row, not {x.shape}")
+    if x.shape[-1] != len(centre):
+        raise ValueError(f"x has {x.shape[1]} columns, but the model was fitted on {len(centre)}")
+    return _as_type(x, centre.dtype)
+
+
 def prepare(data: Data, settings: PyTree = ()) -> Prepared:
     """Standardise `checked` data. Bad values give a status, and a harmless problem of zeros."""
     x, y, weight = (jnp.asarray(part) for part in data)
     flat_target, y = y.ndim == 1, y.reshape(len(y), -1)
-    status = _first_fault(x, y, weight, settings)
-    weight = jnp.where(status < 0, 0, weight)
-    weight /= jnp.where(status < 0, 1, weight.max())
-    count = jnp.maximum(jnp.sum(weight > 0, dtype=weight.dtype), 1)
-    share = weight / jnp.maximum(weight.sum(), 1)
-    inputs, targets = _measure(x, share), _measure(y, share)
-    exists = (share > 0)[:, None]
+    status = first_fault(x, y, weight, settings)
+    weight, count = normalised(jnp.where(status < 0, 0, weight))
+    exists = (weight > 0)[:, None]
+    x, y = jnp.where(exists, x, 0), jnp.where(exists, y, 0)
+    inputs, targets = _measure(x, weight / count), _measure(y, weight / count)
     x, y = jnp.where(exists, inputs.standardise(x), 0), jnp.where(exists, targets.standardise(y), 0)
-    targets = jax.tree.map(lambda part: jnp.where(status < 0, jnp.nan, part), targets)
-    units = Units(inputs, targets, flat_target)
-    return Prepared(Problem(x, y, share * count, count), units, status)
+    rows = jnp.fmax(effective_rows(weight), 2)
+    problem = Problem(x, y, weight, count, rows, design_effect=jnp.ones_like(count))
+    return Prepared(problem, spoiled(Units(inputs, targets, flat_target), status < 0), status)
 
 
-def raise_if_failed(status: Array) -> None:
-    """Turn a failure into an error, unless it is being traced and cannot be known yet."""
-    if not isinstance(status, jax.core.Tracer) and (worst := np.min(np.asarray(status))) < 0:
-        raise ValueError(Status(worst).reason)
+def normalised(weight: Float[Array, " n"]) -> tuple[Float[Array, " n"], Float[Array, ""]]:
+    """The weights at a mean of 1 over the rows that exist, and the number of those rows."""
+    weight /= lax.stop_gradient(jnp.where(weight.max() > 0, weight.max(), 1))  # or sums overflow
+    heavy = weight * jnp.sum(weight > 0, dtype=weight.dtype) > NEGLIGIBLE * weight.sum()
+    weight = jnp.where(heavy | (heavy.sum() < 2), weight, 0)
+    count = jnp.maximum(jnp.sum(weight > 0, dtype=weight.dtype), 1)
+    return weight / jnp.where(weight.sum() > 0, weight.sum(), 1) * count, count
 
 
-def _first_fault(x: Array, y: Array, weight: Array, settings: PyTree) -> Int[Array, ""]:
+def spoiled(units: Units, failed: Bool[Array, ""]) -> Units:
+    """If the fit `failed`, units in which every prediction is NaN."""
+    return replace(
+        units, targets=jax.tree.map(lambda a: jnp.where(failed, jnp.nan, a), units.targets)
+    )
+
+
+def first_fault(
+    x: Array, y: Array, weight: Array, settings: PyTree = (), least_rows: int = 2
+) -> Int[Array, ""]:
+    """A negative `Status` if any value is bad, and otherwise 0."""
     exists = weight > 0
     finite_settings = [jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(settings)]
     faults = {
         Status.BAD_WEIGHT: ~jnp.all(jnp.isfinite(weight) & (weight >= 0)),
-        Status.TOO_FEW_ROWS: exists.sum() < 2,
+        Status.TOO_FEW_ROWS: exists.sum() < least_rows,
         Status.INPUT_NOT_FINITE: jnp.any(exists[:, None] & ~jnp.isfinite(x)),
         Status.TARGET_NOT_FINITE: jnp.any(exists[:, None] & ~jnp.isfinite(y)),
         Status.BAD_SETTING: ~jnp.array([True, *finite_settings]).all(),
     }
-    status = jnp.int32(Status.SOLVED)
+    status: Array = jnp.int32(Status.SOLVED)
     for fault, found in reversed(faults.items()):
         status = jnp.where(found, jnp.int32(fault), status)
-    return status  # type: ignore[no-any-return]
+    return status
+
+
+def raise_if_failed(status: Array, info: Info | None = None) -> None:
+    """Turn a failure into an error, unless it is being traced and cannot be known yet."""
+    if isinstance(status, jax.core.Tracer) or (worst := np.min(np.asarray(status))) >= 0:
+        return
+    if info is None or worst != Status.CRITERION_NOT_A_NUMBER:
+        raise ValueError(Status(worst).reason)
+    # The trial that ended the growth is recorded after the last accepted neuron.
+    member = np.argmin(np.asarray(status))
+    size = np.ravel(np.asarray(info.num_neurons))[member]
+    last = {name: np.atleast_2d(curve)[member, size] for name, curve in info.criteria.items()}
+    name = next(name for name, value in last.items() if np.isnan(value))
+    raise ValueError(f"the criterion {name!r} returned NaN for a network of {size + 1} neuron(s)")
 
 
 def _measure(values: Float[Array, "n columns"], share: Float[Array, " n"]) -> Scaler:
     # Offsets from a real row are exactly zero in a constant column, and dividing by the largest
     # keeps their squares from overflow and underflow.
-    origin = values[jnp.argmax(share > 0)]
+    origin = lax.stop_gradient(values[jnp.argmax(share > 0)])
     offsets = jnp.where((share > 0)[:, None], values - origin[None], 0)
-    reach = jnp.abs(offsets).max(axis=0)
+    reach = lax.stop_gradient(jnp.abs(offsets).max(axis=0))
     offsets /= jnp.where(reach > 0, reach, 1)[None]
     mean = jnp.sum(share[:, None] * offsets, axis=0)
     variance = jnp.sum(share[:, None] * (offsets - mean[None]) ** 2, axis=0)
-    return Scaler(origin + reach * mean, reach * jnp.sqrt(variance))
+    return Scaler(origin + reach * mean, reach * jnp.sqrt(jnp.where(reach > 0, variance, 1)))

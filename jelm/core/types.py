@@ -1,12 +1,15 @@
 """The values that pass between a caller, the fitting functions and a method."""
 
+import dataclasses
 import enum
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jelm.core.driver import Driver
+from jelm.core.settings import pytree
 
 Key: TypeAlias = Array
 PyTree: TypeAlias = Any
@@ -29,11 +32,14 @@ class Status(enum.IntEnum):
     SOLVED = 0
     OUT_OF_PATIENCE = 1
     FULL = 2
+    STOPPED_EARLY = 3
     INPUT_NOT_FINITE = -1
     TARGET_NOT_FINITE = -2
     BAD_WEIGHT = -3
     TOO_FEW_ROWS = -4
     BAD_SETTING = -5
+    CRITERION_NOT_A_NUMBER = -6
+    NEURONS_NOT_FINITE = -7
 
     @property
     def reason(self) -> str:
@@ -45,31 +51,63 @@ _REASONS = {
     Status.SOLVED: "the fit ran to its end",
     Status.OUT_OF_PATIENCE: "no new neuron helped within the patience",
     Status.FULL: "the network filled its capacity, max_neurons",
+    Status.STOPPED_EARLY: "the network was taken while it could still grow",
     Status.INPUT_NOT_FINITE: "x contains NaN or infinity",
     Status.TARGET_NOT_FINITE: "y contains NaN or infinity",
     Status.BAD_WEIGHT: "a weight is negative, NaN or infinity",
     Status.TOO_FEW_ROWS: "fitting needs at least 2 rows of positive weight",
     Status.BAD_SETTING: "a setting of the method is out of range, NaN or infinity",
+    Status.CRITERION_NOT_A_NUMBER: "a criterion of the rule returned NaN",
+    Status.NEURONS_NOT_FINITE: "the neuron family's `activate` returned NaN or infinity",
 }
 
 
 class Info(NamedTuple):
-    """What happened in a fit. In an ensemble, every array has a leading axis of members."""
+    """What happened in a fit. In an ensemble, every array has a leading axis of members.
 
-    status: Int[Array, ""]  # a `Status`
+    Attributes:
+        status: a `Status`.
+        num_neurons: the size of the fitted network.
+        num_tried: how many neurons were drawn.
+        criteria: by name, each criterion after each accepted neuron, for the standardised target;
+            NaN past `num_neurons`. For `elm` it holds each neuron's ridge.
+    """
+
+    status: Int[Array, ""]
     num_neurons: Int[Array, ""]
     num_tried: Int[Array, ""]
-    # Each criterion after each accepted neuron, in standardised units; NaN past `num_neurons`.
     criteria: dict[str, Float[Array, " capacity"]]
 
+    @property
+    def ridge(self) -> Float[Array, ""]:
+        """The ridge that `elm` chose, or was given."""
+        if "ridge" not in self.criteria:
+            raise AttributeError("only jelm.elm reports a ridge")
+        return self.criteria["ridge"][..., -1]
 
-class Problem(NamedTuple):
-    """Training rows as a method sees them: standardised, and zero where the weight is 0."""
+
+@pytree
+class Problem:
+    """Training rows as a method sees them: standardised, and finite even where the weight is 0."""
 
     x: Float[Array, "n d"]
     y: Float[Array, "n k"]
     weight: Float[Array, " n"]  # of mean 1 over the rows that exist
-    num_rows: Float[Array, ""]  # N, the number of rows that exist
+    num_rows: Float[Array, ""]  # that exist
+    effective_rows: Float[Array, ""]  # N in the criteria: less if rows are uneven or alike
+    design_effect: Float[Array, ""]  # how many rows of a group say as much as one of their own
+    groups: Int[Array, " n"] | None = None  # rows of one group are no test of each other
+    num_inputs: Int[Array, ""] | None = None  # if set, the columns past it are padding
+
+    # A neuron family may treat this as the named tuple (x, y, weight, num_rows).
+    def __iter__(self) -> Iterator[Array]:
+        return iter((self.x, self.y, self.weight, self.num_rows))
+
+    def __getitem__(self, index: Any) -> Any:
+        return tuple(self)[index]
+
+    def _replace(self, **changes: Any) -> "Problem":
+        return dataclasses.replace(self, **changes)
 
 
 class Predictor(Protocol):
@@ -90,7 +128,7 @@ class Method(Protocol):
     """A way to fit. It is a pytree: what fixes a shape is static, and every number is a leaf."""
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
-        """Call jitted stages in order, and leave every long loop to `driver`."""
+        """Hand every computation to `driver`, which decides how it is compiled and run."""
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
         """Estimate the peak memory of one float32 `solve`."""

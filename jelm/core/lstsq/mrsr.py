@@ -8,14 +8,14 @@ column a step.
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core.driver import Driver
-from jelm.core.linalg import span_tolerance
-from jelm.core.moments import Covariance
+from jelm.core.equations import span_tolerance
+from jelm.core.lstsq.moments import CentredMoments, Moments, centred
 
 
 class Ranking(NamedTuple):
@@ -27,7 +27,7 @@ class Ranking(NamedTuple):
     coordinates: Float[Array, "slots k"]  # of the target along those columns
 
 
-class _Table(NamedTuple):
+class _Candidates(NamedTuple):
     gram: Float[Array, "m m"]  # of the neurons scaled to unit length
     scale: Float[Array, " m"]
     tolerance: Float[Array, " m"]
@@ -45,40 +45,44 @@ class _Path(NamedTuple):
     level: Float[Array, ""]  # the ranked neurons' common correlation
 
 
-def rank(about: Covariance, slots: int, driver: Driver) -> Ranking:
-    """Rank up to `slots` neurons."""
-    table, path = _start(about, slots)
-    ranking: Ranking = _finish(table, driver.loop(_running, _step, table, path))
-    return ranking
+def rank(sums: Moments, most: int, driver: Driver) -> tuple[CentredMoments, Ranking]:
+    """Centre a layer's moments, and rank up to `most` of its neurons."""
+    order = np.zeros(min(most, sums.h.shape[0]), np.int32)
+    moments, candidates, path = driver.run(_start, sums, order)
+    return moments, driver.run(_finish, candidates, driver.loop(_running, _step, candidates, path))
 
 
-@jax.jit(static_argnames="slots")
-def _start(about: Covariance, slots: int) -> tuple[_Table, _Path]:
-    variance, dtype = jnp.diag(about.hh), about.hh.dtype
-    varies = variance > about.rounding
+def _start(sums: Moments, order: Array) -> tuple[CentredMoments, _Candidates, _Path]:
+    moments, slots, dtype = centred(sums), len(order), sums.hh.dtype
+    variance, rounding = jnp.diag(moments.hh), span_tolerance(dtype) * moments.size
+    varies = variance > rounding
     scale = jnp.where(varies, jnp.where(varies, variance, 1) ** -0.5, 0)
-    gram, correlation = about.hh * jnp.outer(scale, scale), about.hy * scale[:, None]
+    gram, correlation = moments.hh * jnp.outer(scale, scale), moments.hy * scale[:, None]
     # Rounding in the factor builds up from step to step, hence the wider margin.
-    tolerance = 10 * jnp.maximum(about.rounding * scale**2, span_tolerance(dtype))
-    return _Table(gram, scale, tolerance, about.rows), _Path(
-        order=jnp.zeros(slots, jnp.int32),
-        size=jnp.int32(0),
-        factor=jnp.zeros((slots, len(scale)), dtype),
-        coordinates=jnp.zeros((slots, about.hy.shape[1]), dtype),
-        novelty=jnp.diag(gram),
-        correlation=correlation,
-        destination=correlation,
-        level=jnp.linalg.norm(correlation, axis=1).max(),
+    tolerance = 10 * jnp.maximum(rounding * scale**2, span_tolerance(dtype))
+    return (
+        moments,
+        _Candidates(gram, scale, tolerance, sums.rows),
+        _Path(
+            order=jnp.zeros_like(order),
+            size=jnp.int32(0),
+            factor=jnp.zeros((slots, len(scale)), dtype),
+            coordinates=jnp.zeros((slots, moments.hy.shape[1]), dtype),
+            novelty=jnp.diag(gram),
+            correlation=correlation,
+            destination=correlation,
+            level=jnp.linalg.norm(correlation, axis=1).max(),
+        ),
     )
 
 
-def _running(table: _Table, path: _Path) -> Bool[Array, ""]:
+def _running(candidates: _Candidates, path: _Path) -> Bool[Array, ""]:
     # The intercept takes one row, and leaving one out needs another.
-    room = jnp.minimum(len(path.order), table.rows.astype(jnp.int32) - 2)
-    return (path.size < room) & jnp.any(path.novelty > table.tolerance)
+    room = jnp.minimum(len(path.order), candidates.rows.astype(jnp.int32) - 2)
+    return (path.size < room) & jnp.any(path.novelty > candidates.tolerance)
 
 
-def _step(table: _Table, path: _Path) -> _Path:
+def _step(candidates: _Candidates, path: _Path) -> _Path:
     # With a share t of the way left, a neuron's correlation is destination + t · offset, and the
     # ranked neurons' is t · level. Equating their norms gives a quadratic in t.
     offset = path.correlation - path.destination
@@ -87,11 +91,11 @@ def _step(table: _Table, path: _Path) -> _Path:
     constant = jnp.sum(path.destination**2, axis=1)
     divisor = jnp.sqrt(jnp.maximum(cross**2 + square * constant, 0)) - cross
     left = jnp.where(divisor > 0, constant / divisor, 0)
-    best = jnp.argmax(jnp.where(path.novelty > table.tolerance, left, -1)).astype(jnp.int32)
+    best = jnp.argmax(jnp.where(path.novelty > candidates.tolerance, left, -1)).astype(jnp.int32)
     share = jnp.minimum(left[best], 1)
 
     length = jnp.sqrt(path.novelty[best])
-    column = (table.gram[best] - path.factor[:, best] @ path.factor) / length
+    column = (candidates.gram[best] - path.factor[:, best] @ path.factor) / length
     coordinates = path.destination[best] / length
     return _Path(
         order=path.order.at[path.size].set(best),
@@ -105,11 +109,10 @@ def _step(table: _Table, path: _Path) -> _Path:
     )
 
 
-@jax.jit
-def _finish(table: _Table, path: _Path) -> Ranking:
+def _finish(candidates: _Candidates, path: _Path) -> Ranking:
     slots, dtype = len(path.order), path.factor.dtype
     used, identity = jnp.arange(slots, dtype=jnp.int32) < path.size, jnp.eye(slots, dtype=dtype)
     triangle = jnp.where(used[None], path.factor[:, path.order], identity)
     inverse = jnp.where(used[None], solve_triangular(triangle, identity), 0)
-    by_neuron = jnp.zeros((len(table.scale), slots), dtype).at[path.order].add(inverse)
-    return Ranking(path.order, path.size, table.scale[:, None] * by_neuron, path.coordinates)
+    by_neuron = jnp.zeros((len(candidates.scale), slots), dtype).at[path.order].add(inverse)
+    return Ranking(path.order, path.size, candidates.scale[:, None] * by_neuron, path.coordinates)

@@ -12,8 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core.draws import positions
-from jelm.core.driver import ceil_div
+from jelm.core.indexing import ceil_div, positions, take
 
 Carry = TypeVar("Carry")
 
@@ -30,12 +29,13 @@ class Cloud(NamedTuple):
     axes: Float[Array, "slots n"]  # slots divide by AXES_AT_ONCE, and n by ROW_MULTIPLE
     size: Int[Array, ""]  # axes in use
     barrier: Float[Array, " n"]  # ∞ for a point that is nobody's neighbour, otherwise 0
+    group: Int[Array, " n"]  # points of one group are not neighbours
 
 
 def squared_distances(
     cloud: Cloud, queries: Int[Array, " q"], extra_axis: Float[Array, " n"] | None = None
 ) -> Float[Array, "q n"]:
-    """From each query to every other point; ∞ to itself."""
+    """From each query to every other point; ∞ within its own group."""
 
     def along(axis: Array) -> Array:
         return (axis[None] - take(axis, queries)[:, None]) ** 2
@@ -45,7 +45,7 @@ def squared_distances(
             total += along(cloud.axes[step * AXES_AT_ONCE + offset])
         return total
 
-    itself = jnp.arange(len(cloud.barrier), dtype=jnp.int32)[None] == queries[:, None]
+    itself = cloud.group[None] == take(cloud.group, queries)[:, None]
     total = jnp.where(itself, jnp.inf, cloud.barrier[None])
     if extra_axis is not None:
         total += along(extra_axis)
@@ -111,8 +111,3 @@ def fill_nearest(
         return nearest.at[queries].set(argmin(squared_distances(cloud, queries, extra_axis)))
 
     return for_rows(wanted, visit, nearest)
-
-
-def take(values: Array, index: Array | tuple[Array, ...]) -> Array:
-    """`values[index]` for indices known to be in range, without the passes that check them."""
-    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

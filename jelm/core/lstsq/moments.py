@@ -3,12 +3,15 @@
 Sums add up across blocks, devices and batches, so memory does not grow with the table.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jelm.core.linalg import span_tolerance
+from jelm.core.driver import Block
+
+Features: TypeAlias = Callable[[Array], Array]  # from x to the hidden layer; a pytree
 
 
 class Moments(NamedTuple):
@@ -23,21 +26,22 @@ class Moments(NamedTuple):
     yy: Float[Array, " k"]
 
 
-class Covariance(NamedTuple):
+class CentredMoments(NamedTuple):
     """The same about their means, with the weights scaled to mean 1."""
 
-    rows: Float[Array, ""]
     mean_h: Float[Array, " m"]
     mean_y: Float[Array, " k"]
     hh: Float[Array, "m m"]
     hy: Float[Array, "m k"]
     yy: Float[Array, " k"]
-    rounding: Float[Array, " m"]  # a neuron whose entry in `hh` is below this is constant
+    size: Float[Array, " m"]  # each neuron's uncentred sum of squares, which sets the rounding
+    mean_leverage: Float[Array, ""]  # what the intercept gives a row of weight 1: 1 / N
 
 
-def measure(h: Float[Array, "n m"], y: Float[Array, "n k"], weight: Float[Array, " n"]) -> Moments:
+def measure(features: Features, block: Block) -> Moments:
     """The moments of one block of rows."""
-    h = jnp.where(weight[:, None] > 0, h, 0)
+    x, y, weight = block
+    h = jnp.where(weight[:, None] > 0, features(x).astype(x.dtype), 0)
     weighted = weight[:, None] * h
     return Moments(
         rows=jnp.sum(weight > 0, dtype=weight.dtype),
@@ -50,16 +54,17 @@ def measure(h: Float[Array, "n m"], y: Float[Array, "n k"], weight: Float[Array,
     )
 
 
-def centred(sums: Moments) -> Covariance:
-    """Take the intercept out of `sums`."""
+def centred(sums: Moments, intercept: bool = True) -> CentredMoments:
+    """Take the intercept out of `sums`, if the readout is to have one."""
     total = jnp.where(sums.weight > 0, sums.weight, 1)
-    mean_h, mean_y, unit = sums.h / total, sums.y / total, sums.rows / total
-    return Covariance(
-        rows=jnp.maximum(sums.rows, 1),
+    unit, divisor = sums.rows / total, total if intercept else jnp.inf
+    mean_h, mean_y = sums.h / divisor, sums.y / divisor
+    return CentredMoments(
         mean_h=mean_h,
         mean_y=mean_y,
         hh=unit * (sums.hh - jnp.outer(sums.h, mean_h)),
         hy=unit * (sums.hy - jnp.outer(sums.h, mean_y)),
         yy=unit * (sums.yy - sums.y * mean_y),
-        rounding=unit * span_tolerance(total.dtype) * jnp.diag(sums.hh),
+        size=unit * jnp.diag(sums.hh),
+        mean_leverage=float(intercept) / jnp.maximum(sums.rows, 1),
     )

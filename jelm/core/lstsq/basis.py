@@ -14,8 +14,8 @@ from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core.driver import ceil_div
-from jelm.core.linalg import leave_one_out, span_tolerance
+from jelm.core.equations import leave_one_out, span_tolerance
+from jelm.core.indexing import ceil_div, round_up, write_if
 from jelm.core.types import Problem
 
 # Products run over slabs of this many vectors, so they cost the size in use, not the capacity.
@@ -46,7 +46,7 @@ class Extension(NamedTuple):
 def start(problem: Problem, capacity: int) -> Basis:
     """The intercept alone."""
     (rows, outputs), dtype = problem.y.shape, problem.y.dtype
-    slots = ceil_div(capacity + 1, _SLAB) * _SLAB
+    slots = round_up(capacity + 1, _SLAB)
     root_share = jnp.sqrt(problem.weight / problem.num_rows)
     mean = root_share**2 @ problem.y
     return Basis(
@@ -91,11 +91,8 @@ def gains(basis: Basis, layer: Callable[[Array], Array], x: Float[Array, "n d"])
     return jnp.where(novel > span_tolerance(x.dtype) * norm, gain, -jnp.inf)
 
 
-def extend(basis: Basis, activation: Float[Array, " n"], needed: Bool[Array, ""]) -> Extension:
-    """Orthogonalise a neuron against the basis: twice, as once is not enough in float32.
-
-    If it is not `needed`, the work is skipped and the result means nothing.
-    """
+def extend(basis: Basis, activation: Float[Array, " n"]) -> Extension:
+    """Orthogonalise a neuron against the basis: twice, as once is not enough in float32."""
 
     def remove(carry: tuple[Array, Array], first: Array) -> tuple[Array, Array]:
         (vector, loadings), slab = carry, lax.dynamic_slice_in_dim(basis.vectors, first, _SLAB)
@@ -103,8 +100,7 @@ def extend(basis: Basis, activation: Float[Array, " n"], needed: Bool[Array, ""]
         return vector - overlap @ slab, _add_at(loadings, first, overlap)
 
     blank = jnp.zeros(len(basis.vectors), activation.dtype)
-    sweeps = 2 * needed.astype(jnp.int32)
-    vector, loadings = _over_slabs(basis, remove, (activation * basis.root_share, blank), sweeps)
+    vector, loadings = _over_slabs(basis, remove, (activation * basis.root_share, blank), sweeps=2)
     length = jnp.linalg.norm(vector)
     vector /= length
     coordinates = basis.residual @ vector
@@ -118,14 +114,13 @@ def extend(basis: Basis, activation: Float[Array, " n"], needed: Bool[Array, ""]
 
 
 def append(basis: Basis, extension: Extension, accepted: Bool[Array, ""]) -> Basis:
-    """Take in `extension` if `accepted`. Masking, unlike `cond`, copies no large buffer."""
-    slot = next_slot(basis.size, accepted)
+    """Take in `extension` if `accepted`."""
     return Basis(
         root_share=basis.root_share,
         size=basis.size + accepted.astype(jnp.int32),
-        vectors=basis.vectors.at[slot].set(extension.vector, mode="drop"),
-        loadings=basis.loadings.at[slot].set(extension.loadings, mode="drop"),
-        coordinates=basis.coordinates.at[slot].set(extension.coordinates, mode="drop"),
+        vectors=write_if(accepted, basis.vectors, basis.size, extension.vector),
+        loadings=write_if(accepted, basis.loadings, basis.size, extension.loadings),
+        coordinates=write_if(accepted, basis.coordinates, basis.size, extension.coordinates),
         residual=jnp.where(accepted, extension.residual, basis.residual),
         leverage=jnp.where(accepted, extension.leverage, basis.leverage),
     )
@@ -134,11 +129,6 @@ def append(basis: Basis, extension: Extension, accepted: Bool[Array, ""]) -> Bas
 def mean_square(residual: Float[Array, "k n"]) -> Float[Array, ""]:
     """The weighted MSE of a residual in the basis's units, averaged over the outputs."""
     return jnp.sum(residual**2) / len(residual)
-
-
-def next_slot(size: Int[Array, ""], accepted: Bool[Array, ""]) -> Int[Array, ""]:
-    """The first free slot if `accepted`; otherwise one so far out that a write is dropped."""
-    return jnp.where(accepted, size, 2**30)
 
 
 def readout(basis: Basis) -> Float[Array, "slots k"]:
@@ -153,7 +143,7 @@ def held_out(basis: Basis, problem: Problem) -> Float[Array, "n k"]:
 
 
 def _over_slabs(
-    basis: Basis, update: Callable[[Any, Array], Any], carry: Any, sweeps: Array | int = 1
+    basis: Basis, update: Callable[[Any, Array], Any], carry: Any, sweeps: int = 1
 ) -> Any:
     """Call `update` with the first slot of each slab in use."""
     slabs = ceil_div(basis.size, _SLAB)

@@ -10,8 +10,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jelm.core.linalg import epsilon
-from jelm.core.scan import AXES_AT_ONCE, ROW_MULTIPLE, UNKNOWN, Cloud, take
+from jelm.core.equations import epsilon
+from jelm.core.indexing import take
+from jelm.core.neighbours.brute_force import AXES_AT_ONCE, ROW_MULTIPLE, UNKNOWN, Cloud
 
 MAX_AXES = AXES_AT_ONCE
 MIN_ROWS = 1024  # below this, a full scan is as quick
@@ -31,7 +32,7 @@ def nearest(cloud: Cloud, extra_axis: Float[Array, " n"]) -> Int[Array, " n"]:
     rounding = 16 * epsilon(points.dtype) * jnp.abs(points).max()
     barrier = take(cloud.barrier, rows) + beyond
     labels = rows.astype(position.dtype)  # XLA finds the least of floats sooner than of integers
-    itself = jnp.eye(ROW_MULTIPLE, span, _REACH, dtype=bool)
+    group = take(cloud.group, rows)
 
     def search(first: Array) -> Array:
         def window(values: Array) -> Array:
@@ -40,7 +41,7 @@ def nearest(cloud: Cloud, extra_axis: Float[Array, " n"]) -> Int[Array, " n"]:
         def own(values: Array) -> Array:
             return lax.dynamic_slice_in_dim(values, first + _REACH, ROW_MULTIPLE)[:, None]
 
-        distances = jnp.where(itself, jnp.inf, window(barrier))
+        distances = jnp.where(window(group) == own(group), jnp.inf, window(barrier))
         for axis in axes:
             distances += (window(axis) - own(axis)) ** 2
         least = distances.min(axis=1, keepdims=True)

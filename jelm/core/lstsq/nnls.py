@@ -7,10 +7,10 @@ from jax import lax
 from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core.linalg import epsilon
+from jelm.core.equations import epsilon
 
 
-class _State(NamedTuple):
+class _ActiveSet(NamedTuple):
     weights: Float[Array, " m"]
     free: Bool[Array, " m"]  # not held at zero
     done: Bool[Array, ""]
@@ -24,7 +24,7 @@ def nnls(gram: Float[Array, "m m"], moment: Float[Array, " m"]) -> Float[Array, 
     gram = gram * (1 + 16 * eps * identity)  # equal columns must not break the factorisation
     tolerance = 16 * eps * jnp.abs(moment).max()
 
-    def step(state: _State) -> _State:
+    def step(state: _ActiveSet) -> _ActiveSet:
         weights, free = state.weights, state.free
         factor = cho_factor(jnp.where(free[:, None] & free[None], gram, identity))
         goal = cho_solve(factor, jnp.where(free, moment, 0))
@@ -40,13 +40,15 @@ def nnls(gram: Float[Array, "m m"], moment: Float[Array, " m"]) -> Float[Array, 
         descent = jnp.where(free, -jnp.inf, moment - gram @ moved)
         arrived, improvable = ~blocked.any(), descent.max() > tolerance
         freed = arrived & improvable & (jnp.arange(size) == jnp.argmax(descent))
-        return _State(
+        return _ActiveSet(
             weights=jnp.where(solved, moved, weights),
             free=(free & ~stopped) | freed,
             done=~solved | (arrived & ~improvable),
             steps=state.steps + 1,
         )
 
-    start = _State(jnp.zeros_like(moment), jnp.zeros(size, bool), jnp.array(False), jnp.int32(0))
-    final: _State = lax.while_loop(lambda s: ~s.done & (s.steps < 10 * size + 10), step, start)
+    start = _ActiveSet(
+        jnp.zeros_like(moment), jnp.zeros(size, bool), jnp.array(False), jnp.int32(0)
+    )
+    final: _ActiveSet = lax.while_loop(lambda s: ~s.done & (s.steps < 10 * size + 10), step, start)
     return final.weights

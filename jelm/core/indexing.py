@@ -1,0 +1,47 @@
+"""Indexing with static shapes, as compiled code needs it."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Int
+
+
+def take(values: Array, index: Array | tuple[Array, ...]) -> Array:
+    """`values[index]` for indices known to be in range, without the passes that check them."""
+    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def positions(mask: Bool[Array, " n"]) -> tuple[Int[Array, " n"], Int[Array, ""]]:
+    """The indices where `mask` holds, followed by zeros, and how many they are."""
+    length = len(mask)
+    seen = jnp.cumsum(mask, dtype=jnp.int32)
+    slots = jnp.where(mask, seen - 1, length)
+    indices = jnp.arange(length, dtype=jnp.int32)
+    return jnp.zeros_like(indices).at[slots].set(indices, mode="drop"), seen[-1]
+
+
+def write_if(wanted: Bool[Array, ""], buffer: Array, slot: Int[Array, ""], value: Array) -> Array:
+    """Set `buffer[slot]` if `wanted`. Unlike `cond`, a write out of bounds copies nothing."""
+    return buffer.at[jnp.where(wanted, slot, 2**30)].set(value, mode="drop")
+
+
+def pad_rows(arrays: Any, length: int) -> Any:
+    """Extend the leading axis of every array to `length` with zeros."""
+
+    def pad(array: Array) -> Array:
+        return jnp.pad(array, [(0, length - len(array))] + [(0, 0)] * (array.ndim - 1))
+
+    return jax.tree.map(pad, arrays)
+
+
+def ceil_div(total: Any, size: int) -> Any:
+    """How many pieces of `size` cover `total`, which may be traced."""
+    if isinstance(total, jax.Array):  # `//` would compile extra kernels for negative numbers
+        return lax.div(total + (size - 1), jnp.asarray(size, total.dtype))
+    return (total + size - 1) // size
+
+
+def round_up(total: int, multiple: int) -> int:
+    return int(ceil_div(total, multiple) * multiple)

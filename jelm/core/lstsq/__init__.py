@@ -1,0 +1,1 @@
+"""Least-squares readouts: grown, ridged, ranked and non-negative."""

@@ -1,0 +1,141 @@
+"""The ridge readout, with exact leave-one-out predictions.
+
+    β = argmin Σ wᵢ ‖yᵢ − b − hᵢβ‖² + ridge · ‖β‖²
+
+Solving from HᵀH alone loses half the digits. So a first pass over the rows only chooses the ridge
+and finds a basis in which H is nearly orthonormal, and a second solves there. The answer does not
+depend on that basis, so gradients need not pass through its eigendecomposition.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.linalg import block_diag, solve_triangular
+from jaxtyping import Array, Float
+
+from jelm.core.driver import Block, Driver
+from jelm.core.equations import epsilon, leave_one_out, span_tolerance
+from jelm.core.lstsq import moments, spectrum
+from jelm.core.lstsq.moments import CentredMoments, Features, Moments
+from jelm.core.settings import pytree, static
+
+
+class LinearFit(NamedTuple):
+    """A readout, and what its leave-one-out predictions need."""
+
+    weights: Float[Array, "m k"]
+    intercept: Float[Array, " k"]
+    mean: Float[Array, " m"]  # of each neuron
+    mean_leverage: Float[Array, ""]
+    whitener: Float[Array, "m r"]  # hᵢᵢ = wᵢ · (mean_leverage + ‖(hᵢ − mean) W‖²)
+
+    @classmethod
+    def of(cls, centred: CentredMoments, weights: Array, whitener: Array) -> "LinearFit":
+        """Give the weights of centred neurons their intercept."""
+        intercept = centred.mean_y - centred.mean_h @ weights
+        return cls(weights, intercept, centred.mean_h, centred.mean_leverage, whitener)
+
+
+def held_out(fitted: tuple[Features, LinearFit], block: Block) -> Float[Array, "n k"]:
+    """Leave-one-out predictions. A row of weight 0 gets the ordinary one."""
+    (features, fit), (x, y, weight) = fitted, block
+    h = features(x).astype(x.dtype)
+    whitened = (h - fit.mean[None]) @ fit.whitener
+    leverage = weight * (fit.mean_leverage + jnp.sum(whitened**2, axis=1))
+    return y - leave_one_out(y - h @ fit.weights - fit.intercept[None], leverage[:, None])
+
+
+@pytree
+class Ridge:
+    """How to solve a readout."""
+
+    penalty: Array | None  # None chooses it by generalised cross-validation
+    links: int = static(default=0)  # the leading columns, which carry no penalty
+    intercept: bool = static(default=True)
+
+    def fit(
+        self, features: Features, rows: Block, effective_rows: Array, driver: Driver
+    ) -> tuple[LinearFit, Float[Array, " m"]]:
+        """The readout, and the penalty on each column."""
+        sums = driver.sum_rows(moments.measure, features, rows)
+        basis = driver.run(_find_basis, self, sums, effective_rows)
+        sums = driver.sum_rows(_measure_in_basis, (features, basis), rows)
+        return driver.run(_solve_measured, self, basis, sums), basis.penalties
+
+    def fit_sums(self, sums: Moments, effective_rows: Array) -> tuple[LinearFit, Array]:
+        """The same when the rows are gone: a penalty below the rounding of HᵀH is raised to it."""
+        basis, centred = _find_basis(self, sums, effective_rows), moments.centred(sums)
+        change = basis.change
+        penalties = jnp.maximum(basis.penalties, basis.floor).at[: self.links].set(0)
+        gram = change.T @ (centred.hh + jnp.diag(penalties)) @ change
+        # That is the identity, up to the rounding that the floor allows for. Only its gradient is
+        # of use, since the rounding could leave it indefinite.
+        gram = gram - lax.stop_gradient(gram) + jnp.eye(len(gram), dtype=gram.dtype)
+        weights, whitener = _solve(gram, change.T @ centred.hy)
+        return LinearFit.of(centred, change @ weights, change @ whitener), penalties
+
+
+class _Basis(NamedTuple):
+    mean: Float[Array, " m"]
+    change: Float[Array, "m m"]  # (H − mean) times this is nearly orthonormal
+    penalties: Float[Array, " m"]
+    floor: Float[Array, ""]  # the rounding of HᵀH
+
+
+def _find_basis(ridge: Ridge, sums: Moments, effective_rows: Array) -> _Basis:
+    centred, links = moments.centred(sums, ridge.intercept), ridge.links
+    hh, hy, total = centred.hh[links:, links:], centred.hy[links:], centred.yy.sum()
+    if links:  # like the intercept, they take all that they can explain before the neurons do
+        whitener = _pseudo_whitener(lax.stop_gradient(centred.hh[:links, :links]))
+        on_neurons = whitener.T @ centred.hh[:links, links:]
+        on_target = whitener.T @ centred.hy[:links]
+        slopes = lax.stop_gradient(whitener @ on_neurons)
+        rest = jnp.vstack([-slopes, jnp.eye(len(hh), dtype=hh.dtype)])
+        hh, hy = rest.T @ centred.hh @ rest, rest.T @ centred.hy
+        total = jnp.maximum(total - jnp.sum(on_target**2), 0)
+
+    found = spectrum.decompose(hh, hy, centred.size[links:].sum())
+    if ridge.penalty is None:
+        penalty = spectrum.penalty_by_gcv(found, total, effective_rows - ridge.intercept - links)
+    else:
+        penalty = jnp.asarray(ridge.penalty, hh.dtype)
+    change = found.whitener(jnp.maximum(penalty, found.floor))
+    if links:
+        change = block_diag(whitener, change).at[:links, links:].set(-slopes @ change)
+    penalties = jnp.pad(jnp.full(len(hh), penalty), (links, 0))
+    return _Basis(*lax.stop_gradient((centred.mean_h, change)), penalties, found.floor)
+
+
+def _pseudo_whitener(gram: Float[Array, "d d"]) -> Float[Array, "d d"]:
+    """W with WᵀGW = I, less the directions in which the columns repeat each other."""
+    values, vectors = jnp.linalg.eigh(gram)
+    kept = values > span_tolerance(gram.dtype) * values[-1]
+    return vectors * jnp.where(kept, values**-0.5, 0)[None]
+
+
+def _measure_in_basis(shared: tuple[Features, _Basis], block: Block) -> Moments:
+    features, basis = shared
+    return moments.measure(
+        lambda x: (features(x).astype(x.dtype) - basis.mean[None]) @ basis.change, block
+    )
+
+
+def _solve_measured(ridge: Ridge, basis: _Basis, sums: Moments) -> LinearFit:
+    centred, change = moments.centred(sums, ridge.intercept), basis.change
+    eps = epsilon(change.dtype)
+    # As in `lstsq`, directions in which H holds nothing but its own rounding are not fitted.
+    penalties = basis.penalties + 16 * eps * lax.stop_gradient(basis.floor)
+    gram = centred.hh + change.T @ (penalties[:, None] * change)
+    gram += jnp.diag(lax.stop_gradient(16 * eps * jnp.diag(gram) + eps**2))
+    fit = LinearFit.of(centred, *_solve(gram, centred.hy))
+    weights = change @ fit.weights
+    intercept = fit.intercept - basis.mean @ weights
+    return LinearFit(weights, intercept, basis.mean, fit.mean_leverage, change @ fit.whitener)
+
+
+def _solve(gram: Float[Array, "m m"], moment: Float[Array, "m k"]) -> tuple[Array, Array]:
+    """The solution of the normal equations, and a W with WWᵀ = G⁻¹."""
+    identity = jnp.eye(len(gram), dtype=gram.dtype)
+    whitener = solve_triangular(jnp.linalg.cholesky(gram), identity, lower=True).T
+    return whitener @ (whitener.T @ moment), whitener

@@ -1,0 +1,1 @@
+"""The Delta Test, and the exact nearest neighbours that make it fast."""

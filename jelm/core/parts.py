@@ -1,0 +1,166 @@
+"""An ELM taken apart: its two halves on their own, and the inside of a fitted model."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.tree_util import Partial
+from jax.typing import ArrayLike
+from jaxtyping import Array
+
+from jelm.core import neurons
+from jelm.core.driver import Block, Driver
+from jelm.core.lstsq.ridge import Ridge, held_out
+from jelm.core.methods import MAX_NEURONS
+from jelm.core.model import Model, Network, checked_model
+from jelm.core.neurons import NeuronFamily
+from jelm.core.scaling import Scaler, checked, checked_rows, prepare, raise_if_failed, real_array
+from jelm.core.settings import number, pytree, reproducible, size, static, switch
+from jelm.core.types import Data, Key, PyTree, Status
+
+
+@pytree
+class Layer:
+    """A hidden layer. Call it on raw inputs, (rows, d) or one row, for its neurons' outputs."""
+
+    activate: Callable[[PyTree, Array], Array] = static()
+    neurons: PyTree
+    inputs: Scaler
+
+    def __call__(self, x: ArrayLike) -> Array:
+        rows = checked_rows(x, self.inputs)
+        with reproducible():
+            h = self.activate(self.neurons, self.inputs.standardise(jnp.atleast_2d(rows)))
+        return h[0] if rows.ndim == 1 else h
+
+
+def draw_layer(key: Key, x: ArrayLike, family: NeuronFamily, num_neurons: int) -> Layer:
+    """Draw the hidden layer that `elm(neurons=family)` would draw for the rows `x`.
+
+    The result is a pytree and a differentiable function. It standardises its inputs as `x` was.
+
+    Example:
+        layer = jelm.draw_layer(key, x, jelm.gaussians(), 100)
+        h = layer(x_new)  # (rows, 100)
+    """
+    x = real_array("x", x)
+    data = checked(Data(x, np.zeros(x.shape[:1], x.dtype)))
+    count = size("num_neurons", num_neurons, most=MAX_NEURONS)
+    layer: Layer
+    layer, status = _draw_layer(key, data, neurons.checked_family(family), count)
+    raise_if_failed(status)
+    return layer
+
+
+@functools.partial(jax.jit, static_argnames="count")
+def _draw_layer(key: Key, data: Data, family: NeuronFamily, count: int) -> tuple[Layer, Array]:
+    problem, units, status = prepare(data, family)
+    with reproducible():
+        drawn = neurons.draw(family, key, count, problem)
+    inputs = jax.tree.map(lambda part: jnp.where(status < 0, jnp.nan, part), units.inputs)
+    return Layer(family.activate, drawn, inputs), status
+
+
+class Readout(NamedTuple):
+    """A linear readout: it predicts `h @ weights + intercept`.
+
+    Attributes:
+        weights: (neurons,) or (neurons, outputs), as the target was flat or not.
+        intercept: zero if none was asked for.
+        held_out: each row's prediction by a readout that was fitted without it.
+    """
+
+    weights: Array
+    intercept: Array
+    held_out: Array
+
+
+def solve_readout(
+    h: ArrayLike,
+    y: ArrayLike,
+    weight: ArrayLike | None = None,
+    ridge: ArrayLike | None = 0.0,
+    intercept: bool = True,
+) -> Readout:
+    """Solve `elm`'s readout on any matrix `h`, as accurately as `lstsq` and differentiably.
+
+        β = argmin Σ wᵢ ‖yᵢ − b − hᵢβ‖² + ridge · ‖β‖²
+
+    Args:
+        h: (rows, neurons), used as it is.
+        y: (rows,) or (rows, outputs).
+        weight: one a row. They are scaled to mean 1, and a row of weight 0 does not exist.
+        ridge: None chooses it by generalised cross-validation.
+        intercept: whether to fit b. Static.
+
+    Raises:
+        ValueError: for bad data. While tracing, bad values give NaN.
+    """
+    h = real_array("h", h)
+    if h.ndim != 2 or not 0 < h.shape[1] <= MAX_NEURONS:
+        raise ValueError(f"h must have shape (rows, 1 to {MAX_NEURONS:,} neurons), not {h.shape}")
+    penalty = None if ridge is None else number("ridge", ridge)
+    solver = Ridge(penalty, intercept=switch("intercept", intercept))
+    fitted: Readout
+    fitted, status = _solve_readout(checked(Data(h, y, weight)), solver)
+    if not isinstance(status, jax.core.Tracer) and status == Status.INPUT_NOT_FINITE:
+        raise ValueError("h contains NaN or infinity")
+    raise_if_failed(status)
+    return fitted
+
+
+@jax.jit
+def _solve_readout(data: Data, solver: Ridge) -> tuple[Readout, Array]:
+    problem, units, status = prepare(data, solver)
+    h, y = jnp.asarray(data.x), jnp.reshape(data.y, problem.y.shape)
+    origin = jax.lax.stop_gradient(units.targets.centre) * solver.intercept
+    y = jnp.where(problem.weight[:, None] > 0, y - origin[None], 0)
+    rows, identity = Block(h, y, problem.weight), Partial(jnp.asarray)
+    with reproducible():
+        fit, _ = solver.fit(identity, rows, problem.effective_rows, Driver())
+        left_out = Driver().map_rows(held_out, (identity, fit), rows)
+    fitted = Readout(fit.weights, fit.intercept + origin, left_out + origin[None])
+    fitted = jax.tree.map(lambda part: jnp.where(status < 0, jnp.nan, part), fitted)
+    return jax.tree.map(lambda a: a[..., 0], fitted) if units.flat_target else fitted, status
+
+
+def hidden(model: Model, x: ArrayLike) -> Array:
+    """The hidden layer H of a fitted model, shaped (rows, capacity). Unused columns are zero.
+
+    `x` is in raw units, and may be one row. For an ensemble there is a leading axis of members.
+    Direct links and OP-ELM's linear neurons come first. A sigmoid's output is σ(z) − ½.
+    """
+    network, rows = _network_of(model), checked_rows(x, model.units.inputs)
+    standard = model.units.inputs.standardise(jnp.atleast_2d(rows))
+    with reproducible():
+        h = _for_members(model, lambda member: member.hidden(standard))(network)
+    return h[..., 0, :] if rows.ndim == 1 else h  # type: ignore[no-any-return]
+
+
+def readout(model: Model) -> tuple[Array, Array]:
+    """`(weights, intercept)` in the target's units: `hidden(model, x) @ weights + intercept`
+    is `predict(model, x)`.
+
+    For an ensemble both have a leading axis of members, and give each member's prediction.
+    """
+    network, targets = _network_of(model), model.units.targets
+
+    def of_member(member: Network) -> tuple[Array, Array]:
+        weights = member.readout * targets.spread[None]
+        intercept = targets.restore(member.intercept[None])[0]
+        return (weights[:, 0], intercept[0]) if model.units.flat_target else (weights, intercept)
+
+    return _for_members(model, of_member)(network)  # type: ignore[no-any-return]
+
+
+def _network_of(model: Model) -> Network:
+    if not isinstance(network := checked_model(model).network, Network):
+        raise TypeError("a Pool ELM blends several models, and has no single hidden layer")
+    return network
+
+
+def _for_members(model: Model, function: Callable[[Network], Any]) -> Any:
+    return function if model.member_weights is None else jax.vmap(function)

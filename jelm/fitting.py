@@ -1,0 +1,221 @@
+"""`fit` and `fit_ensemble`: the one way in, for scripts and estimators alike.
+
+Under `jit`, `vmap` or `grad`, or on a mesh, a fit is one pure program. In a plain call the same
+stages are run from Python, so that it uses every core, reports progress and stops on Ctrl-C.
+"""
+
+import functools
+from typing import Any, Literal, NamedTuple, overload
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh
+from jaxtyping import Array
+
+from jelm.core.driver import Driver
+from jelm.core.ensemble import Weighting, equal_weights
+from jelm.core.model import Model, model_of
+from jelm.core.scaling import Prepared, Units, checked, prepare, raise_if_failed
+from jelm.core.settings import reproducible, size
+from jelm.core.types import Data, Info, Key, Method, Problem, Solution
+from jelm.runtime import cache, compiler, devices, host, schedule
+from jelm.runtime import mesh as meshes
+from jelm.runtime.host import Progress
+from jelm.runtime.mesh import AnyMesh
+from jelm.runtime.schedule import Member
+
+MAX_MEMBERS = 10_000
+
+
+class Encoded(NamedTuple):
+    """In place of `Data`, the estimators pass rows that they have checked and scaled themselves."""
+
+    problems: list[Problem]  # one a member; they differ at most in their row weights
+
+
+def fit(
+    key: Key,
+    data: Data,
+    method: Method,
+    *,
+    mesh: Mesh | None = None,
+    lockstep: bool | None = None,
+    n_jobs: int | None = None,
+    progress: Progress | None = None,
+) -> tuple[Model, Info]:
+    """Fit one network. Pure, and works under `jit` and `vmap`; for `elm`, under `grad` too.
+
+    Args:
+        key: the only source of randomness.
+        data: the training rows, in raw units. Centre offsets above about 1e4 times a column's
+            spread yourself, in float64: float32 cannot hold both.
+        method: such as `dt_elm()`.
+        mesh: devices over which ELM, OP-ELM and Pool ELM spread their rows. The default is the
+            mesh of `jax.set_mesh`, or the one that the rows are placed on.
+        lockstep: whether the fits of a surrounding `vmap` advance together or one after another.
+            The default suits the device: together, except on a CPU.
+        n_jobs: the most threads for a plain call. The default is one for each core.
+        progress: called with the fraction done, about ten times a second, in a plain call.
+
+    Raises:
+        ValueError: for bad data. While tracing, bad values cannot raise: they give a negative
+            `info.status` and a model that predicts NaN.
+    """
+    _check_arguments(key, method)
+    data, workers = checked(data), devices.workers_for(n_jobs)
+    spread, device = mesh or meshes.mesh_in_use(data), devices.device_of(data)
+    if spread is None and devices.is_plain_call():
+        with jax.default_device(device):
+            problem, units = _prepare_on_host(data, method)
+            member = Member(key, problem, method)
+            ((network, info, _),) = host.run_jobs(schedule.solve, [member], workers, progress)
+            model, info = jax.device_put((Model(units, network), info))
+    else:
+        together = devices.is_accelerator(device) if lockstep is None else lockstep
+        model, info = _fit(key, data, method, spread, together)
+    raise_if_failed(info.status, info)
+    return model, info
+
+
+@overload
+def fit_ensemble(
+    key: Key,
+    data: Data,
+    method: Method,
+    num_members: int = ...,
+    *,
+    return_held_out: Literal[False] = ...,
+    **options: Any,
+) -> tuple[Model, Info]: ...
+
+
+@overload
+def fit_ensemble(
+    key: Key,
+    data: Data | Encoded,
+    method: Method,
+    num_members: int = ...,
+    *,
+    return_held_out: Literal[True],
+    **options: Any,
+) -> tuple[Model, Info, Array]: ...
+
+
+def fit_ensemble(  # type: ignore[misc]
+    key: Key,
+    data: Data | Encoded,
+    method: Method,
+    num_members: int = 50,
+    *,
+    weighting: Weighting = equal_weights,
+    mesh: Mesh | None = None,
+    chunk_size: int | None = None,
+    n_jobs: int | None = None,
+    progress: Progress | None = None,
+    return_held_out: bool = False,
+) -> tuple[Model, Info] | tuple[Model, Info, Array]:
+    """Fit and combine networks. Member i is `fit` on `jax.random.split(key, num_members)[i]`.
+
+    Args:
+        key, data, method, n_jobs, progress: as in `fit`.
+        num_members: static.
+        weighting: `equal_weights`, `nnls_weights`, or your own function like them.
+        mesh: devices over which to spread the members. The default is as in `fit`.
+        chunk_size: how many members advance together under `vmap` on each device. The default is
+            one on a CPU, and as many as fit in 4 GiB elsewhere.
+        return_held_out: also return what the weighting saw: each member's leave-one-out
+            predictions of the standardised target, shaped (members, rows, outputs).
+
+    Example:
+        model, info = jelm.fit_ensemble(key, jelm.Data(x, y), jelm.dt_elm())
+    """
+    _check_arguments(key, method)
+    workers = devices.workers_for(n_jobs)
+    if not isinstance(data, Encoded):
+        data, num_members = checked(data), size("num_members", num_members, most=MAX_MEMBERS)
+    rows: Any = data.problems[0] if isinstance(data, Encoded) else data
+    spread, device = mesh or meshes.mesh_in_use(rows), devices.device_of(rows)
+    if chunk_size is not None:
+        chunk_size = size("chunk_size", chunk_size, most=MAX_MEMBERS)
+    elif devices.is_accelerator(device):
+        chunk_size = schedule.most_in_lockstep(method, *rows.x.shape, rows.y.size // len(rows.y))
+    else:
+        chunk_size = 1
+
+    if isinstance(data, Encoded) or (spread is None and devices.is_plain_call()):
+        with jax.default_device(device):
+            if isinstance(data, Encoded):
+                problems = data.problems
+                units = Units.identity(rows.x.shape[1], rows.y.shape[1], rows.x.dtype)
+            else:
+                problem, units = _prepare_on_host(data, method)
+                problems = [problem] * num_members
+            solved = schedule.members_on_host(key, problems, method, chunk_size, workers, progress)
+            network, info, held_out = jax.device_put(solved)
+            model = Model(units, network, _weigh(weighting, held_out, problems[0]))
+    else:
+        model, info, held_out = _fit_ensemble(
+            key, data, method, num_members, weighting, spread, chunk_size
+        )
+    raise_if_failed(info.status, info)
+    return (model, info, held_out) if return_held_out else (model, info)
+
+
+def _prepare_on_host(data: Data, method: Method) -> tuple[Problem, Units]:
+    devices.refuse_after_fork()
+    with cache.mending():
+        problem, units, status = compiler.compiled_stage(prepare, data)(data, method)
+    raise_if_failed(status)
+    return problem, units
+
+
+def _weigh(weighting: Weighting, held_out: Array, problem: Problem) -> Array:
+    with reproducible():
+        weights = jnp.asarray(weighting(held_out, problem.y, problem.weight), problem.y.dtype)
+    if weights.shape != held_out.shape[:1]:
+        raise ValueError(f"the weighting must return one weight a member, not {weights.shape}")
+    return weights
+
+
+@functools.partial(jax.jit, static_argnames=("mesh", "lockstep"))
+def _fit(
+    key: Key, data: Data, method: Method, mesh: AnyMesh | None, lockstep: bool
+) -> tuple[Model, Info]:
+    def program(key: Key, data: Data, method: Method) -> tuple[Model, Info]:
+        prepared, driver = prepare(data, method), meshes.MeshDriver(mesh) if mesh else Driver()
+        member = Member(key, prepared.problem, method)
+        return model_of(prepared, schedule.solve_traced(member, driver, lockstep))
+
+    return meshes.on_every_device(mesh, program, key, data, method)
+
+
+@functools.partial(jax.jit, static_argnames=("count", "weighting", "mesh", "chunk_size"))
+def _fit_ensemble(
+    key: Key,
+    data: Data,
+    method: Method,
+    count: int,
+    weighting: Weighting,
+    mesh: AnyMesh | None,
+    chunk_size: int,
+) -> tuple[Model, Info, Array]:
+    def program(key: Key, data: Data, method: Method) -> tuple[Model, Info, Array]:
+        prepared: Prepared = prepare(data, method)
+        with reproducible():
+            keys = jax.random.split(key, count)
+
+        def solve(keys: Key) -> Solution:
+            return schedule.members_traced(keys, prepared.problem, method, chunk_size)
+
+        members = meshes.over_members(mesh, solve, keys) if mesh else solve(keys)
+        weights = _weigh(weighting, members.held_out, prepared.problem)
+        return *model_of(prepared, members, weights), members.held_out
+
+    return meshes.on_every_device(mesh, program, key, data, method)
+
+
+def _check_arguments(key: Array, method: Method) -> None:
+    if not hasattr(key, "dtype"):
+        raise TypeError(f"the first argument must be a key such as jax.random.key(0), not {key!r}")
+    if not hasattr(method, "solve"):
+        raise TypeError(f"method must be a value such as jelm.dt_elm(), not {method!r}")

@@ -1,0 +1,1 @@
+"""All that knows about the machine: threads, compiling, caches, memory and padding."""

@@ -1,0 +1,66 @@
+"""Where work runs: which device, how many cores, and whether a trace is under way."""
+
+import functools
+import numbers
+import os
+from typing import Any
+
+import jax
+import joblib
+from jax.extend.core import find_top_trace
+
+_first_process: list[int] = []
+
+
+def chosen_device() -> Any:
+    """What `jax.default_device` has set: a device, a platform's name, or None."""
+    return jax.config.jax_default_device  # type: ignore[attr-defined]
+
+
+def default_device() -> Any:
+    """Unlike `jax.default_backend`, this follows `jax.default_device`."""
+    chosen = chosen_device()
+    return chosen if hasattr(chosen, "platform") else jax.local_devices(backend=chosen)[0]
+
+
+def device_of(arrays: Any) -> Any:
+    """The device to which JAX would send a computation on `arrays`."""
+    for leaf in jax.tree.leaves(arrays):
+        if isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer) and leaf.committed:
+            return min(leaf.devices(), key=lambda device: device.id)
+    return default_device()
+
+
+def is_accelerator(device: Any) -> bool:
+    return bool(device.platform != "cpu")
+
+
+def is_plain_call() -> bool:
+    """Whether values are computed now, and not traced by `jit`, `vmap` or `grad`."""
+    traced = type(find_top_trace(())).__name__ != "EvalTrace"
+    return not traced and not jax.config.jax_disable_jit  # type: ignore[attr-defined]
+
+
+def workers_for(n_jobs: int | None) -> int:
+    """As in joblib, −1 is every core and −2 all but one. None is every core too."""
+    if n_jobs is None:
+        return _cores()
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
+    return min(int(n_jobs), _cores()) if n_jobs > 0 else max(_cores() + 1 + int(n_jobs), 1)
+
+
+@functools.cache
+def _cores() -> int:
+    return int(joblib.cpu_count())  # it honours affinity and a container's quota
+
+
+def refuse_after_fork() -> None:
+    """A forked child has none of JAX's threads, and would wait for them for ever."""
+    if not _first_process:
+        _first_process.append(os.getpid())
+    if _first_process[0] != os.getpid():
+        raise RuntimeError(
+            "this process was forked after jelm had run, and JAX cannot work in it. Start workers "
+            'with multiprocessing.get_context("spawn"), or with joblib.'
+        )

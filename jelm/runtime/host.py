@@ -1,0 +1,189 @@
+"""Run a method from Python: on every core, with progress, and open to Ctrl-C.
+
+One compiled program cannot be interrupted, and keeps one core busy. So here each core gets a
+thread, which calls the method's stages one by one and runs its loops in short bursts.
+"""
+
+import functools
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from typing import Any, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array
+
+from jelm.core.driver import Block, Driver, Result, Shared, State, blocks, join_blocks, on_block
+from jelm.core.settings import reproducible
+from jelm.runtime import compiler, devices
+
+Item = TypeVar("Item")
+Progress: TypeAlias = Callable[[float], None]
+
+_BURST_SECONDS = 0.1
+
+
+def run_jobs(
+    solve: Callable[[Item, Driver], Result],
+    jobs: Sequence[Item],
+    workers: int,
+    progress: Progress | None = None,
+) -> list[Result]:
+    """Call `solve(job, driver)` for jobs of one shape. `progress` is called on this thread."""
+
+    def foresee(ahead: compiler.Ahead) -> None:
+        with reproducible():
+            solve(jobs[0], _Rehearsal(ahead))
+
+    devices.refuse_after_fork()
+    with compiler.ahead(foresee, jobs[0], workers) as ahead:
+        driver = _HostDriver(ahead, workers, threading.Event())
+        return driver.in_threads(solve, jobs, progress or (lambda _: None))
+
+
+def stack(trees: Sequence[Any]) -> Any:
+    """Join pytrees along a new leading axis, in NumPy, which has nothing to compile."""
+    return jax.tree.map(lambda *leaves: np.stack([np.asarray(leaf) for leaf in leaves]), *trees)
+
+
+class _HostDriver(Driver):
+    def __init__(self, ahead: compiler.Ahead, workers: int, cancelled: threading.Event) -> None:
+        self.ahead, self.workers, self.cancelled = ahead, workers, cancelled
+        self.fraction = 0.0
+
+    def run(self, stage: Callable[..., Result], *arguments: Any, hot: bool = False) -> Result:
+        return self._call(compiler.compiled_stage(stage, arguments, hot), *arguments)  # type: ignore[no-any-return]
+
+    def loop(
+        self,
+        running: Callable[[Shared, State], Array],
+        step: Callable[[Shared, State], State],
+        shared: Shared,
+        state: State,
+    ) -> State:
+        program, steps, unfinished = _burst(running, step), 1, True
+        while unfinished:
+            began = time.perf_counter()
+            state, more = self._call(program, shared, state, np.int32(steps))
+            unfinished = bool(more)
+            speed_up = min(_BURST_SECONDS / (time.perf_counter() - began + 1e-6), 32)
+            steps = min(max(int(steps * speed_up), 1), 2**20)
+        return state
+
+    def sum_rows(
+        self, measure: Callable[[Shared, Block], Result], shared: Shared, rows: Block
+    ) -> Result:
+        def add(total: Any, part: Any) -> Any:
+            return jax.tree.map(np.add, total, jax.device_get(part))
+
+        # A few blocks at a time bound the memory, and the order of the sum never changes.
+        indices, turn = range(blocks(rows)[0]), 4 * self.workers
+        turns = (indices[start : start + turn] for start in range(0, len(indices), turn))
+        parts = (part for some in turns for part in self._on_blocks(measure, shared, rows, some))
+        return functools.reduce(add, parts)
+
+    def map_rows(
+        self, transform: Callable[[Shared, Block], Array], shared: Shared, rows: Block
+    ) -> Array:
+        parts = self._on_blocks(transform, shared, rows, range(blocks(rows)[0]))
+        return join_blocks(stack(parts), len(rows.x), np)
+
+    def report(self, fraction: float) -> None:
+        self.fraction = fraction
+
+    def in_threads(
+        self, work: Callable[[Item, Any], Result], items: Sequence[Item], progress: Progress
+    ) -> list[Result]:
+        """Share the workers among `items`. This thread only waits, so it can hear Ctrl-C."""
+        share = max(self.workers // len(items), 1)
+        drivers = [_HostDriver(self.ahead, share, self.cancelled) for _ in items]
+        x64, device = jax.config.read("jax_enable_x64"), devices.chosen_device()
+
+        def run(item: Item, driver: _HostDriver) -> Result:
+            with jax.enable_x64(x64), jax.default_device(device), reproducible():  # per thread
+                result: Result = jax.block_until_ready(work(item, driver))
+            driver.report(1.0)
+            return result
+
+        pool = ThreadPoolExecutor(min(self.workers, len(items)))
+        try:
+            futures = [pool.submit(run, *pair) for pair in zip(items, drivers, strict=True)]
+            pending = set(futures)
+            while pending:
+                finished, pending = wait(pending, _BURST_SECONDS, FIRST_EXCEPTION)
+                for future in finished:
+                    future.result()
+                progress(sum(driver.fraction for driver in drivers) / len(drivers))
+            return [future.result() for future in futures]
+        except BaseException:
+            self.cancelled.set()
+            raise
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _on_blocks(self, function: Any, shared: Any, rows: Block, indices: range) -> list[Any]:
+        def of_block(index: int, driver: _HostDriver) -> Any:
+            return driver._call(_on_block(function), shared, rows, np.int32(index))
+
+        if self.workers == 1 or len(indices) == 1:
+            return [jax.block_until_ready(of_block(index, self)) for index in indices]
+        return self.in_threads(of_block, indices, lambda _: None)
+
+    def _call(self, program: Any, *arguments: Any) -> Any:
+        self.ahead.wait_for(program)
+        if self.cancelled.is_set():
+            raise CancelledError
+        return program(*arguments)
+
+
+class _Rehearsal(Driver):
+    """Goes through a solve with shapes alone, and has each program compiled for `_HostDriver`."""
+
+    def __init__(self, ahead: compiler.Ahead) -> None:
+        self.ahead = ahead
+
+    def run(self, stage: Any, *arguments: Any, hot: bool = False) -> Any:
+        return self.ahead.submit(compiler.compiled_stage(stage, arguments, hot), *arguments)
+
+    def loop(self, running: Any, step: Any, shared: Any, state: Any) -> Any:
+        return self.ahead.submit(_burst(running, step), shared, state, np.int32(1))[0]
+
+    def sum_rows(self, measure: Any, shared: Any, rows: Block) -> Any:
+        return self.ahead.submit(_on_block(measure), shared, rows, np.int32(0))
+
+    def map_rows(self, transform: Any, shared: Any, rows: Block) -> Any:
+        part = self.sum_rows(transform, shared, rows)
+        return jax.ShapeDtypeStruct((rows.x.shape[0], *part.shape[1:]), part.dtype)
+
+
+def _burst(running: Any, step: Any) -> Any:
+    return compiler.compiled(_burst_function(running, step), donate=1)
+
+
+@functools.cache
+def _burst_function(running: Any, step: Any) -> Any:
+    def burst(shared: Any, state: Any, steps: Array) -> tuple[Any, Array]:
+        _, state = lax.while_loop(
+            lambda carry: (carry[0] < steps) & running(shared, carry[1]),
+            lambda carry: (carry[0] + 1, step(shared, carry[1])),
+            (jnp.int32(0), state),
+        )
+        return state, running(shared, state)
+
+    burst.__name__ = step.__name__  # for profiles, and for the files of the cache
+    return burst
+
+
+def _on_block(function: Any) -> Any:
+    return compiler.compiled(_block_function(function))
+
+
+@functools.cache
+def _block_function(function: Any) -> Any:
+    bound = functools.partial(on_block, function)
+    bound.__name__ = function.__name__  # type: ignore[attr-defined]
+    return bound

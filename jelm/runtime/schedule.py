@@ -1,0 +1,120 @@
+"""The order in which an ensemble's members are solved: in turn, on threads, or in lockstep.
+
+Under `vmap`, every loop waits for the slowest member and no branch is skipped. That suits an
+accelerator, which one member would leave idle, but not a CPU.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import lax
+from jax.custom_batching import sequential_vmap
+from jaxtyping import Array
+
+from jelm.core.driver import Driver
+from jelm.core.indexing import ceil_div
+from jelm.core.settings import reproducible
+from jelm.core.types import Key, Method, Problem, Solution
+from jelm.runtime import compiler, host, memory
+from jelm.runtime.mesh import rejoin, split_evenly
+
+_ACCELERATOR_BYTES = 2**32  # for the members that advance together
+
+
+class Member(NamedTuple):
+    key: Key
+    problem: Problem
+    method: Method
+
+
+def most_in_lockstep(method: Method, rows: int, inputs: int, outputs: int) -> int:
+    return max(_ACCELERATOR_BYTES // method.working_bytes(rows, inputs, outputs), 1)
+
+
+def solve(member: Member, driver: Driver) -> Solution:
+    with reproducible():
+        return member.method.solve(member.key, member.problem, driver)
+
+
+def solve_traced(member: Member, driver: Driver, lockstep: bool) -> Solution:
+    """As part of one pure program. Unless in `lockstep`, a surrounding `vmap` goes in turn."""
+
+    def plain(member: Member) -> Solution:
+        return solve(member, driver)
+
+    def derivative(primals: Any, tangents: Any) -> Any:
+        if not getattr(member.method, "differentiable", False):
+            raise TypeError(
+                "this fit has no gradient: a growing, pruning or pooling method chooses its "
+                "neurons, and a choice has no derivative. Differentiate through jelm.elm or "
+                "jelm.solve_readout, or put jax.lax.stop_gradient around the fit's arguments."
+            )
+        return jax.jvp(plain, primals, tangents)
+
+    guarded = jax.custom_jvp(plain if lockstep else sequential_vmap(plain))
+    guarded.defjvp(derivative)
+    return guarded(member)  # type: ignore[no-any-return]
+
+
+def members_traced(keys: Key, problem: Problem, method: Method, chunk_size: int) -> Solution:
+    """Solve `chunk_size` members at a time, as part of one pure program."""
+
+    def of_key(key: Key) -> Solution:
+        return solve_traced(Member(key, problem, method), Driver(), lockstep=chunk_size > 1)
+
+    if chunk_size == 1:
+        return lax.map(of_key, keys)  # type: ignore[no-any-return]
+    chunks = split_evenly(keys, ceil_div(len(keys), chunk_size))
+    return rejoin(lax.map(jax.vmap(of_key), chunks), len(keys))  # type: ignore[no-any-return]
+
+
+def members_on_host(
+    key: Key,
+    problems: list[Problem],
+    method: Method,
+    chunk_size: int,
+    workers: int,
+    progress: Callable[[float], None] | None,
+) -> Solution:
+    """Solve a member for each problem, in a plain call. The results are NumPy arrays."""
+    count, (rows, inputs), outputs = len(problems), problems[0].x.shape, problems[0].y.shape[1]
+    with reproducible():
+        bits = np.asarray(compiler.compiled(_split, optimise=False)(key, np.zeros(count, bool)))
+
+    def keys(which: Any) -> Key:
+        return jax.random.wrap_key_data(bits[which], impl=jax.random.key_impl(key))
+
+    if min(chunk_size, count) == 1:
+        members = [Member(keys(i), problem, method) for i, problem in enumerate(problems)]
+        if count > 1:
+            workers = memory.affordable(method.working_bytes(rows, inputs, outputs), workers)
+        return host.stack(host.run_jobs(solve, members, workers, progress))  # type: ignore[no-any-return]
+
+    parts = ceil_div(count, chunk_size)
+    chunks = np.minimum(np.arange(parts * ceil_div(count, parts)), count - 1).reshape(parts, -1)
+    jobs = [(Member(keys(c), problems[0], method), _row_weights(problems, c)) for c in chunks]
+    solved = host.stack(host.run_jobs(_solve_chunk, jobs, 1, progress))
+    return jax.tree.map(lambda a: a.reshape(chunks.size, *a.shape[2:])[:count], solved)  # type: ignore[no-any-return]
+
+
+def _split(key: Key, members: Array) -> Array:
+    return jax.random.key_data(jax.random.split(key, len(members)))
+
+
+def _row_weights(problems: list[Problem], chunk: Any) -> dict[str, Any]:
+    """What differs between the problems of one ensemble, stacked; nothing if all are the same."""
+    names = () if problems[0] is problems[-1] else ("weight", "num_rows", "effective_rows")
+    return {name: host.stack([getattr(problems[i], name) for i in chunk]) for name in names}
+
+
+def _solve_chunk(job: tuple[Member, dict[str, Any]], driver: Driver) -> Solution:
+    return driver.run(_in_lockstep, *job, hot=True)
+
+
+def _in_lockstep(chunk: Member, row_weights: dict[str, Array]) -> Solution:
+    def of_member(key: Key, own: dict[str, Array]) -> Solution:
+        return solve(Member(key, chunk.problem._replace(**own), chunk.method), Driver())
+
+    return jax.vmap(of_member)(chunk.key, row_weights)
