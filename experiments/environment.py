@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import platform
 import re
 import subprocess
@@ -10,11 +11,12 @@ from importlib import metadata
 from pathlib import Path
 
 import jax
+import joblib
 import psutil
 
 from experiments.store import ROOT, Record
 
-PACKAGES = ("jelm", "jax", "optax", "numpy", "scipy", "scikit-learn", "catboost", "hpelm")
+PACKAGES = ("jax", "optax", "numpy", "scipy", "scikit-learn", "catboost", "lightgbm", "hpelm")
 
 
 def describe() -> Record:
@@ -24,7 +26,8 @@ def describe() -> Record:
         "packages": _versions(),
         "system": f"{platform.system()} {platform.machine()}",
         "processor": _processor(),
-        "cores": psutil.cpu_count(),
+        "cores": joblib.cpu_count(),
+        "blas_threads": os.environ.get("OMP_NUM_THREADS"),
         "memory_gb": round(psutil.virtual_memory().total / 2**30),
         "jax_backend": jax.default_backend(),
     }
@@ -40,13 +43,17 @@ def _versions() -> dict[str, str]:
 
 
 def _commit() -> str:
-    command = ["git", "rev-parse", "--short", "HEAD"]
+    """The last commit that changed jelm itself, with a plus if it has been edited since."""
     try:
-        return subprocess.check_output(
-            command, cwd=ROOT, text=True, stderr=subprocess.DEVNULL
-        ).strip()
+        commit = _git("log", "-1", "--format=%h", "--", "jelm")
+        return commit + ("+" if _git("status", "--porcelain", "--", "jelm") else "")
     except (OSError, subprocess.CalledProcessError):
         return "unknown"
+
+
+def _git(*arguments: str) -> str:
+    command = ["git", *arguments]
+    return subprocess.check_output(command, cwd=ROOT, text=True, stderr=subprocess.DEVNULL).strip()
 
 
 def _processor() -> str:

@@ -1,16 +1,17 @@
 """Run jobs one after another, save each result as it comes, and skip those already saved."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
+import jax
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
-from threadpoolctl import threadpool_limits
 
 from experiments import datasets, environment
 from experiments.store import Record, Store
-from jelm.core.code_memory import release_if_crowded
 
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
@@ -25,8 +26,11 @@ class Job:
     measure: Callable[[datasets.Split, int], Record]
 
 
-def run(jobs: Sequence[Job], store: Store, *, fresh: bool = False) -> None:
-    """Complete `jobs` in `store`. With `fresh`, their saved results are first thrown away."""
+def run(jobs: Sequence[Job], store: Store, *, fresh: bool = False, timed: bool = True) -> None:
+    """Complete `jobs` in `store`. With `fresh`, their saved results are first thrown away.
+
+    A timed run turns off the compilation cache on disk, so that no earlier run shortens it.
+    """
     for name in dict.fromkeys(job.dataset for job in jobs):
         datasets.load(name)  # a failed download should stop the run now, not an hour in
     if fresh:
@@ -39,7 +43,8 @@ def run(jobs: Sequence[Job], store: Store, *, fresh: bool = False) -> None:
             "If the code has changed since, --fresh measures them again."
         )
     if pending:
-        _run_all(pending, store)
+        with _cache_on_disk(not timed):
+            _run_all(pending, store, timed)
 
 
 def _forget(jobs: Sequence[Job], store: Store) -> None:
@@ -48,7 +53,18 @@ def _forget(jobs: Sequence[Job], store: Store) -> None:
         store.write(series, {s: r for s, r in store.read(series).items() if s not in stale})
 
 
-def _run_all(jobs: Sequence[Job], store: Store) -> None:
+@contextmanager
+def _cache_on_disk(allowed: bool) -> Iterator[None]:
+    config: Any = jax.config
+    before = config.jax_enable_compilation_cache
+    config.update("jax_enable_compilation_cache", before and allowed)
+    try:
+        yield
+    finally:
+        config.update("jax_enable_compilation_cache", before)
+
+
+def _run_all(jobs: Sequence[Job], store: Store, timed: bool) -> None:
     machine = environment.describe()
     store.add_environment(machine)
     warm: set[tuple[str, str]] = set()
@@ -57,22 +73,19 @@ def _run_all(jobs: Sequence[Job], store: Store) -> None:
         for number, job in enumerate(progress.track(jobs, description="Measuring"), start=1):
             first = (job.series, job.dataset) not in warm  # this one compiles whatever is new
             warm.add((job.series, job.dataset))
-            if first:  # or an estimator may empty the caches just before a fit that counts as warm
-                release_if_crowded(share=0.4)
-            record = _measure(job)
-            store.add(job.series, record | {"first": first, "environment": machine["id"]})
+            figures, times = _measure(job)
+            slot = {"dataset": job.dataset, "split": job.split, "seed": job.split}
+            timing = times | {"first": first} if timed else {}
+            store.add(job.series, slot | figures | timing | {"environment": machine["id"]})
             console.print(
                 f"[{number}/{len(jobs)}] {job.series} on {job.dataset}, split {job.split}: "
-                f"{record['cpu_seconds']:.2f} CPU s"
+                f"{times['wall_seconds']:.2f} s"
             )
 
 
-def _measure(job: Job) -> Record:
+def _measure(job: Job) -> tuple[Record, Record]:
     split = datasets.split(job.dataset, job.split)
-    # Idle BLAS and OpenMP threads spin, and would be billed as the method's CPU time.
-    with threadpool_limits(1):
-        cpu, wall = time.process_time(), time.perf_counter()
-        figures = job.measure(split, job.split)
-        cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
-    times = {"cpu_seconds": round(cpu, 4), "wall_seconds": round(wall, 4)}
-    return {"dataset": job.dataset, "split": job.split, "seed": job.split, **figures, **times}
+    cpu, wall = time.process_time(), time.perf_counter()
+    figures = job.measure(split, job.split)
+    cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
+    return figures, {"cpu_seconds": round(cpu, 4), "wall_seconds": round(wall, 4)}

@@ -17,6 +17,7 @@ BASELINES = {
     "svm": svm.SVM,
     "hpelm": hpelm_op_elm.HPELM,
     "catboost": trees.CATBOOST,
+    "lightgbm": trees.LIGHTGBM,
     "hist-boosting": trees.HIST_BOOSTING,
     "extra-trees": trees.EXTRA_TREES,
     "rbf-ridge": random_features.RBF_RIDGE,
