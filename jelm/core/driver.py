@@ -5,7 +5,7 @@ whole fit is one pure program. Those in `jelm.runtime` compile and schedule the 
 by one. For that, each must be a module-level function whose inputs all arrive as arguments.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -68,6 +68,14 @@ class Driver:
         indices = jnp.arange(blocks(rows)[0], dtype="int32")
         parts = lax.map(lambda index: on_block(transform, shared, rows, index), indices)
         return join_blocks(parts, len(rows.x), jnp)
+
+    def map(self, jobs: Sequence[Callable[[Any, "Driver"], Any]], count: int) -> list[Any]:
+        """Call each `job(index, driver)` for every index below `count`, and stack its results.
+
+        The calls are independent, so they may run side by side.
+        """
+        indices = jnp.arange(count, dtype="int32")
+        return list(lax.map(lambda index: [job(index, self) for job in jobs], indices))
 
     def report(self, fraction: float) -> None:
         """Hear how much of a solve is done. Compiled code has nobody to tell."""

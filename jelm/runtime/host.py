@@ -92,6 +92,11 @@ class _HostDriver(Driver):
         parts = self._on_blocks(transform, shared, rows, range(blocks(rows)[0]))
         return join_blocks(stack(parts), len(rows.x), np)
 
+    def map(self, jobs: Sequence[Callable[[Any, Driver], Any]], count: int) -> list[Any]:
+        calls = [functools.partial(job, np.int32(index)) for job in jobs for index in range(count)]
+        results = self.in_threads(lambda call, driver: call(driver), calls, self.report)
+        return [stack(results[start : start + count]) for start in range(0, len(calls), count)]
+
     def report(self, fraction: float) -> None:
         self.fraction = fraction
 
@@ -158,6 +163,12 @@ class _Rehearsal(Driver):
     def map_rows(self, transform: Any, shared: Any, rows: Block) -> Any:
         part = self.sum_rows(transform, shared, rows)
         return jax.ShapeDtypeStruct((rows.x.shape[0], *part.shape[1:]), part.dtype)
+
+    def map(self, jobs: Sequence[Any], count: int) -> list[Any]:
+        def stacked(leaf: Any) -> Any:
+            return jax.ShapeDtypeStruct((count, *leaf.shape), leaf.dtype)
+
+        return [jax.tree.map(stacked, job(np.int32(0), self)) for job in jobs]
 
 
 def _burst(running: Any, step: Any) -> Any:

@@ -1,33 +1,41 @@
-"""Pool ELM's solve: fit each layer, then blend them on the rows that none has seen."""
+"""Pool ELM's solve: fit each layer on each fold, then blend the layers on the held-out rows."""
 
-from typing import NamedTuple, Protocol
+from functools import partial
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core.driver import Driver
+from jelm.core.driver import Block, Driver
+from jelm.core.indexing import take
+from jelm.core.pool import folds
+from jelm.core.pool.folds import LayerFit, Shuffled
 from jelm.core.pool.link import find_link
-from jelm.core.pool.shares import steady_shares
-from jelm.core.pool.table import Fitted, Table, held_rows, shuffled_order
+from jelm.core.pool.shares import best_shares
 from jelm.core.pool.warp import Warp, measure_warp
 from jelm.core.scaling import Scaler
 from jelm.core.settings import pytree, static
-from jelm.core.types import Info, Key, Predictor, Problem, Solution, Status
+from jelm.core.types import Info, Key, Predictor, Problem, PyTree, Solution, Status
 
 _WARP_ROWS = 1024
 
 
 class Layer(Protocol):
-    """One kind of neuron, and how it gets its readout."""
+    """One kind of model in the pool."""
 
-    reads_warped: bool  # or else its network takes the plain inputs
-    by_fold: bool  # it predicts a held row by one fold, and a new row by the mean of all
+    @property
+    def reads_warped(self) -> bool:
+        """Whether its network takes the warped inputs, or else the plain ones."""
 
-    def fit(self, key: Key, table: Table, noise: Array, driver: Driver) -> Fitted:
-        """`noise` is the least share of the variance that an earlier layer left unexplained."""
+    def fit_fold(self, rows: Shuffled, plain: Array, fold: Array, driver: Driver) -> PyTree:
+        """Learn without the rows that `fold` holds out. `plain` is the problem's x."""
 
-    def working_bytes(self, rows: int, inputs: int, outputs: int) -> int: ...
+    def join(self, rows: Shuffled, fitted: PyTree) -> LayerFit:
+        """Make one network of the results of all folds, which come stacked."""
+
+    def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
+        """Estimate the peak memory of one fold."""
 
 
 @pytree
@@ -57,92 +65,89 @@ class Pool:
     layers: tuple[Layer, ...]
     rank_share: Array | float = 1.0  # in the warp
     log_odds: Array | bool = True  # whether to look for classes
-    fold_credit: Array | float = 0.08  # the share of one fold's error that the mean of all avoids
-    outside_quarter: Array | float = 0.01  # at 1, the shares are fitted once to all held rows
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
-        setup = _set_up(key, problem, self.rank_share, self.log_odds)
-        fits: list[Fitted] = []
-        noise = setup.noise
-        for layer in self.layers:
-            fits.append(layer.fit(setup.key, setup.table, noise, driver))
-            noise = _least_noise(noise, setup.table, fits[-1].held_out)
-            driver.report((len(fits) / len(self.layers)) ** 2)  # later layers take longer
-        solution: Solution = _blend(self, setup._replace(noise=noise), fits)
-        return solution
+        rows, warp, targets, labels = driver.run(set_up, self, key, problem)
+        jobs = [partial(layer.fit_fold, rows, problem.x) for layer in self.layers]
+        fitted = driver.map(jobs, folds.num_folds(problem.x.shape[0]))
+        fits = driver.run(join, self, rows, fitted)
+        networks = [fit.network if fit.held_out is None else None for fit in fits]
+        labelled = Block(problem.x, labels, problem.weight)
+        outputs = driver.map_rows(held_out, (self, warp, networks), labelled)
+        return driver.run(blend, self, rows, warp, targets, fits, outputs)
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
-        table = 4 * rows * (2 * inputs + (4 + 2 * len(self.layers)) * outputs + 8)
-        return table + max(layer.working_bytes(rows, inputs, outputs) for layer in self.layers)
+        shared = 4 * rows * (2 * inputs + (4 + 2 * len(self.layers)) * outputs + 8)
+        each = max(layer.working_bytes(rows, inputs, outputs) for layer in self.layers)
+        return shared + folds.num_folds(rows) * each
 
-    @jax.jit
     def unseen_rows(self, key: Key, problem: Problem) -> Bool[Array, " n"]:
         """The rows whose held-out predictions from `solve` are honest; the rest are optimistic."""
-        order = shuffled_order(jax.random.split(key)[0], problem.weight)
-        return _unshuffle(order, held_rows(problem).any(axis=0))
+        length = len(problem.weight)
+        if folds.num_parts(length) == folds.num_folds(length):
+            return problem.weight > 0
+        return folds.deal(_seed(key), problem) < folds.num_folds(length)
 
 
-class _Setup(NamedTuple):
-    table: Table
-    warp: Warp
-    order: Int[Array, " n"]
-    targets: Scaler
-    key: Key  # for the layers
-    noise: Float[Array, ""]
+def set_up(pool: Pool, key: Key, problem: Problem) -> tuple[Shuffled, Warp, Scaler, Array]:
+    """Also returns each row's fold as a column, in the problem's own order."""
+    seed = _seed(key)
+    order, fold = folds.shuffled_order(seed, problem.weight), folds.deal(seed, problem)
+    link, targets = find_link(problem, pool.log_odds)
+    x, weight = take(problem.x, order), take(problem.weight, order)
+    warp = measure_warp(x[:_WARP_ROWS], weight[:_WARP_ROWS] > 0, pool.rank_share)
+    rows = Shuffled(
+        columns=warp(x).T,
+        y=targets.standardise(take(problem.y, order)),
+        weight=weight,
+        fold=take(fold, order),
+        order=order,
+        num_rows=problem.num_rows.astype(jnp.int32),
+        num_inputs=jnp.int32(x.shape[1] if problem.num_inputs is None else problem.num_inputs),
+        link=link,
+        seed=seed,
+    )
+    return rows, warp, targets, fold[:, None]
 
 
-@jax.jit
-def _set_up(key: Key, problem: Problem, rank_share: Array, log_odds: Array) -> _Setup:
-    order_key, layer_key = jax.random.split(key)
-    order = shuffled_order(order_key, problem.weight)
-    link, targets = find_link(problem, log_odds)
-    weight = problem.weight[order]
-    x, y = problem.x[order], targets.standardise(problem.y)[order]
-    warp = measure_warp(x[:_WARP_ROWS], weight[:_WARP_ROWS] > 0, rank_share)
-    table = Table(Problem(warp(x), y, weight, problem.num_rows), x, held_rows(problem), link)
-    return _Setup(table, warp, order, targets, layer_key, jnp.ones((), x.dtype))
+def join(pool: Pool, rows: Shuffled, fitted: list[PyTree]) -> list[LayerFit]:
+    return [layer.join(rows, own) for layer, own in zip(pool.layers, fitted, strict=True)]
 
 
-def _mean(table: Table) -> Float[Array, "n k"]:
-    return table.link(jnp.zeros_like(table.problem.y))
+def held_out(shared: tuple[Pool, Warp, list[Any]], block: Block) -> Float[Array, "n layers k"]:
+    """The out-of-fold predictions of each network that is not None. `block.y` holds the folds."""
+    pool, warp, networks = shared
+    warped = warp(block.x)
+    outputs = [
+        folds.out_of_fold(block.y[:, 0], network.by_fold(warped if layer.reads_warped else block.x))
+        for layer, network in zip(pool.layers, networks, strict=True)
+        if network is not None
+    ]
+    return jnp.stack(outputs, axis=1)
 
 
-@jax.jit
-def _least_noise(noise: Array, table: Table, held_out: Float[Array, "n k"]) -> Array:
-    head = table.head()
-    return jnp.fmin(noise, head.error(held_out[: len(head.plain)]) / head.error(_mean(head)))
-
-
-@jax.jit
-def _blend(pool: Pool, setup: _Setup, fits: list[Fitted]) -> Solution:
-    table, outputs = setup.table, [fit.held_out for fit in fits]
-    head = table.head()
-    mean = _mean(head)
-    predicted = jnp.stack([*(output[: len(mean)] for output in outputs), mean])
-    shares = _shares(pool, head, setup.noise, predicted - head.problem.y[None])
+def blend(
+    pool: Pool, rows: Shuffled, warp: Warp, targets: Scaler, fits: list[LayerFit], others: Array
+) -> Solution:
+    computed = iter(take(others, rows.order).swapaxes(0, 1))
+    outputs = [next(computed) if fit.held_out is None else fit.held_out for fit in fits]
+    mean = rows.link(jnp.zeros_like(rows.y[:1]))
+    errors = jnp.stack([output - rows.y for output in (*outputs, mean)])
+    held = rows.fold < folds.num_folds(len(rows.fold))
+    shares = best_shares(errors, jnp.where(held, rows.weight, 0))
     network = Blend(
-        setup.warp,
+        warp,
         tuple(fit.network for fit in fits),
         tuple(layer.reads_warped for layer in pool.layers),
         shares[:-1],
         shares[-1] * mean[0],
-        setup.targets,
+        targets,
     )
-    sizes = jnp.array([fit.num_neurons for fit in fits], jnp.int32)
+    sizes: Int[Array, " layers"] = jnp.array([fit.num_neurons for fit in fits], jnp.int32)
     kept, tried = sizes.sum(where=shares[:-1] > 0, dtype=jnp.int32), sizes.sum(dtype=jnp.int32)
     info = Info(jnp.int32(Status.SOLVED), kept, tried, {})
-    return Solution(network, info, _unshuffle(setup.order, network.mix(outputs)))
+    return Solution(network, info, folds.unshuffle(rows.order, network.mix(outputs)))
 
 
-def _shares(pool: Pool, table: Table, noise: Array, errors: Float[Array, "m n k"]) -> Array:
-    """Classes get the plain least-squares shares: once calibrated, those serve them better."""
-    classes = table.link.classes
-    if len(table.held) > 1:
-        credit = jnp.asarray(pool.fold_credit, errors.dtype) * (1 - noise)  # noise stays
-        by_fold = jnp.array([*(layer.by_fold for layer in pool.layers), False])
-        errors *= jnp.where(by_fold & ~classes, 1 - credit, 1)[:, None, None]
-    return steady_shares(errors, table.held_weight(), jnp.where(classes, 1, pool.outside_quarter))
-
-
-def _unshuffle(order: Int[Array, " n"], values: Array) -> Array:
-    return jnp.zeros_like(values).at[order].set(values, unique_indices=True)
+def _seed(key: Key) -> Array:
+    return jax.random.bits(key, (), jnp.uint32)

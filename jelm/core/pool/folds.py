@@ -1,0 +1,91 @@
+"""The training rows as every layer of the pool sees them: shuffled, and dealt into folds."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int, UInt32
+
+from jelm.core.indexing import take
+from jelm.core.pool.hashing import hashed
+from jelm.core.pool.link import Link
+from jelm.core.types import Predictor, Problem
+
+SMALL_TABLE = 1024  # rows
+_LAST = 2**31  # sorts after every halved hash
+
+
+class Shuffled(NamedTuple):
+    """The rows that exist come first, in random order, so any run of them is a fair sample."""
+
+    columns: Float[Array, "d n"]  # the warped inputs
+    y: Float[Array, "n k"]  # classes are zeros and ones
+    weight: Float[Array, " n"]
+    fold: Int[Array, " n"]  # that must not learn from the row; past the last, all folds may
+    order: Int[Array, " n"]  # each row's place in the problem
+    num_rows: Int[Array, ""]  # that exist
+    num_inputs: Int[Array, ""]  # that are not padding
+    link: Link
+    seed: UInt32[Array, ""]
+
+
+class LayerFit(NamedTuple):
+    """One layer of the pool, with all its folds."""
+
+    network: Predictor
+    num_neurons: Int[Array, ""]
+    held_out: Float[Array, "n k"] | None = None  # if None, `network.by_fold` gives it
+
+
+def num_folds(rows: int) -> int:
+    """A small table needs all its rows to judge by, and gains most from a mean of many fits."""
+    return 8 if rows <= SMALL_TABLE else 6 if rows <= 16_384 else 2 if rows <= 65_536 else 1
+
+
+def num_parts(rows: int) -> int:
+    """How many parts the rows are dealt into. Each fold holds one out."""
+    return num_folds(rows) if rows <= 16_384 else 8 if rows <= 65_536 else 16
+
+
+def shuffled_order(seed: Array, weight: Float[Array, " n"]) -> Int[Array, " n"]:
+    """The rows that exist, in an order that depends on no other row; then the rest."""
+    return _argsort(jnp.where(weight > 0, hashed(seed, _ranks(weight)) >> 1, jnp.uint32(_LAST)))
+
+
+def deal(seed: Array, problem: Problem) -> Int[Array, " n"]:
+    """Each row's part. Rows are lined up by class or by size of target, and dealt in turn.
+
+    So the parts share rare classes and long tails evenly. A group is dealt as one card.
+    """
+    y, exists, length = problem.y, problem.weight > 0, len(problem.y)
+    level = jnp.argmax(y, axis=1) if y.shape[1] > 1 else jnp.round(y[:, 0]).clip(-8, 8) + 8
+    stratum, card = level.astype(jnp.uint32) % 256, _ranks(problem.weight)
+    if problem.groups is not None:
+        groups = problem.groups.astype(jnp.int32)
+        several = jnp.any(exists & (groups != groups[jnp.argmax(exists)]))
+        card = jnp.where(several, groups, card)  # a lone group would leave nothing to learn from
+        slot = jnp.where(exists, card % length, length)
+        stratum = jnp.zeros_like(stratum).at[slot].max(stratum, mode="drop")[card % length]
+    place = jnp.where(exists, stratum << 23 | hashed(~seed, card) >> 9, jnp.uint32(_LAST))
+    place, line = lax.sort((place, jnp.arange(length, dtype=jnp.int32)), num_keys=1)
+    turn = jnp.cumsum(place != jnp.roll(place, 1), dtype=jnp.int32) - 1
+    part = unshuffle(line, jnp.maximum(turn, 0) % num_parts(length))
+    return jnp.where(exists, part, num_parts(length))
+
+
+def unshuffle(order: Int[Array, " n"], values: Array) -> Array:
+    return jnp.zeros_like(values).at[order].set(values, unique_indices=True)
+
+
+def out_of_fold(fold: Int[Array, " n"], by_fold: Float[Array, "folds n k"]) -> Float[Array, "n k"]:
+    """For each row, the prediction of the fold that held it out, or else of the last."""
+    rows = jnp.arange(len(fold), dtype=fold.dtype)
+    return take(by_fold, (jnp.minimum(fold, len(by_fold) - 1), rows))
+
+
+def _ranks(weight: Float[Array, " n"]) -> Int[Array, " n"]:
+    return jnp.cumsum(weight > 0, dtype=jnp.int32) - 1
+
+
+def _argsort(keys: Array) -> Int[Array, " n"]:
+    return lax.sort((keys, jnp.arange(len(keys), dtype=jnp.int32)), num_keys=1)[1]

@@ -1,0 +1,219 @@
+"""Gradient boosting of oblivious trees, whose cuts are the best few of some drawn at random."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from jelm.core.driver import Driver
+from jelm.core.indexing import ceil_div, round_up, take
+from jelm.core.pool.cuts import Cuts, choose, leaf_of, leaf_sums
+from jelm.core.pool.folds import SMALL_TABLE, LayerFit, Shuffled, out_of_fold
+from jelm.core.pool.hashing import hashed, pick, uniforms
+from jelm.core.pool.link import Link
+from jelm.core.settings import pytree, static
+
+_BATCH = 32  # trees that predict together
+_RECENT = 20  # trees whose cuts are tried again
+_SKETCH = 3  # random directions of a many-column residual, which judge cuts in its place
+_MARGIN = 1e-3  # between a cut and a column's extremes, so that rounding moves no tied rows
+
+
+@pytree
+class Forest:
+    """Each fold's trees. The prediction is the mean over folds."""
+
+    link: Link
+    column: Int[Array, "folds capacity depth"]
+    threshold: Float[Array, "folds capacity depth"]
+    readout: Float[Array, "folds capacity leaves k"]
+    num_grids: Int[Array, ""]  # the most trees in a fold
+
+    def __call__(self, x: Float[Array, "n d"]) -> Float[Array, "n k"]:
+        columns = lax.stop_gradient(x).T
+
+        def tree(column: Array, threshold: Array, readout: Array) -> Array:
+            return take(readout, leaf_of(columns, Cuts(column, threshold)))
+
+        def add_batch(index: Array, scores: Array) -> Array:
+            parts = self.column, self.threshold, self.readout
+            batch = (lax.dynamic_slice_in_dim(part, index * _BATCH, _BATCH, 1) for part in parts)
+            return scores + jax.vmap(jax.vmap(tree))(*batch).sum(axis=1)
+
+        folds, capacity, _, outputs = self.readout.shape
+        batches = ceil_div(jnp.minimum(self.num_grids, capacity), _BATCH)
+        scores = lax.fori_loop(0, batches, add_batch, jnp.zeros((folds, len(x), outputs), x.dtype))
+        return self.link(scores).mean(axis=0)
+
+
+class _TreeSizes(NamedTuple):
+    capacity: int  # the most trees
+    depth: int  # cuts in a tree
+    candidates: int  # cuts drawn for a tree
+    window: int  # rows that fit a tree
+
+
+class _Grown(NamedTuple):
+    cuts: Cuts  # (capacity, depth)
+    readout: Float[Array, "capacity leaves k"]
+    # Each tree is read out twice: without the held-out rows, to judge, and with them, to keep.
+    scores: Float[Array, "2 n k"]
+    num_trees: Int[Array, ""]
+    excess: Float[Array, ""]  # of the held-out loss over its least so far
+    waited: Int[Array, ""]  # trees since that least
+
+
+@pytree
+class Boosted:
+    """Trees are added until the held-out rows stop improving."""
+
+    rate: Array | float = 0.125  # the share of each tree's readout that is kept
+    penalty: Array | float = 2.0  # on a leaf's readout, in rows
+    retry_share: Array | float = 0.5  # of the candidates, which are recent cuts moved a little
+    refit: Array | float = 1.0  # the weight of the held-out rows in the readouts that are kept
+    patience: Array | float = 80.0
+    max_trees: int = static(default=1024)
+    reads_warped = True
+
+    def fit_fold(self, rows: Shuffled, plain: Array, fold: Array, driver: Driver) -> _Grown:
+        settings, bounds, state = driver.run(_start_boosting, self, rows)
+        return driver.loop(_improving, _add_tree, _Boosting(settings, rows, fold, bounds), state)
+
+    def join(self, rows: Shuffled, fitted: _Grown) -> LayerFit:
+        forest = Forest(rows.link, *fitted.cuts, fitted.readout, fitted.num_trees.max())
+        leaves = fitted.num_trees.sum(dtype=jnp.int32) * fitted.readout.shape[2]
+        return LayerFit(forest, leaves, rows.link(out_of_fold(rows.fold, fitted.scores[:, 0])))
+
+    def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
+        capacity, depth, candidates, window = self.sizes(rows, inputs)
+        search = 2 * window * (candidates + 2**depth)
+        return int(4 * (8 * rows * outputs + 2 * capacity * 2**depth * outputs + search))
+
+    def suited_to(self, rows: int) -> "Boosted":
+        """A small table takes fewer and bolder steps, since the mean of its folds smooths them."""
+        if rows > SMALL_TABLE:
+            return self
+        return replace(
+            self,
+            rate=1.5 * self.rate,
+            penalty=self.penalty / 2,
+            retry_share=self.retry_share / 2,
+            patience=0.75 * self.patience,
+        )
+
+    def sizes(self, rows: int, inputs: int) -> _TreeSizes:
+        return _TreeSizes(
+            capacity=min(int(24 * rows**0.5), self.max_trees),
+            depth=4 if rows <= 2048 else 5 if rows <= 8192 else 6,
+            # With few rows, the best of many candidates is mostly luck.
+            candidates=min(max(32, inputs), 512) // (2 if rows <= SMALL_TABLE else 1),
+            window=min(rows, max(16_384, rows // 32)),
+        )
+
+
+class _Boosting(NamedTuple):
+    settings: Boosted
+    rows: Shuffled
+    fold: Int[Array, ""]
+    bounds: Float[Array, "2 d"]  # a cut between these parts some rows from others
+
+    @property
+    def sizes(self) -> _TreeSizes:
+        return self.settings.sizes(*self.rows.columns.shape[::-1])
+
+
+def _start_boosting(settings: Boosted, rows: Shuffled) -> tuple[Boosted, Array, _Grown]:
+    (inputs, length), dtype, exists = rows.columns.shape, rows.y.dtype, rows.weight[None] > 0
+    settings = jax.tree.map(lambda number: jnp.asarray(number, dtype), settings.suited_to(length))
+    lowest = rows.columns.min(axis=1, where=exists, initial=jnp.inf) + _MARGIN
+    highest = rows.columns.max(axis=1, where=exists, initial=-jnp.inf) - _MARGIN
+    sizes = settings.sizes(length, inputs)
+    slots = round_up(sizes.capacity, _BATCH)
+    cuts = jnp.zeros((slots, sizes.depth), dtype)
+    state = _Grown(
+        cuts=Cuts(cuts.astype(jnp.int32), cuts),
+        readout=jnp.zeros((slots, 2**sizes.depth, rows.y.shape[1]), dtype),
+        scores=jnp.zeros((2, *rows.y.shape), dtype),
+        num_trees=jnp.int32(0),
+        excess=jnp.zeros((), dtype),
+        waited=jnp.int32(0),
+    )
+    return settings, jnp.stack([lowest, highest]), state
+
+
+def _improving(job: _Boosting, state: _Grown) -> Bool[Array, ""]:
+    patient = state.waited.astype(state.excess.dtype) < job.settings.patience
+    return patient & (state.num_trees < job.sizes.capacity)
+
+
+def _add_tree(job: _Boosting, state: _Grown) -> _Grown:
+    settings, rows, sizes, index = job.settings, job.rows, job.sizes, state.num_trees
+    seed, outputs = hashed(hashed(rows.seed + 1, job.fold), index), rows.y.shape[1]
+    start = _window_start(index, rows.num_rows, sizes.window)
+
+    def window(array: Array, axis: int = 0) -> Array:
+        if sizes.window == len(rows.y):
+            return array
+        return lax.dynamic_slice_in_dim(array, start, sizes.window, axis)
+
+    weight, held = window(rows.weight), window(rows.fold) == job.fold
+    learnt = jnp.where(held, 0, weight)
+    predicted = rows.link(window(state.scores, axis=1))
+    residual, curvature = window(rows.y)[None] - predicted, rows.link.curvature(predicted)
+
+    drawn, guide = _draw_cuts(job, seed, state), learnt[:, None] * residual[0]
+    if outputs > _SKETCH:
+        guide @= (2 * uniforms(~seed, (outputs, _SKETCH)) - 1).astype(guide.dtype)
+    above = take(window(rows.columns, axis=1), drawn.column) > drawn.threshold[:, None]
+    chosen = choose(above, guide, learnt, settings.penalty, sizes.depth)
+    cuts = Cuts(take(drawn.column, chosen), take(drawn.threshold, chosen))
+
+    leaf = leaf_of(rows.columns, cuts)
+    weights = learnt, jnp.where(held, settings.refit * weight, weight), weight - learnt
+    terms = [
+        share[:, None] * part[i]
+        for part in (residual, curvature)
+        for share, i in zip(weights, (0, 1, 0), strict=True)
+    ]
+    sums = leaf_sums(window(leaf), jnp.hstack(terms), 2**sizes.depth)
+    slopes, curvatures = sums.reshape(-1, 2, 3, outputs).transpose(1, 2, 0, 3)
+    penalty = settings.penalty * jnp.where(rows.link.classes, 0.25, 1)  # a row's greatest curvature
+    readouts = settings.rate * slopes[:2] / (curvatures[:2] + penalty)  # Newton's step
+    # The same sums give the fall in the held-out loss, to second order.
+    excess = state.excess - jnp.sum(readouts[0] * (slopes[2] - readouts[0] * curvatures[2] / 2))
+    return _Grown(
+        cuts=jax.tree.map(lambda kept, new: _write(kept, index, new), state.cuts, cuts),
+        readout=_write(state.readout, index, readouts[1]),
+        scores=state.scores + jax.vmap(take, (0, None))(readouts, leaf),
+        num_trees=index + 1,
+        excess=jnp.maximum(excess, 0),
+        waited=jnp.where(excess < 0, 0, state.waited + 1),
+    )
+
+
+def _write(buffer: Array, index: Array, value: Array) -> Array:
+    return lax.dynamic_update_index_in_dim(buffer, value, index, 0, allow_negative_indices=False)
+
+
+def _window_start(index: Array, rows: Array, window: int) -> Int[Array, ""]:
+    """Successive trees take turns along the rows that exist."""
+    turns = jnp.maximum(ceil_div(rows, window), 2)
+    return lax.div(lax.rem(index, turns) * jnp.maximum(rows - window, 0), turns - 1)
+
+
+def _draw_cuts(job: _Boosting, seed: Array, state: _Grown) -> Cuts:
+    """Cuts near random rows, and near the cuts of recent trees."""
+    rows, index, count = job.rows, state.num_trees, job.sizes.candidates
+    first, second, side, reach = (uniforms(hashed(seed, i), (count,)) for i in range(4))
+    column = pick(first, rows.num_inputs)
+    fresh = Cuts(column, take(rows.columns, (column, pick(second, rows.num_rows))))
+    tree = jnp.maximum(index - 1 - pick(first, jnp.minimum(index, _RECENT)), 0)
+    recent = Cuts(*(take(part, (tree, pick(second, part.shape[1]))) for part in state.cuts))
+    retry = (jnp.arange(count, dtype=rows.y.dtype) < job.settings.retry_share * count) & (index > 0)
+    column, threshold = jax.tree.map(lambda a, b: jnp.where(retry, a, b), recent, fresh)
+    shift = jnp.sign(side - 0.5) * 0.5 * 0.01**reach  # log-uniform, 0.005 to 0.5
+    lowest, highest = (take(bound, column) for bound in job.bounds)
+    return Cuts(column, jnp.clip(threshold + shift.astype(threshold.dtype), lowest, highest))
