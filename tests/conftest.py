@@ -1,9 +1,16 @@
-import pytest
+"""Compiling is most of a test's time, so compile lightly, and each program only once.
 
-from jelm.core.code_memory import release_if_crowded
+The settings go in the environment, so that the commands that tests start have them too.
+"""
 
+import os
+from pathlib import Path
 
-@pytest.fixture(autouse=True)
-def _room_for_compiled_code():
-    """Start each test well clear of the point where the estimators would empty the caches."""
-    release_if_crowded(share=0.3)
+_CACHE = Path(__file__).parents[1] / ".pytest_cache" / "compiled"
+
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(_CACHE))
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+# Each worker has a core, and more threads would only wait for one another.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")

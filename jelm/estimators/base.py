@@ -3,7 +3,7 @@
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -12,16 +12,20 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from jelm.core.types import Problem, Status
 from jelm.estimators.arrays import Floats, Ints
-from jelm.estimators.encoder import Column, Encoder
-from jelm.estimators.examples import Examples, seed_of
+from jelm.estimators.calibration.dependence import merge_copies
+from jelm.estimators.calibration.unknowns import StandIns
+from jelm.estimators.encoding.encoder import Column, Encoder
+from jelm.estimators.encoding.examples import Examples, seed_of
+from jelm.estimators.encoding.labels import Labels
+from jelm.estimators.encoding.rows import Rows, as_rows
+from jelm.estimators.encoding.schema import Schema, check_columns
+from jelm.estimators.encoding.targets import OutputScale
 from jelm.estimators.fitted import Fitted
 from jelm.estimators.importance import Importance
-from jelm.estimators.labels import Labels
-from jelm.estimators.names import check_columns
-from jelm.estimators.problems import build_problem
-from jelm.estimators.rows import Rows, as_rows
-from jelm.estimators.targets import OutputScale
-from jelm.estimators.training import Plan, Progress, Training, train, workers_for
+from jelm.estimators.training import Plan, Training, build_problem, train
+from jelm.runtime import devices
+from jelm.runtime.cache import use_compilation_cache
+from jelm.runtime.host import Progress
 
 Class = TypeVar("Class")
 
@@ -37,23 +41,35 @@ class Setup(NamedTuple):
 
     plan: Plan
     seed: int
-    workers: int
     encoder: Encoder
+    stand_ins: StandIns | None
     labels: tuple[Labels, ...]
     scale: OutputScale
     problem: Problem
     mean_weight: float  # by which the problem's weights were divided
     flat_target: bool
 
+    def fitted(self, training: Training) -> Fitted:
+        """A model that is yet to be calibrated."""
+        parts = training.ensemble, training.info, self.scale, self.flat_target, self.labels
+        return Fitted(self.encoder, *parts, stand_ins=self.stand_ins)
+
 
 @with_settings
 class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
-    """A subclass names a method in `_plan`; `Regressor` and `Classifier` supply the rest."""
+    """Encode, fit, calibrate. A subclass names a method in `_plan`."""
 
     random_state: int | np.random.RandomState | np.random.Generator | None = 0
+    n_jobs: int | None = None
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, progress: Progress | None = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        progress: Progress | None = None,
     ) -> Self:
         """Fit on a DataFrame or an array, in raw units. A failed fit changes nothing.
 
@@ -61,9 +77,11 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
             X: numbers, text, categories, booleans and dates, with or without missing values.
             y: shaped (rows,) or (rows, targets).
             sample_weight: one a row. A row of weight 0 does not exist.
+            groups: a label for each row, such as its subject. A group leaves together wherever
+                rows are held out, so that sizes and intervals suit new groups.
             progress: called on this thread with the fraction done, about ten times a second.
         """
-        examples = Examples.checked(X, y, sample_weight)
+        examples = Examples.checked(X, y, sample_weight, groups)
         examples.require_two()
         self._learn(self._set_up(examples, self._find_labels(examples)), progress)
         return self
@@ -78,6 +96,16 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         if not schema.named:
             raise AttributeError("feature_names_in_ needs a DataFrame whose labels are all text")
         return np.array(schema.labels, object)
+
+    @feature_names_in_.setter
+    def feature_names_in_(self, names: Any) -> None:
+        """shap sets them to None, in a copy, so that it can pass arrays."""
+        encoder, count = self._model.encoder, self.n_features_in_
+        labels = None if names is None else tuple(map(str, names))
+        if labels is not None and len(labels) != count:
+            raise ValueError(f"the model has {count} columns, not {len(labels)}")
+        schema = replace(encoder.schema, labels=labels, named=labels is not None)
+        self._fitted: Fitted = replace(self._model, encoder=replace(encoder, schema=schema))
 
     @property
     def columns_(self) -> tuple[Column, ...]:
@@ -99,7 +127,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     def growth_(self) -> dict[str, Floats]:
         """Each criterion after each neuron, shaped (members, neurons); NaN past a member's size."""
         criteria, most = self._model.info.criteria, self.n_neurons_.max()
-        return {name: np.array(values[:, :most]) for name, values in criteria.items()}
+        return {name: np.array(criteria[name][:, :most]) for name in criteria if name != "ridge"}
 
     @property
     def feature_importances_(self) -> Floats:
@@ -133,8 +161,8 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         """What the networks should output, shaped (rows, outputs)."""
 
     @abstractmethod
-    def _calibrated(self, fitted: Fitted, training: Training) -> Fitted:
-        """Add intervals or probabilities."""
+    def _calibrated(self, setup: Setup, training: Training) -> Fitted:
+        """The model, with its intervals or probabilities."""
 
     @property
     def _model(self) -> Fitted:
@@ -150,25 +178,38 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
 
     def _set_up(self, examples: Examples, labels: tuple[Labels, ...]) -> Setup:
         plan, seed = self._plan(), seed_of(self.random_state)
-        examples = self._reweigh(examples, labels)
+        examples = self._reweigh(examples, labels).without_negligible()
         examples.require_two()
-        (count, columns), weight = examples.rows.shape, examples.weight
+        (rows, y, weight, groups), rng = examples, np.random.default_rng(seed)
         width = sum(target.width for target in labels) or len(examples.targets)
-        workers_for(plan, count, columns, width)  # refuse before even encoding, if it is hopeless
-        outputs = self._outputs(examples, labels)
+        plan.require_memory(*rows.shape, width)  # refuse before even encoding, if it is hopeless
+        self._prepare_to_compile()
+
+        outputs, schema = self._outputs(examples, labels), Schema.infer(rows)
+        cells = schema.read(rows)
+        schema.warn_if_misread(rows, cells)
+        if groups is None and self._merges_copies():
+            cells, outputs, weight = merge_copies(cells, outputs, weight)
         scale = OutputScale.fit(outputs, weight)
         outputs = scale.standardise(outputs)
-        rng = np.random.default_rng(seed)
-        encoder, staged = Encoder.fit(examples.rows, outputs, weight, rng, plan.compress_tails)
-        workers = workers_for(plan, count, len(encoder.sources), width)
-        problem = build_problem(encoder, staged, outputs, weight)
-        flat = examples.y.ndim == 1 or len(labels) == 1
-        return Setup(plan, seed, workers, encoder, labels, scale, problem, weight.mean(), flat)
+        encoder, staged = Encoder.fit(schema, cells, outputs, weight, groups, rng, not plan.pooled)
+
+        inputs = plan.width(encoder, len(weight))
+        plan.require_memory(len(weight), inputs, width)
+        problem = build_problem(plan, encoder, staged, inputs, outputs, weight, groups)
+        stand_ins, flat = StandIns.of(staged, rng), y.ndim == 1 or len(labels) == 1
+        return Setup(plan, seed, encoder, stand_ins, labels, scale, problem, weight.mean(), flat)
+
+    def _prepare_to_compile(self) -> None:
+        devices.workers_for(self.n_jobs)
+        devices.refuse_after_fork()
+        use_compilation_cache()
+
+    def _merges_copies(self) -> bool:
+        return True
 
     def _learn(self, setup: Setup, progress: Progress | None) -> None:
-        training = train(
-            setup.plan, setup.problem, setup.scale, setup.seed, setup.workers, progress
-        )
+        training = train(setup.plan, setup.problem, setup.scale, setup.seed, self.n_jobs, progress)
         if full := np.count_nonzero(np.asarray(training.info.status) == Status.FULL):
             warnings.warn(
                 f"{full} of {setup.plan.num_members} member(s) filled their capacity of "
@@ -176,14 +217,8 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        fitted = self._calibrated(assemble(setup, training), training)
+        fitted = self._calibrated(setup, training)
         self._adopt(fitted, Importance.of(training.sample, fitted), {})
 
     def _adopt(self, fitted: Fitted, importance: Importance, metadata: dict[str, Any]) -> None:
         self._fitted, self._importance, self.metadata_ = fitted, importance, metadata
-
-
-def assemble(setup: Setup, training: Training) -> Fitted:
-    """A model that is yet to be calibrated."""
-    ensemble, info = training.ensemble, training.info
-    return Fitted(setup.encoder, ensemble, info, setup.scale, setup.flat_target, setup.labels)

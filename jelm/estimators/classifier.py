@@ -1,29 +1,27 @@
 """Labels and probabilities for classes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
 from jelm.estimators.arrays import Floats, Values
-from jelm.estimators.base import Estimator, with_settings
-from jelm.estimators.examples import Examples
-from jelm.estimators.fitted import Fitted
-from jelm.estimators.labels import Labels
-from jelm.estimators.limits import MAX_CLASSES, check_limit
-from jelm.estimators.probabilities import Softmax
-from jelm.estimators.rows import Rows
-from jelm.estimators.targets import as_targets
+from jelm.estimators.base import Estimator, Setup, with_settings
+from jelm.estimators.calibration.dependence import design_effect
+from jelm.estimators.calibration.probabilities import Softmax
+from jelm.estimators.encoding.examples import Examples
+from jelm.estimators.encoding.labels import Labels
+from jelm.estimators.encoding.rows import MAX_CLASSES, Rows, check_limit
+from jelm.estimators.encoding.targets import as_targets
+from jelm.estimators.fitted import Chunk, Fitted
 from jelm.estimators.training import Training
 
 
 @with_settings
-class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+class ClassifierBase(ClassifierMixin, Estimator):  # type: ignore[misc]
     class_weight: dict[Any, float] | list[dict[Any, float]] | str | None = None
-
-    _outputs_are_probabilities: ClassVar[bool] = False
 
     @property
     def classes_(self) -> Any:
@@ -36,16 +34,22 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         rows, fitted = self._checked_rows(X), self._model
         dtype = np.result_type(*(target.classes for target in fitted.labels))
         prediction = np.empty((len(rows), len(fitted.labels)), dtype)
-        for chunk, target, chances in self._chances(rows):
-            prediction[chunk, target] = fitted.labels[target].classes[chances.argmax(axis=1)]
+
+        def fill(some: slice, target: int, chances: Floats) -> None:
+            prediction[some, target] = fitted.labels[target].classes[chances.argmax(axis=1)]
+
+        self._for_chances(rows, fill)
         return prediction[:, 0] if fitted.flat_target else prediction
 
     def predict_proba(self, X: Any) -> Any:
         """Calibrated probabilities, shaped (rows, classes). With several targets, a list."""
         rows, fitted = self._checked_rows(X), self._model
         tables = [np.empty((len(rows), len(target.classes))) for target in fitted.labels]
-        for chunk, target, chances in self._chances(rows):
-            tables[target][chunk] = chances
+
+        def fill(some: slice, target: int, chances: Floats) -> None:
+            tables[target][some] = chances
+
+        self._for_chances(rows, fill)
         return tables[0] if fitted.flat_target else tables
 
     def __sklearn_tags__(self) -> Any:
@@ -53,11 +57,20 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _chances(self, rows: Rows) -> Iterator[tuple[slice, int, Floats]]:
+    def _for_chances(self, rows: Rows, fill: Callable[[slice, int, Floats], None]) -> None:
         fitted = self._model
-        for chunk, outputs in fitted.outputs(rows):
-            for target, part in enumerate(_by_target(outputs, fitted.labels)):
-                yield chunk, target, fitted.softmaxes[target](part)
+
+        def work(chunk: Chunk) -> None:
+            unsure, alternatives = fitted.alternatives(chunk)
+            tables = [fitted.outputs(chunk.x, chunk.block), *alternatives]
+            parts = zip(*(_by_target(table, fitted.labels) for table in tables), strict=True)
+            for target, outputs in enumerate(parts):
+                chances, *others = map(fitted.softmaxes[target], outputs)
+                if others:
+                    chances[unsure] = np.mean(others, axis=0)
+                fill(chunk.rows, target, chances)
+
+        fitted.for_chunks(rows, work, self.n_jobs)
 
     def _find_labels(self, examples: Examples) -> tuple[Labels, ...]:
         labels = tuple(map(Labels.fit, examples.targets))
@@ -86,15 +99,16 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         pairs = zip(labels, examples.targets, strict=True)
         return np.hstack([target.outputs(target.codes(column)) for target, column in pairs])
 
-    def _calibrated(self, fitted: Fitted, training: Training) -> Fitted:
-        y, weight, scale = training.sample.y, training.sample.weight, fitted.scale
-        honest = scale.restore(y - training.inflation * (y - training.held_out.mean))
-        truths = _by_target(scale.restore(y), fitted.labels)
+    def _calibrated(self, setup: Setup, training: Training) -> Fitted:
+        (_, y, weight, groups), scale, labels = training.sample, setup.scale, setup.labels
+        errors, weight = y - training.held_out.mean, weight / weight.max()
+        worth = weight * weight.sum() / np.sum(weight**2) / design_effect(groups, weight, errors)
+        honest = _by_target(scale.restore(y - training.inflation * errors), labels)
         softmaxes = (
-            Softmax.fit(outputs, truth, weight, self._outputs_are_probabilities)
-            for outputs, truth in zip(_by_target(honest, fitted.labels), truths, strict=True)
+            Softmax.fit(outputs, truth, worth, logarithmic=setup.plan.pooled)
+            for outputs, truth in zip(honest, _by_target(scale.restore(y), labels), strict=True)
         )
-        return replace(fitted, softmaxes=tuple(softmaxes))
+        return replace(setup.fitted(training), softmaxes=tuple(softmaxes))
 
 
 def _by_target(outputs: Floats, labels: tuple[Labels, ...]) -> Iterator[Floats]:

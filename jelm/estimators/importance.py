@@ -5,8 +5,8 @@ from typing import Self
 import numpy as np
 
 from jelm.estimators.arrays import Floats
+from jelm.estimators.calibration.sample import Sample
 from jelm.estimators.fitted import Fitted
-from jelm.estimators.training import Sample, bounded
 
 _ROWS_IN_ALL = 2**16  # over all the columns, so that a wide table takes fewer rows for each
 
@@ -35,7 +35,7 @@ def _shuffle_each_column(fitted: Fitted, x: Floats) -> Floats:
     """Each column's share of the squared change in the outputs when it comes from another row."""
 
     def outputs(rows: Floats) -> Floats:
-        return bounded(fitted.ensemble(rows).mean, fitted.scale)
+        return fitted.scale.bounded(fitted.ensemble.mean(rows))
 
     usual, others, sources = outputs(x), np.roll(x, len(x) // 2, axis=0), fitted.encoder.sources
     changes = np.array(

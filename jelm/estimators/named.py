@@ -1,25 +1,27 @@
-"""The ten estimators. Each setting is that of the function of the same name, and so its default."""
+"""The estimators. Each setting is that of the function of the same name, and so is its default."""
 
 import inspect
 from collections.abc import Callable
 from typing import Any, Literal, Self, TypeVar
 
-from jelm.core.fitting import MAX_MEMBERS
+from jelm.core.ensemble import equal_weights, nnls_weights
 from jelm.core.methods import dt_elm, elm, loo_ielm, op_elm
 from jelm.core.pool import pool_elm
 from jelm.core.settings import size
 from jelm.core.types import Method
-from jelm.core.weighting import nnls_weights
 from jelm.estimators.base import Estimator, with_settings
-from jelm.estimators.classifier import Classifier
-from jelm.estimators.examples import Examples
+from jelm.estimators.classifier import ClassifierBase
+from jelm.estimators.encoding.examples import Examples
 from jelm.estimators.incremental import Incremental
-from jelm.estimators.regressor import Regressor
+from jelm.estimators.regressor import RegressorBase
 from jelm.estimators.training import Plan
+from jelm.fitting import MAX_MEMBERS
 
 Built = TypeVar("Built", bound=Method)
 
-_WEIGHTINGS = {"equal": None, "nnls": nnls_weights}
+NOT_SAVED = "not saved"
+
+_WEIGHTINGS = {"equal": equal_weights, "nnls": nnls_weights}
 
 
 def _default(function: Any, name: str) -> Any:
@@ -29,7 +31,8 @@ def _default(function: Any, name: str) -> Any:
 def _method(function: Callable[..., Built], estimator: Estimator) -> Built:
     """Call a method's function with the estimator's values of its settings."""
     settings = estimator.get_params(deep=False)
-    return function(**{name: settings[name] for name in inspect.signature(function).parameters})
+    names = inspect.signature(function).parameters.keys() & settings.keys()
+    return function(**{name: settings[name] for name in sorted(names)})
 
 
 @with_settings
@@ -37,11 +40,11 @@ class _Members(Estimator):
     num_members: int = 1
     weighting: Literal["equal", "nnls"] = "equal"
 
-    def _ensemble_of(self, function: Any) -> Plan:
+    def _ensemble_of(self, method: Method) -> Plan:
         if self.weighting not in tuple(_WEIGHTINGS):
             raise ValueError(f"weighting must be 'equal' or 'nnls', not {self.weighting!r}")
         members = size("num_members", self.num_members, most=MAX_MEMBERS)
-        return Plan(_method(function, self), members, _WEIGHTINGS[self.weighting])
+        return Plan(method, members, _WEIGHTINGS[self.weighting])
 
 
 @with_settings
@@ -55,7 +58,7 @@ class _DTELM(_Members):
     delta_rows: int = _default(dt_elm, "delta_rows")
 
     def _plan(self) -> Plan:
-        return self._ensemble_of(dt_elm)
+        return self._ensemble_of(_method(dt_elm, self))
 
 
 @with_settings
@@ -67,7 +70,7 @@ class _LOOIELM(_Members):
     cluster_size: int = _default(loo_ielm, "cluster_size")
 
     def _plan(self) -> Plan:
-        return self._ensemble_of(loo_ielm)
+        return self._ensemble_of(_method(loo_ielm, self))
 
 
 @with_settings
@@ -78,7 +81,7 @@ class _OPELM(_Members):
     max_neurons: int = _default(op_elm, "max_neurons")
 
     def _plan(self) -> Plan:
-        return self._ensemble_of(op_elm)
+        return self._ensemble_of(_method(op_elm, self))
 
 
 @with_settings
@@ -86,9 +89,10 @@ class _ELM(Incremental):
     num_neurons: int = _default(elm, "num_neurons")
     scale: float = _default(elm, "scale")
     ridge: float | None = _default(elm, "ridge")
+    forgetting: float = 1.0
 
     def _plan(self) -> Plan:
-        return Plan(_method(elm, self), optimistic=False)
+        return Plan(_method(elm, self))
 
 
 @with_settings
@@ -98,36 +102,67 @@ class _PoolELM(Estimator):
     effort: float = _default(pool_elm, "effort")
 
     def _plan(self) -> Plan:
-        pool = _method(pool_elm, self)
-        return Plan(pool, optimistic=False, unseen_rows=pool.unseen_rows, compress_tails=False)
+        return Plan(_method(pool_elm, self))
 
 
 @with_settings
-class PoolELMRegressor(_PoolELM, Regressor):
+class _AnyMethod(_Members):
+    method: Method | None = None
+
+    def _plan(self) -> Plan:
+        method: Any = dt_elm() if self.method is None else self.method
+        if isinstance(method, str) and method == NOT_SAVED:
+            raise ValueError("a model file holds no method: call set_params(method=...) to refit")
+        if not hasattr(method, "solve"):
+            raise TypeError(f"method must be a value such as jelm.dt_elm(), not {method!r}")
+        plan = self._ensemble_of(method)._replace(pad_columns=False)
+        if plan.pooled and plan.num_members > 1:
+            raise ValueError("Pool ELM is an ensemble already, so num_members must be 1")
+        return plan
+
+
+@with_settings
+class PoolELMRegressor(_PoolELM, RegressorBase):
     """Pool ELM: the most accurate method here, with nothing to tune.
 
     Args:
-        random_state: as in `DTELMRegressor`.
-        max_centres, max_grids, effort: as in `jelm.pool_elm`.
+        max_centres: the most radial neurons.
+        max_grids: the most boosted trees.
+        effort: multiplies the steps that train the last layer.
+        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
+        n_jobs: the most threads. The default is one for each core.
     """
 
 
 @with_settings
-class PoolELMClassifier(_PoolELM, Classifier):
-    """`PoolELMRegressor` on one-hot classes, with calibrated probabilities and `class_weight`."""
+class PoolELMClassifier(_PoolELM, ClassifierBase):
+    """Pool ELM for classes, with calibrated probabilities: the most accurate method here.
 
-    _outputs_are_probabilities = True
+    Args:
+        max_centres: the most radial neurons.
+        max_grids: the most boosted trees.
+        effort: multiplies the steps that train the last layer.
+        class_weight: "balanced", a dict from label to factor, or one dict for each target.
+        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
+        n_jobs: the most threads. The default is one for each core.
+    """
 
 
 @with_settings
-class DTELMRegressor(_DTELM, Regressor):
+class DTELMRegressor(_DTELM, RegressorBase):
     """Ensemble DT-ELM: small networks that grow while the BIC and the Delta Test both fall.
 
     Args:
-        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
+        scale: the size of the random weights.
+        spread: each neuron's own scale lies within this factor of `scale`.
+        patience: growth stops after this many unsuccessful neurons in a row.
+        max_neurons: the capacity of a network.
+        cluster_size: neurons are drawn this many at a time, and the best is tried.
+        delta_rows: with more rows than this, the Delta Test uses a subsample.
         num_members: how many networks to combine.
         weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
-        scale, spread, patience, max_neurons, cluster_size, delta_rows: as in `jelm.dt_elm`.
+        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
+        n_jobs: the most threads. The default is one for each core.
 
     Example:
         model = jelm.DTELMRegressor().fit(X, y)
@@ -136,47 +171,134 @@ class DTELMRegressor(_DTELM, Regressor):
 
 
 @with_settings
-class DTELMClassifier(_DTELM, Classifier):
-    """`DTELMRegressor` on one-hot classes, with calibrated probabilities and `class_weight`."""
+class DTELMClassifier(_DTELM, ClassifierBase):
+    """Ensemble DT-ELM on one-hot classes, with calibrated probabilities.
+
+    Args:
+        scale: the size of the random weights.
+        spread: each neuron's own scale lies within this factor of `scale`.
+        patience: growth stops after this many unsuccessful neurons in a row.
+        max_neurons: the capacity of a network.
+        cluster_size: neurons are drawn this many at a time, and the best is tried.
+        delta_rows: with more rows than this, the Delta Test uses a subsample.
+        num_members: how many networks to combine.
+        weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
+        class_weight: "balanced", a dict from label to factor, or one dict for each target.
+        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
+        n_jobs: the most threads. The default is one for each core.
+    """
 
 
 @with_settings
-class LOOIELMRegressor(_LOOIELM, Regressor):
+class LOOIELMRegressor(_LOOIELM, RegressorBase):
     """LOO-IELM: a network that grows while its leave-one-out error falls.
 
     Args:
-        random_state, num_members, weighting: as in `DTELMRegressor`, with one member by default.
-        scale, spread, patience, max_neurons, cluster_size: as in `jelm.loo_ielm`.
+        scale: the size of the random weights.
+        spread: each neuron's own scale lies within this factor of `scale`.
+        patience: growth stops after this many unsuccessful neurons in a row.
+        max_neurons: the capacity of a network.
+        cluster_size: neurons are drawn this many at a time, and the best is tried.
+        num_members: how many networks to combine.
+        weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
+        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
+        n_jobs: the most threads. The default is one for each core.
     """
 
 
 @with_settings
-class LOOIELMClassifier(_LOOIELM, Classifier):
-    """`LOOIELMRegressor` on one-hot classes, with calibrated probabilities and `class_weight`."""
+class LOOIELMClassifier(_LOOIELM, ClassifierBase):
+    """LOO-IELM on one-hot classes, with calibrated probabilities.
+
+    Args:
+        scale: the size of the random weights.
+        spread: each neuron's own scale lies within this factor of `scale`.
+        patience: growth stops after this many unsuccessful neurons in a row.
+        max_neurons: the capacity of a network.
+        cluster_size: neurons are drawn this many at a time, and the best is tried.
+        num_members: how many networks to combine.
+        weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
+        class_weight: "balanced", a dict from label to factor, or one dict for each target.
+        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
+        n_jobs: the most threads. The default is one for each core.
+    """
 
 
 @with_settings
-class OPELMRegressor(_OPELM, Regressor):
+class OPELMRegressor(_OPELM, RegressorBase):
     """OP-ELM: many neurons, ranked and then pruned by the leave-one-out error.
 
     Args:
-        random_state, num_members, weighting: as in `DTELMRegressor`, with one member by default.
-        num_neurons, scale, trop, max_neurons: as in `jelm.op_elm`.
+        num_neurons: drawn beside one linear neuron for each input.
+        scale: the size of the tanh neurons' random weights.
+        trop: TROP-ELM, which gives the kept neurons a ridge.
+        max_neurons: the most to rank and keep.
+        num_members: how many networks to combine.
+        weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
+        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
+        n_jobs: the most threads. The default is one for each core.
     """
 
 
 @with_settings
-class OPELMClassifier(_OPELM, Classifier):
-    """`OPELMRegressor` on one-hot classes, with calibrated probabilities and `class_weight`."""
+class OPELMClassifier(_OPELM, ClassifierBase):
+    """OP-ELM on one-hot classes, with calibrated probabilities.
+
+    Args:
+        num_neurons: drawn beside one linear neuron for each input.
+        scale: the size of the tanh neurons' random weights.
+        trop: TROP-ELM, which gives the kept neurons a ridge.
+        max_neurons: the most to rank and keep.
+        num_members: how many networks to combine.
+        weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
+        class_weight: "balanced", a dict from label to factor, or one dict for each target.
+        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
+        n_jobs: the most threads. The default is one for each core.
+    """
 
 
 @with_settings
-class ELMRegressor(_ELM, Regressor):
+class Regressor(_AnyMethod, RegressorBase):
+    """Any method as an estimator, with DataFrames, intervals and `GridSearchCV`.
+
+    Args:
+        method: such as `jelm.elm(neurons=jelm.waves())`. The default is `jelm.dt_elm()`.
+        num_members: how many networks to combine.
+        weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
+        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
+        n_jobs: the most threads. The default is one for each core.
+
+    Example:
+        method = jelm.growing_elm(jelm.relus(), [jelm.bic()])
+        model = jelm.Regressor(method=method, num_members=10).fit(X, y)
+    """
+
+
+@with_settings
+class Classifier(_AnyMethod, ClassifierBase):
+    """Any method on one-hot classes, with calibrated probabilities.
+
+    Args:
+        method: such as `jelm.elm(neurons=jelm.waves())`. The default is `jelm.dt_elm()`.
+        num_members: how many networks to combine.
+        weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
+        class_weight: "balanced", a dict from label to factor, or one dict for each target.
+        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
+        n_jobs: the most threads. The default is one for each core.
+    """
+
+
+@with_settings
+class ELMRegressor(_ELM, RegressorBase):
     """The plain ELM: a fixed layer of random neurons under a ridge readout.
 
     Args:
-        random_state: as in `DTELMRegressor`.
-        num_neurons, scale, ridge: as in `jelm.elm`.
+        num_neurons: the size of the layer.
+        scale: the size of the random weights.
+        ridge: the readout's penalty. The default chooses it by generalised cross-validation.
+        forgetting: what each row multiplies the weight of all earlier rows by.
+        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
+        n_jobs: the most threads. The default is one for each core.
     """
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -188,8 +310,18 @@ class ELMRegressor(_ELM, Regressor):
 
 
 @with_settings
-class ELMClassifier(_ELM, Classifier):
-    """`ELMRegressor` on one-hot classes, with calibrated probabilities and `class_weight`."""
+class ELMClassifier(_ELM, ClassifierBase):
+    """The plain ELM on one-hot classes, with calibrated probabilities.
+
+    Args:
+        num_neurons: the size of the layer.
+        scale: the size of the random weights.
+        ridge: the readout's penalty. The default chooses it by generalised cross-validation.
+        forgetting: what each row multiplies the weight of all earlier rows by.
+        class_weight: "balanced", a dict from label to factor, or one dict for each target.
+        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
+        n_jobs: the most threads. The default is one for each core.
+    """
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of rows. The first batch, or `fit`, fixes the encoding and the neurons.
@@ -208,7 +340,7 @@ class ELMClassifier(_ELM, Classifier):
         return self._continue(examples)
 
 
-ESTIMATORS: dict[str, tuple[type[Regressor], type[Classifier]]] = {
+ESTIMATORS: dict[str, tuple[type[RegressorBase], type[ClassifierBase]]] = {
     "dt-elm": (DTELMRegressor, DTELMClassifier),
     "elm": (ELMRegressor, ELMClassifier),
     "op-elm": (OPELMRegressor, OPELMClassifier),

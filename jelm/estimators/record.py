@@ -7,14 +7,16 @@ import numpy as np
 
 from jelm.estimators.arrays import Floats
 from jelm.estimators.base import Estimator
-from jelm.estimators.encoder import Staged
-from jelm.estimators.ensemble import Estimate
+from jelm.estimators.calibration.sample import Estimate
+from jelm.estimators.encoding.encoder import Staged
 from jelm.estimators.fitted import Fitted
 from jelm.estimators.importance import Importance
-from jelm.estimators.named import ESTIMATORS
-from jelm.estimators.regressor import Regressor
+from jelm.estimators.named import ESTIMATORS, NOT_SAVED, Classifier, Regressor
+from jelm.estimators.regressor import RegressorBase
 
-_CLASSES: dict[str, type[Estimator]] = {c.__name__: c for pair in ESTIMATORS.values() for c in pair}
+_CLASSES: dict[str, type[Estimator]] = {
+    kind.__name__: kind for pair in [*ESTIMATORS.values(), (Regressor, Classifier)] for kind in pair
+}
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,15 @@ class Record:
         fitted, settings = model._model, model.get_params(deep=False)
         if isinstance(model.random_state, np.random.RandomState | np.random.Generator):
             settings["random_state"] = None
+        if settings.get("method") is not None:
+            settings["method"] = NOT_SAVED  # it may hold code, and predicting does not need it
         return cls(name, settings, fitted, model.feature_importances_, model.metadata_)
 
     def restore(self) -> Estimator:
         """Raises if the parts do not fit together, so that a later prediction cannot."""
         model = _CLASSES[self.estimator](**self.settings)
         model._adopt(self.fitted, Importance(self.importances), self.metadata)
-        _rehearse(self.fitted, isinstance(model, Regressor))
+        _rehearse(self.fitted, isinstance(model, RegressorBase))
         if not len(model.columns_) == len(self.importances) == self.importances.size:
             raise ValueError("there must be one importance for each column")
         return model
@@ -53,7 +57,10 @@ def _rehearse(fitted: Fitted, regression: bool) -> None:
     encoder, outputs = fitted.encoder, len(fitted.scale.centre)
     numbers = np.zeros((1, len(encoder.schema.numeric)))
     x = encoder.encode(Staged(numbers, [np.zeros(1, int)] * len(encoder.texts)))
-    fitted.scale.restore(np.zeros((1, outputs)))
+    np.maximum(fitted.scale.restore(np.zeros((1, outputs))), fitted.scale.floor)
+    if fitted.stand_ins is not None:
+        unknown = Staged(numbers * np.nan, [np.full(1, -1)] * len(encoder.texts))
+        list(fitted.stand_ins.tried(encoder, unknown)[1])
     for intervals in fitted.intervals:
         intervals.expected_size(x, Estimate(np.zeros(1), np.zeros(1)))
     heads = zip(fitted.labels, fitted.softmaxes, strict=True)

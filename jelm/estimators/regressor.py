@@ -5,33 +5,37 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 from sklearn.base import RegressorMixin
 
 from jelm.estimators.arrays import Floats
-from jelm.estimators.base import Estimator
-from jelm.estimators.ensemble import Estimate
-from jelm.estimators.examples import Examples
-from jelm.estimators.fitted import Fitted
-from jelm.estimators.intervals import Intervals
-from jelm.estimators.labels import Labels
-from jelm.estimators.targets import as_quantities
-from jelm.estimators.training import Training, bounded
+from jelm.estimators.base import Estimator, Setup
+from jelm.estimators.calibration.intervals import Intervals, warn_if_wild
+from jelm.estimators.calibration.sample import Estimate
+from jelm.estimators.encoding.examples import Examples
+from jelm.estimators.encoding.labels import Labels
+from jelm.estimators.encoding.targets import as_quantities
+from jelm.estimators.fitted import Chunk, Fitted
+from jelm.estimators.training import Training
 
 
-class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
+class RegressorBase(RegressorMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Floats:
         """A prediction for each row, shaped like the training target and bounded near its range."""
         rows, fitted = self._checked_rows(X), self._model
         prediction = np.empty((len(rows), len(fitted.intervals)))
-        for chunk, outputs in fitted.outputs(rows):
-            prediction[chunk] = outputs
+
+        def fill(chunk: Chunk) -> None:
+            prediction[chunk.rows] = fitted.outputs(chunk.x, chunk.block)
+
+        fitted.for_chunks(rows, fill, self.n_jobs)
         return prediction[:, 0] if fitted.flat_target else prediction
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
         """Bounds `(lower, upper)` around `predict` that hold about `coverage` of new targets.
 
-        They are wider where errors were larger in training, and for rows outside its range. With
-        several targets, each has that coverage on its own.
+        They are wider where errors were larger in training, and for rows with values outside its
+        range or unknown to it. With several targets, each has that coverage on its own.
         """
         if not isinstance(coverage, numbers.Real) or not 0 < coverage < 1:
             raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage!r}")
@@ -39,15 +43,24 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
         scale, intervals = fitted.scale, fitted.intervals
         factors = scale.spread * np.array([each.quantile(coverage) for each in intervals])
         lower, upper = np.empty((2, len(rows), len(intervals)))
-        for chunk, staged, x in fitted.encoded(rows):
-            mean, disagreement = fitted.ensemble(x)
-            estimates = map(Estimate, bounded(mean, scale).T, disagreement.T)
-            sizes = [each.expected_size(x, e) for each, e in zip(intervals, estimates, strict=True)]
+
+        def fill(chunk: Chunk) -> None:
+            mean, disagreement = fitted.ensemble(chunk.x, chunk.block)
+            estimates = zip(intervals, scale.bounded(mean).T, disagreement.T, strict=True)
+            sizes = [each.expected_size(chunk.x, Estimate(*parts)) for each, *parts in estimates]
+            prediction, half = scale.restore(mean), factors * np.column_stack(sizes)
+            unsure, alternatives = fitted.alternatives(chunk)
+            if len(unsure):
+                shifts = (np.array(alternatives) - prediction[unsure]) / scale.spread
+                doubt = scale.spread * np.sqrt(np.mean(shifts**2, axis=0))
+                half[unsure] = np.hypot(half[unsure], ndtri((1 + coverage) / 2) * doubt)
             # No training row vouches for a far row, so its interval opens to the target's range.
-            excess = fitted.encoder.numbers.excess(staged.numbers)[:, None]
-            half = factors * np.column_stack(sizes) + excess * (scale.high - scale.low) * coverage
-            prediction = scale.restore(mean)
-            lower[chunk], upper[chunk] = prediction - half, prediction + half
+            excess = fitted.encoder.numbers.excess(chunk.staged.numbers)[:, None]
+            half += excess * (scale.high - scale.low) * coverage
+            lower[chunk.rows] = np.maximum(prediction - half, scale.floor)
+            upper[chunk.rows] = prediction + half
+
+        fitted.for_chunks(rows, fill, self.n_jobs)
         return (lower[:, 0], upper[:, 0]) if fitted.flat_target else (lower, upper)
 
     def _find_labels(self, examples: Examples) -> tuple[Labels, ...]:
@@ -59,11 +72,12 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
     def _outputs(self, examples: Examples, labels: tuple[Labels, ...]) -> Floats:
         return as_quantities(examples.y)
 
-    def _calibrated(self, fitted: Fitted, training: Training) -> Fitted:
-        (x, y, weight), (mean, disagreement) = training.sample, training.held_out
-        estimates = map(Estimate, mean.T, disagreement.T)
-        intervals = (
-            Intervals.fit(x, estimate, error, weight, training.inflation)
-            for estimate, error in zip(estimates, (y - mean).T, strict=True)
-        )
-        return replace(fitted, intervals=tuple(intervals))
+    def _calibrated(self, setup: Setup, training: Training) -> Fitted:
+        sample, intervals = training.sample, []
+        for y, mean, disagreement in zip(
+            sample.y.T, *(a.T for a in training.held_out), strict=True
+        ):
+            warn_if_wild(y, y - mean, sample.weight)
+            estimate = Estimate(mean, disagreement)
+            intervals.append(Intervals.fit(sample, estimate, y - mean, training.inflation))
+        return replace(setup.fitted(training), intervals=tuple(intervals))

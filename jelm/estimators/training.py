@@ -1,26 +1,27 @@
-"""Solve a problem for every member, and gather honest errors to calibrate on."""
+"""Hand encoded rows to `fit_ensemble`, and gather honest errors to calibrate on."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jelm.core.host import available_cores, solve_on_host
-from jelm.core.scaling import raise_if_failed
+from jelm.core.ensemble import Weighting, equal_weights
+from jelm.core.settings import reproducible
 from jelm.core.types import Info, Key, Method, Problem
-from jelm.core.weighting import Weighting
-from jelm.estimators.arrays import Floats, Ints, Values
-from jelm.estimators.ensemble import Ensemble, Estimate
-from jelm.estimators.memory import affordable_workers
-from jelm.estimators.optimism import MOST_PROBES, inflation, most_inflation, probe_folds
-from jelm.estimators.problems import float_type, padded_length, without_rows
-from jelm.estimators.targets import OutputScale
+from jelm.estimators.arrays import Floats, Ints
+from jelm.estimators.calibration import probes
+from jelm.estimators.calibration.dependence import design_effect
+from jelm.estimators.calibration.sample import Estimate, Sample, sample_rows
+from jelm.estimators.encoding.encoder import Encoder, Staged, chunks
+from jelm.estimators.encoding.targets import OutputScale
+from jelm.estimators.fitted import BLOCK_ROWS, Ensemble
+from jelm.fitting import Encoded, fit_ensemble
+from jelm.runtime import compiler, memory
+from jelm.runtime.host import Progress
+from jelm.runtime.padding import aligned_zeros, padded, padded_length, padded_width
 
-Progress: TypeAlias = Callable[[float], None]
-
-SAMPLE_ROWS = 8192
-_SAMPLE_CELLS = 2**21
+_LONG_TABLE = 2**16  # rows, from which more columns cost more than compiling does
+_LEAST_WITH_TEXT = 24  # inputs, so that a fold that lacks a level keeps its shape
 
 
 class Plan(NamedTuple):
@@ -28,18 +29,28 @@ class Plan(NamedTuple):
 
     method: Method
     num_members: int = 1
-    weighting: Weighting | None = None  # None is the plain average
-    optimistic: bool = True  # its held-out predictions flatter it, so probes must measure how much
-    unseen_rows: Callable[[Key, Problem], jax.Array] | None = None  # or: honest on these alone
-    compress_tails: bool = True  # of skewed inputs, unless the method does so itself
+    weighting: Weighting = equal_weights
+    pad_columns: bool = True  # a user's own neurons would not know to ignore them
 
+    @property
+    def pooled(self) -> bool:
+        """Pool ELM holds rows out, tames skewed inputs and gives probabilities by itself."""
+        return hasattr(self.method, "unseen_rows")
 
-class Sample(NamedTuple):
-    """Some training rows, encoded and standardised."""
+    def width(self, encoder: Encoder, rows: int) -> int:
+        """The number of inputs, with their padding."""
+        inputs = len(encoder.sources)
+        if not self.pad_columns or rows > _LONG_TABLE:
+            return inputs
+        return max(padded_width(inputs), _LEAST_WITH_TEXT * bool(encoder.texts))
 
-    x: Floats
-    y: Floats
-    weight: Floats
+    def require_memory(self, rows: int, inputs: int, outputs: int) -> None:
+        length, size = padded_length(rows), float_type().itemsize
+        table = 8 * length * (inputs + 3 * outputs + 8)  # in float64, with a column's scratch
+        problem = size * length * (inputs + outputs * (1 + 3 * self.num_members))
+        member = self.method.working_bytes(length, inputs, outputs) * size // 4
+        work = f"fitting {rows:,} rows of {inputs:,} inputs and {outputs:,} outputs"
+        memory.require(table + problem + member, work)
 
 
 class Training(NamedTuple):
@@ -52,98 +63,120 @@ class Training(NamedTuple):
     inflation: float = 1.0  # true errors are this many times those of `held_out`
 
 
+def float_type() -> np.dtype[np.floating]:
+    """float32, unless the caller has turned on JAX's 64-bit mode."""
+    return np.dtype(jax.dtypes.canonicalize_dtype(float))
+
+
+def key_of(seed: int) -> Key:
+    """`jax.random.key(seed)` with JAX's default generator, made without compiling."""
+    return jax.random.wrap_key_data(np.array([0, seed], np.uint32), impl="threefry2x32")
+
+
+def build_problem(
+    plan: Plan,
+    encoder: Encoder,
+    staged: Staged,
+    width: int,
+    target: Floats,
+    weight: Floats,
+    groups: Ints | None,
+) -> Problem:
+    """Put rows on the device, padded so that tables of similar size compile once."""
+    count, inputs, dtype = len(weight), len(encoder.sources), float_type()
+    x = aligned_zeros((padded_length(count), width), dtype)
+    for rows in chunks(count, inputs):
+        x[rows, :inputs] = encoder.encode(staged, rows)
+    alike = design_effect(groups, weight / weight.max(), x[:count], target)
+    problem = Problem(
+        x=x,
+        y=padded(target, (len(x), target.shape[1]), dtype),
+        **_row_weights(padded(weight / weight.max(), (len(x),), np.float64), alike),
+        design_effect=np.asarray(alike, dtype),
+        groups=None if groups is None else padded(groups, (len(x),), np.int32),
+        num_inputs=np.int32(inputs) if plan.pad_columns else None,
+    )  # type: ignore[arg-type]
+    return jax.device_put(problem)  # type: ignore[no-any-return]
+
+
 def train(
     plan: Plan,
     problem: Problem,
     scale: OutputScale,
     seed: int,
-    workers: int,
+    n_jobs: int | None,
     progress: Progress | None,
 ) -> Training:
-    count, members = int(problem.num_rows), plan.num_members
-    keys = member_keys(seed, members + MOST_PROBES)
-    usable = problem.weight if plan.unseen_rows is None else plan.unseen_rows(keys[0], problem)
-    rows = sample_rows(problem, np.asarray(usable), np.random.default_rng([seed, 1]))
-    folds = probe_folds(count, len(rows)) if plan.optimistic else []
-    problems = [problem] * members + [without_rows(problem, rows[fold]) for fold in folds]
-    jobs = list(zip(keys, problems, strict=False))
-    solved = solve_on_host(plan.method, jobs, progress, workers)
+    key, members, rng = key_of(seed), plan.num_members, np.random.default_rng([seed, 1])
+    rows = sample_rows(problem, np.asarray(_honest_rows(plan, key, problem)), rng)
+    sample, folds = Sample.of(problem, rows), _probe_folds(plan, problem, rows, rng)
+    problems = Encoded([problem] * members + [_without(problem, fold) for fold in folds])
+    fitted = fit_ensemble(
+        key, problems, plan.method, n_jobs=n_jobs, progress=progress, return_held_out=True
+    )
+    networks, info, held_out = jax.tree.map(np.asarray, (fitted[0].network, *fitted[1:]))
 
-    info = stack([solution.info for solution in solved[:members]])
-    raise_if_failed(info.status)
-    sample = sample_of(problem, rows)
-    weights = _member_weights(plan, problem, [solution.held_out for solution in solved[:members]])
-    each = np.stack([np.asarray(solution.held_out)[rows] for solution in solved[:members]])
-    mean = bounded(np.einsum("m,mnk->nk", weights, each), scale)
-    ensemble = Ensemble(stack([solution.network for solution in solved[:members]]), weights)
-    training = Training(ensemble, info, sample, Estimate(mean, each.std(axis=0)))
+    def take(tree: Any, which: Any) -> Any:
+        return jax.tree.map(lambda leaf: leaf[which], tree)
+
+    with reproducible():
+        weights = np.asarray(plan.weighting(held_out[:members], problem.y, problem.weight))
+    ensemble = Ensemble(take(networks, slice(members)), weights, problem.x.shape[1])
+    each = held_out[:members, rows].astype(np.float64)
+    mean = scale.bounded(np.einsum("m,mnk->nk", weights, each))
+    training = Training(ensemble, take(info, slice(members)), sample, Estimate(mean, each.std(0)))
     if not folds:
         return training
 
-    # A probe is run as an ensemble of its own copies, which has a shape that is compiled anyway.
-    even = np.full_like(weights, 1 / members)
-    probes = [Ensemble(stack([probe.network] * members), even) for probe in solved[members:]]
-    answers = [probe(sample.x[fold]).mean for probe, fold in zip(probes, folds, strict=True)]
-    unseen = np.concatenate(folds)
-    factor = inflation(
-        sample.y[unseen] - bounded(np.concatenate(answers), scale),
-        sample.y[unseen] - mean[unseen],
-        sample.weight[unseen],
-        members,
-    )
-    return training._replace(inflation=min(factor, most_inflation(info, count)))
+    answers = np.full_like(mean, np.nan)
+    for probe, fold in enumerate(folds, start=members):
+        # An ensemble of a probe's copies has the shape that predicting will compile anyway.
+        copies = Ensemble(take(networks, [probe] * members), weights, ensemble.inputs)
+        if (unseen := np.isin(rows, fold)).any():
+            answers[unseen] = scale.bounded(copies.each(sample.x[unseen], BLOCK_ROWS)[0])
+    unseen = ~np.isnan(answers[:, 0])
+    if problem.groups is not None:
+        honest = np.where(unseen[:, None], answers, mean)
+        return training._replace(held_out=Estimate(honest, np.zeros_like(mean)))
+    errors = ((sample.y - predicted)[unseen] for predicted in (answers, mean))
+    factor = probes.inflation(*errors, weight=sample.weight[unseen], members=members)
+    most = probes.most_inflation(training.info, float(problem.effective_rows))
+    return training._replace(inflation=min(factor, most))
 
 
-def workers_for(plan: Plan, rows: int, inputs: int, outputs: int) -> int:
-    """How many members can be solved at once. Raises MemoryError if not even one can."""
-    length, size = padded_length(rows), float_type().itemsize
-    probes = len(probe_folds(rows, min(rows, SAMPLE_ROWS))) if plan.optimistic else 0
-    table = 8 * length * (inputs + 3 * outputs + 8)  # in float64, with a column's scratch
-    problems = size * length * (inputs + outputs) * (2 + probes)
-    answers = size * length * outputs * plan.num_members * (1 if plan.weighting is None else 4)
-    each = plan.method.working_bytes(length, inputs, outputs) * size // 4
-    wanted = min(available_cores(), plan.num_members + probes)
-    work = f"fitting {rows:,} rows of {inputs:,} inputs and {outputs:,} outputs"
-    return affordable_workers(table + problems + answers, each, wanted, work)
+def _honest_rows(plan: Plan, key: Key, problem: Problem) -> jax.Array:
+    if not plan.pooled:
+        return problem.weight
+    with reproducible():
+        return compiler.compiled(_unseen_rows, optimise=False)(plan.method, key, problem)  # type: ignore[no-any-return]
 
 
-def member_keys(seed: int, count: int) -> list[Key]:
-    """The keys that `fit_ensemble(jax.random.key(seed), ...)` gives its members."""
-    return [jax.random.wrap_key_data(bits) for bits in np.asarray(_split(np.uint32(seed), count))]
+def _unseen_rows(pool: Any, key: Key, problem: Problem) -> jax.Array:
+    return pool.unseen_rows(jax.random.split(key, 1)[0], problem)  # type: ignore[no-any-return]
 
 
-def sample_size(problem: Problem) -> int:
-    width = problem.x.shape[1] + problem.y.shape[1]
-    return min(SAMPLE_ROWS, max(_SAMPLE_CELLS // width, 2048))
+def _probe_folds(plan: Plan, problem: Problem, rows: Ints, rng: np.random.Generator) -> list[Ints]:
+    count = int(problem.num_rows)
+    if plan.pooled:
+        return []
+    if problem.groups is not None:
+        return probes.group_folds(np.asarray(problem.groups)[:count], rng)
+    return probes.row_folds(count, rows)
 
 
-def sample_rows(problem: Problem, usable: Values, rng: np.random.Generator) -> Ints:
-    """The rows to calibrate on, in random order, from those where `usable` is not zero."""
-    rows = np.flatnonzero(usable if usable.any() else problem.weight)
-    return rng.choice(rows, min(len(rows), sample_size(problem)), replace=False)
+def _without(problem: Problem, rows: Ints) -> Problem:
+    weight = np.array(problem.weight, np.float64)
+    weight[rows] = 0
+    return problem._replace(**jax.device_put(_row_weights(weight, float(problem.design_effect))))
 
 
-def sample_of(problem: Problem, rows: Ints) -> Sample:
-    return Sample(*(np.asarray(part)[rows].astype(np.float64) for part in problem[:3]))
-
-
-def bounded(standard: Floats, scale: OutputScale) -> Floats:
-    """Standardised outputs, within the bounds that predictions get."""
-    return standard.clip(scale.standardise(scale.low), scale.standardise(scale.high))
-
-
-def stack(trees: Sequence[Any]) -> Any:
-    """Join pytrees along a new leading axis, on the host."""
-    return jax.tree.map(lambda *leaves: np.stack([np.asarray(leaf) for leaf in leaves]), *trees)
-
-
-def _member_weights(plan: Plan, problem: Problem, held_out: Sequence[jax.Array]) -> Floats:
-    if plan.weighting is None:
-        return np.full(len(held_out), 1 / len(held_out), problem.y.dtype)
-    with jax.default_matmul_precision("highest"):
-        return np.asarray(jax.jit(plan.weighting)(stack(held_out), problem.y, problem.weight))
-
-
-@jax.jit(static_argnums=1)
-def _split(seed: jax.Array, count: int) -> jax.Array:
-    return jax.random.key_data(jax.random.split(jax.random.key(seed), count))
+def _row_weights(weight: Floats, alike: float) -> dict[str, Any]:
+    weight = np.where(weight > 0, np.maximum(weight, 1e-20), 0)  # or it could round to nothing
+    count = np.count_nonzero(weight)
+    effective = max(weight.sum() ** 2 / np.sum(weight**2) / alike, 2)
+    parts = {
+        "weight": weight / weight.sum() * count,
+        "num_rows": count,
+        "effective_rows": effective,
+    }
+    return {name: np.asarray(part, float_type()) for name, part in parts.items()}

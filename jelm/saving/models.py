@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jelm import __version__
-from jelm.core.model import Model, predict
+from jelm.core.model import Model
+from jelm.predicting import predict
 from jelm.saving import archive, codec
 from jelm.saving.archive import FilePath, ModelFileError
 from jelm.saving.registry import Registry

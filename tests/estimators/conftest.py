@@ -1,25 +1,13 @@
-"""Small settings and shared shapes: every new shape compiles, and compiling is most of the cost."""
+"""Small settings and shared shapes: every new shape compiles, and compiling is most of the cost.
 
-import jax
+The estimators pad 129 to 256 rows, and 1 to 8 numeric columns, to one shape.
+"""
+
 import numpy as np
 import pytest
-from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 from jelm.estimators import ESTIMATORS
-
-SMALL = {
-    "dt-elm": {"num_members": 2, "patience": 200, "max_neurons": 48},
-    "elm": {"num_neurons": 40},
-    "op-elm": {"num_neurons": 20},
-    "loo-ielm": {"max_neurons": 48},
-    "pool-elm": {"max_centres": 64, "max_grids": 64},
-}
-EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": (
-        "a weight of 2 is not a repeated row: a repeat is its own nearest neighbour, and stays in "
-        "when its twin is left out"
-    )
-}
+from tests.estimators.settings import SMALL
 
 
 @pytest.fixture(params=ESTIMATORS)
@@ -47,21 +35,3 @@ def wave():
         return x, 2 * np.sin(x[:, 0]) + 0.5 * x[:, 1] + noise * rng.normal(size=rows)
 
     return draw
-
-
-@pytest.fixture(scope="module")
-def run_sklearn_checks():
-    """The checks fit tiny tables of a dozen shapes, so optimising costs more than it saves.
-
-    They are still the longest tests. Regressors and classifiers have a file each, to run at once.
-    """
-
-    def run(estimator):
-        check_estimator(estimator, expected_failed_checks=EXPECTED_FAILURES, on_skip=None)
-        check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
-
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield run
-    jax.config.update("jax_disable_most_optimizations", before)
-    jax.clear_caches()  # other tests must get the programs that users get

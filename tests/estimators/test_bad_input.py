@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 import jelm
-from jelm.estimators import limits
+from jelm.estimators.encoding.rows import MAX_ROWS
 
 X = np.random.default_rng(0).normal(size=(30, 4))
 Y = (X[:, 0] > 0) * 1.0
@@ -68,6 +68,7 @@ def test_targets_of_the_wrong_kind(regressor, classifier):
         ({"weighting": "best"}, "weighting"),
         ({"scale": -1}, "scale"),
         ({"random_state": -1}, "random_state"),
+        ({"n_jobs": 0}, "n_jobs"),
         ({"class_weight": {"yes": 2}}, "class_weight names"),
         ({"class_weight": {0: -1}}, "class_weight contains"),
         ({"class_weight": "even"}, "class_weight is"),
@@ -79,7 +80,7 @@ def test_bad_settings(settings, message):
 
 
 def test_limits_are_refused_without_allocating():
-    tall = np.broadcast_to(0.0, (limits.MAX_ROWS + 1, 5000))
+    tall = np.broadcast_to(0.0, (MAX_ROWS + 1, 5000))
     with pytest.raises(ValueError, match="10,000,001 rows, and the limit is 10,000,000"):
         jelm.ELMRegressor().fit(tall, tall[:, 0])
     with pytest.raises(ValueError, match="10,001 columns"):
@@ -115,12 +116,18 @@ def test_oddities_just_work(regressor, wave):
     np.testing.assert_array_equal(regressor.fit(x, np.full(len(x), 3.3)).predict(x), 3.3)
     np.testing.assert_allclose(regressor.predict_interval(x), 3.3)
     np.testing.assert_allclose(regressor.fit(0 * x, y).predict(x), y.mean(), atol=0.05)
-    for rows in (2, 3):  # more columns than rows
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_more_columns_than_rows(regressor, wave):
+    x, y = wave()
+    for rows in (2, 3):
         assert np.isfinite(regressor.fit(x[:rows], y[:rows]).predict_interval(x, 0.5)).all()
 
 
 def test_a_full_member_warns(wave):
-    model = jelm.DTELMRegressor(num_members=2, max_neurons=2)
-    with pytest.warns(ConvergenceWarning, match="2 of 2 member.* capacity of 2 neurons"):
-        model.fit(*wave())
-    assert model.stop_reasons_ == {jelm.Status.FULL.reason: 2}
+    model = jelm.LOOIELMRegressor(max_neurons=48, patience=1e4)
+    with pytest.warns(ConvergenceWarning, match="1 of 1 member.* capacity of 48 neurons"):
+        model.fit(*wave(noise=0))
+    assert model.stop_reasons_ == {jelm.Status.FULL.reason: 1}

@@ -52,6 +52,7 @@ def test_a_far_row_is_bounded_and_unsure(regressor, wave):
     assert np.ptp(regressor.predict_interval(far), axis=0).min() > np.ptp(y)
 
 
+@pytest.mark.slow
 def test_several_targets_in_their_own_units(regressor, wave):
     x, y = wave()
     both = np.column_stack([y, 1e6 * x[:, 2]])
@@ -78,6 +79,7 @@ def test_growth_curves_fall_once_for_each_neuron(wave):
             assert np.isnan(curve[size:]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weighting", ["equal", "nnls"])
 def test_the_estimator_is_fit_ensemble_in_float64(wave, weighting):
     (x, y), settings = wave(), {"patience": 200, "max_neurons": 48}
@@ -134,6 +136,13 @@ def test_the_callers_own_labels_come_back(wave, labels):
     np.testing.assert_array_equal(model.classes_, labels)
     assert model.predict(x).dtype == labels.dtype
     assert np.mean(model.predict(x) == given) > 0.9
+
+
+def test_numpys_own_strings_are_labels_that_can_be_saved(wave, tmp_path):
+    x, y = wave()
+    labels = np.where(y > 0, "yes", "no").astype(np.dtypes.StringDType())
+    jelm.save(tmp_path / "model.jelm", jelm.ELMClassifier(num_neurons=40).fit(x, labels))
+    assert np.mean(jelm.load(tmp_path / "model.jelm").predict(x) == labels) > 0.9
 
 
 def test_several_class_targets(wave):

@@ -16,10 +16,38 @@ def test_batches_give_the_readout_of_one_fit(wave):
         for batch in (slice(250, 251), slice(251, 500), slice(500, 750)):
             model.partial_fit(x[batch], y[batch], weight[batch])
         encoder, network = model._fitted.encoder, model._fitted.ensemble.members
-        hidden = np.asarray(network.activate(network.neurons[0], encoder.encode(encoder.stage(x))))
+        inputs = np.pad(encoder.encode(encoder.stage(x)), [(0, 0), (0, 4)])
+        hidden = np.asarray(network.activate(network.neurons[0], inputs))
     reference = Ridge(alpha=0.01).fit(hidden, y, weight / weight.mean())
     expected = reference.predict(hidden).clip(model._fitted.scale.low, model._fitted.scale.high)
     np.testing.assert_allclose(model.predict(x), expected, atol=1e-7)
+
+
+def test_forgetting_follows_a_change_and_stays_calibrated(wave):
+    model, (x, y) = jelm.ELMRegressor(num_neurons=40, forgetting=0.995), wave(2000, seed=99)
+    for seed in range(16):
+        x_batch, y_batch = wave(seed=seed)
+        model.partial_fit(x_batch, y_batch if seed < 8 else -y_batch)
+    lower, upper = model.predict_interval(x)
+    assert model.score(x, -y) > 0.9
+    assert np.mean((lower <= -y) & (-y <= upper)) == pytest.approx(0.9, abs=0.05)
+    with pytest.raises(ValueError, match="forgetting must be"):
+        model.set_params(forgetting=1.5).partial_fit(x, y)
+
+
+def test_forgetting_is_a_weight_that_falls_with_age(wave):
+    (x, y), settings = wave(), {"num_neurons": 40, "ridge": 0.1, "forgetting": 0.99}
+    whole, split = (jelm.ELMRegressor(**settings).fit(x, y) for _ in range(2))
+    x, y = wave(seed=1, noise=1)
+    split.partial_fit(x[:130], y[:130]).partial_fit(x[130:], y[130:])
+    np.testing.assert_allclose(split.predict(x), whole.partial_fit(x, y).predict(x), atol=2e-3)
+
+
+def test_a_fit_with_groups_takes_more_batches(wave):
+    (x, y), new = wave(), wave(seed=1)
+    model = jelm.ELMRegressor(num_neurons=40).fit(x, y, groups=np.arange(250) // 5)
+    plain = jelm.ELMRegressor(num_neurons=40).fit(x, y).partial_fit(*new)
+    np.testing.assert_allclose(model.partial_fit(*new).predict(x), plain.predict(x), atol=0.05)
 
 
 def test_a_first_batch_is_a_fit(wave):

@@ -1,11 +1,13 @@
 """The estimators as scikit-learn uses them."""
 
+import os
 import pickle
 import subprocess
 import sys
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -15,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 import jelm
 
 
+@pytest.mark.slow
 def test_grid_search_of_a_pipeline_in_two_processes(wave):
     pipeline = make_pipeline(StandardScaler(), jelm.ELMRegressor(num_neurons=40))
     search = GridSearchCV(pipeline, {"elmregressor__ridge": [1e6, 1e-3]}, cv=2, n_jobs=2)
@@ -56,6 +59,38 @@ def test_other_folds_and_seeds_compile_nothing(regressor, wave, compiles):
     assert compiles == []
 
 
+def test_a_fold_that_lacks_a_level_compiles_nothing(wave, compiles):
+    x, y = wave()
+    frame = pd.DataFrame(x).assign(level=np.array(list("abcde"))[np.arange(250) % 5])
+    model = jelm.ELMRegressor(num_neurons=40).fit(frame, y)
+    compiles.clear()
+    model.fit(frame[frame.level != "e"], y[frame.level != "e"])
+    assert compiles == []
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_script_keeps_its_programs_and_a_forked_child_is_refused(tmp_path):
+    script = """if True:
+        import multiprocessing, jax, jelm, numpy as np
+        jax.numpy.ones(3) + 1  # the cache must still start after something has compiled
+        x = np.random.default_rng(0).normal(size=(20, 2))
+        model = jelm.ELMRegressor(num_neurons=3).fit(x, x[:, 0])
+        def attempt(name):
+            try:
+                model.predict(x) if name == "predict" else model.fit(x, x[:, 0])
+            except RuntimeError as error:
+                return str(error)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert all("spawn" in said for said in pool.map(attempt, ["fit", "predict"]))
+    """
+    environment = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    environment |= {"XDG_CACHE_HOME": str(tmp_path), "HOME": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True, timeout=120)
+    assert len(list(tmp_path.glob("**/jelm/compiled/*"))) > 2
+
+
+@pytest.mark.slow
 def test_the_functions_load_neither_scikit_learn_nor_pandas(tmp_path):
     script = """if True:
         import sys, jelm

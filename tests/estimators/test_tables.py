@@ -2,23 +2,27 @@
 
 import datetime
 import decimal
+import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import jelm
-from jelm.estimators.encoder import Encoder
+from jelm.estimators.encoding.encoder import Encoder
+from jelm.estimators.encoding.schema import Schema
 
 
 def encode(frame, y=None, then=None):
     y = np.zeros(len(frame)) if y is None else (y - y.mean()) / y.std()
-    encoder, staged = Encoder.fit(
-        frame, y[:, None], np.ones(len(y)), np.random.default_rng(0), True
-    )
+    schema, rng = Schema.infer(frame), np.random.default_rng(0)
+    cells = schema.read(frame)
+    schema.warn_if_misread(frame, cells)
+    encoder, staged = Encoder.fit(schema, cells, y[:, None], np.ones(len(y)), None, rng, True)
     return encoder, encoder.encode(staged if then is None else encoder.stage(then))
 
 
@@ -61,6 +65,7 @@ def test_every_kind_of_column_is_learnt(model):
         assert said in words
 
 
+@pytest.mark.filterwarnings("ignore:column .* rows, against")
 def test_new_levels_and_gaps_give_middling_predictions(model):
     frame, y = shop(100, 1)
     unseen = model.predict(frame.assign(colour="mauve", town=999))
@@ -124,6 +129,49 @@ def test_rarer_types_keep_their_order_and_their_gaps(values, kind):
     assert encoder.schema.kinds == (kind,)
     np.testing.assert_allclose(x[:, 0], np.sqrt(2) * np.array([-1, 0, 0, 1]), atol=1e-9)
     assert x[:, 1].argmax() == 2
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M"])
+def test_iso_text_is_read_as_dates(spelling):
+    frame, y = shop(300, 0)
+    spelled = frame.assign(day=frame.day.dt.strftime(spelling))
+    np.testing.assert_array_equal(encode(spelled, y)[1], encode(frame, y)[1])
+    assert encode(spelled.astype({"day": "category"}))[0].schema.kinds[-1] == "text"
+
+
+def test_a_stray_word_among_dates_warns():
+    days = pd.date_range("2020", periods=50).strftime("%Y-%m-%d")
+    with pytest.warns(UserWarning, match="'day' looks like dates but holds text, such as 'soon'"):
+        encode(pd.DataFrame({"day": [*days, "soon"]}))
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_unused_column_may_hold_anything_later(wave):
+    x, y = wave()
+    frame = pd.DataFrame(x).assign(notes=np.nan)
+    model = jelm.ELMRegressor(num_neurons=40).fit(frame, y)
+    np.testing.assert_array_equal(model.predict(frame.assign(notes="new")), model.predict(frame))
+
+
+def test_polars_needs_no_pyarrow(model, monkeypatch):
+    frame, _ = shop(100, 1)
+    expected = model.predict(frame)
+    polars = pl.DataFrame({name: column.tolist() for name, column in frame.items()})
+    polars = polars.with_columns(pl.col("colour").cast(pl.Categorical), pl.col("day").dt.date())
+    monkeypatch.setattr(pl.DataFrame, "to_pandas", None)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    np.testing.assert_array_equal(model.predict(polars), expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_feature_names_can_be_set_as_shap_does(wave):
+    x, y = wave()
+    model = jelm.ELMRegressor(num_neurons=40).fit(pd.DataFrame(x, columns=list("abcd")), y)
+    model.feature_names_in_ = None
+    expected = model.predict(x)
+    assert not hasattr(model, "feature_names_in_")
+    model.feature_names_in_ = list("wxyz")
+    np.testing.assert_array_equal(model.predict(pd.DataFrame(x, columns=list("wxyz"))), expected)
 
 
 def test_only_the_cycles_that_matter_become_inputs():

@@ -5,10 +5,10 @@ import pytest
 from scipy.special import expit, softmax
 
 import jelm
-from jelm.estimators.ensemble import Estimate
-from jelm.estimators.intervals import Intervals, _coverage_table, _ridge
-from jelm.estimators.optimism import inflation
-from jelm.estimators.probabilities import Softmax
+from jelm.estimators.calibration.intervals import Intervals, _coverage_table, _ridge
+from jelm.estimators.calibration.probabilities import Softmax
+from jelm.estimators.calibration.probes import inflation
+from jelm.estimators.calibration.sample import Estimate, Sample
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -55,7 +55,7 @@ def test_a_coverage_beyond_the_rows_warns(wave):
 
 
 def test_the_quantile_is_the_conformal_one():
-    scores, coverages = _coverage_table(np.arange(19.0, 0, -1), np.ones(19))
+    scores, coverages = _coverage_table(np.arange(19.0, 0, -1), np.ones(19), alike=1)
     intervals = Intervals(None, None, None, scores, coverages)
     assert [intervals.quantile(c) for c in (0.05, 0.5, 0.9, 0.91)] == [1, 10, 18, 19]
 
@@ -64,22 +64,24 @@ def test_heavy_rows_set_the_width():
     rng = np.random.default_rng(0)
     heavy, blank = np.arange(6000) % 2 == 0, Estimate(np.zeros(6000), np.zeros(6000))
     error, x = rng.normal(size=6000) * np.where(heavy, 1, 10), np.zeros((6000, 1))
-    intervals = Intervals.fit(x, blank, error, np.where(heavy, 1, 1e-6), inflation=2)
+    intervals = Intervals.fit(Sample(x, x, np.where(heavy, 1, 1e-6)), blank, error, inflation=2)
     half = intervals.quantile(0.9) * intervals.expected_size(x, blank)
     np.testing.assert_allclose(half, 2 * 1.645, rtol=0.05)
 
 
-def test_the_size_model_leaves_rows_out_exactly():
+@pytest.mark.parametrize("size", [1, 4])
+def test_the_size_model_leaves_rows_and_groups_out_exactly(size):
     rng = np.random.default_rng(0)
-    features = rng.normal(size=(40, 3))
+    groups = np.arange(40) // size
+    features = rng.normal(size=(40, 3))[groups]
     features = (features - features.mean(axis=0)) / features.std(axis=0)
     target = features[:, 0] + rng.normal(size=40)
     target -= target.mean()
-    slopes, change = _ridge(features, target, np.ones(40))
+    slopes, change = _ridge(features, 0, target, np.ones(40), groups if size > 1 else None)
     penalty = (features.T @ (target - features @ slopes) / slopes)[0]
     design = np.column_stack([features, np.ones(40)])
     for row in range(40):
-        others, wanted = np.delete(design, row, 0), np.delete(target, row)
+        others, wanted = design[groups != groups[row]], target[groups != groups[row]]
         refit = np.linalg.solve(
             others.T @ others + penalty * np.diag([1, 1, 1, 0]), others.T @ wanted
         )

@@ -66,6 +66,13 @@ def test_an_old_file_gives_its_old_answers(name):
         assert np.ravel(found[what]).tolist() == pytest.approx(np.ravel(values).tolist(), abs=1e-3)
 
 
+def test_an_old_elm_takes_more_batches():
+    model, (frame, y) = jelm.load(FOLDER / "elm-regressor.jelm"), table(0, 60)
+    before = model.predict(frame)
+    moved = model.partial_fit(frame, y + 1).predict(frame) - before
+    assert moved.mean() == pytest.approx(0.5, abs=0.05)
+
+
 def test_every_method_has_fixtures():
     assert SETTINGS.keys() == ESTIMATORS.keys()
 

@@ -63,6 +63,13 @@ def test_a_float64_model_warns_when_it_is_narrowed(path):
         jelm.load(path)
 
 
+@pytest.mark.parametrize("family", [jelm.gaussians, jelm.relus, jelm.waves])
+def test_the_built_in_families_need_no_names(path, family):
+    model, _ = jelm.fit(KEY, DATA, jelm.elm(num_neurons=8, neurons=family(), direct_links=True))
+    jelm.save(path, model)
+    np.testing.assert_array_equal(jelm.predict(jelm.load(path), X), jelm.predict(model, X))
+
+
 def relu(neurons, x):
     return jnp.maximum(x @ neurons["w"].T, 0)
 

@@ -5,11 +5,12 @@ import secrets
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
-from jelm.estimators.arrays import Floats, Values
-from jelm.estimators.limits import MAX_COLUMNS, MAX_ROWS, check_limit
-from jelm.estimators.rows import Rows, as_rows, take
-from jelm.estimators.targets import as_targets, as_weights
+from jelm.core.scaling import NEGLIGIBLE
+from jelm.estimators.arrays import Floats, Ints, Values
+from jelm.estimators.encoding.rows import MAX_COLUMNS, MAX_ROWS, Rows, as_rows, check_limit, take
+from jelm.estimators.encoding.targets import as_targets, as_weights
 
 
 class Examples(NamedTuple):
@@ -18,15 +19,17 @@ class Examples(NamedTuple):
     rows: Rows
     y: Values  # (rows,) or (rows, targets)
     weight: Floats
+    groups: Ints | None = None  # numbered from 0 with no gaps
 
     @classmethod
-    def checked(cls, x: Any, y: Any, sample_weight: Any) -> Self:
+    def checked(cls, x: Any, y: Any, sample_weight: Any, groups: Any = None) -> Self:
         rows = as_rows(x)
         count, columns = rows.shape
         check_limit(count, MAX_ROWS, "rows")
         check_limit(columns, MAX_COLUMNS, "columns")
         weight = as_weights(sample_weight, count)
-        return cls(rows, as_targets(y, count), weight).weighted(weight)
+        codes = None if groups is None else _as_groups(groups, weight)
+        return cls(rows, as_targets(y, count), weight, codes).weighted(weight)
 
     @property
     def targets(self) -> list[Values]:
@@ -36,7 +39,14 @@ class Examples(NamedTuple):
         if weight.all():
             return self._replace(weight=weight)
         kept = np.flatnonzero(weight)
-        return type(self)(take(self.rows, kept), self.y[kept], weight[kept])
+        groups = None if self.groups is None else pd.factorize(self.groups[kept])[0]
+        return type(self)(take(self.rows, kept), self.y[kept], weight[kept], groups)
+
+    def without_negligible(self) -> Self:
+        """As in `jelm.fit`, a tiny weight is the same as none."""
+        relative = self.weight / self.weight.max()
+        heavy = relative > NEGLIGIBLE * relative.mean()
+        return self.weighted(self.weight * heavy) if heavy.sum() >= 2 else self
 
     def require_two(self) -> None:
         if len(self.weight) < 2:
@@ -44,6 +54,18 @@ class Examples(NamedTuple):
                 "fitting needs at least 2 rows of positive weight, "
                 f"but got {len(self.weight)} sample(s)"
             )
+        if self.groups is not None and not self.groups.any():
+            raise ValueError("all rows are in one group, and holding a group out needs two")
+
+
+def _as_groups(groups: Any, weight: Floats) -> Ints:
+    labels = np.asarray(groups, object)
+    if labels.shape not in (weight.shape, (len(weight), 1)):
+        raise ValueError(f"groups must have shape {weight.shape}, one a row, not {labels.shape}")
+    codes = pd.factorize(labels.ravel())[0]
+    if missing := np.count_nonzero((codes < 0) & (weight > 0)):
+        raise ValueError(f"groups is missing in {missing:,} row(s): give each such row a group")
+    return codes
 
 
 def seed_of(random_state: Any) -> int:

@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from jelm.estimators.arrays import Floats, Ints
-from jelm.estimators.tails import mean_and_spread, measure_tails
 
 _WILD_GAP = 3.0
+_WILD_SHARE = 0.02  # more values than this are a part of the distribution
 _MARGIN = 0.1  # of the training range: how far past it a value still moves the prediction
 _LONG_TAIL = 2.0  # root-mean-square over typical distance: 1.5 if normal, 2.2 if exponential
 _KNEE = 2.0  # in typical distances
@@ -17,7 +17,7 @@ _LARGEST = 1e300  # beyond it, the distance between two numbers could overflow
 _FLAG = 2.0  # the step of a 0/1 input, at which an even split has variance 1
 
 
-class _Column(NamedTuple):
+class _Statistics(NamedTuple):
     median: float = 0.0
     low: float = 0.0
     high: float = 0.0
@@ -47,12 +47,17 @@ class NumberEncoder:
     def fit(cls, numbers: Floats, target: Floats, share: Floats, compress: bool) -> Self:
         guide = target if compress else None
         columns = [_fit_column(column, guide, share) for column in numbers.T]
-        return cls(*np.array(columns, np.float64).reshape(-1, len(_Column._fields)).T.copy())
+        return cls(*np.array(columns, np.float64).reshape(-1, len(_Statistics._fields)).T.copy())
 
     @cached_property
     def flagged(self) -> Ints:
         """The columns that have gaps in some training rows."""
         return np.flatnonzero(self.missing_share)
+
+    @cached_property
+    def unused(self) -> frozenset[int]:
+        """The columns that were constant or empty."""
+        return frozenset(np.flatnonzero((self.spread == 0) & (self.missing_share == 0)).tolist())
 
     @cached_property
     def _bent(self) -> Ints:
@@ -102,11 +107,47 @@ def as_flags(raised: np.typing.NDArray[np.bool_], share: Floats) -> Floats:
     return _FLAG * (raised - share)
 
 
-def _fit_column(values: Floats, target: Floats | None, share: Floats) -> _Column:
+class Tails(NamedTuple):
+    median: float
+    typical: float  # the median distance from the median, among the values that differ from it
+    tame: Floats  # the values that are not wild, in order
+
+
+def measure_tails(values: Floats, gap: float, least: int = 2) -> Tails:
+    """Wild values are the few that lie over `gap` times as far from the median as all the rest.
+
+    Only values that differ from the median count, and there must be `least` of them. So a sparse
+    column keeps its few entries, and a long tail without a gap is left whole.
+    """
+    ordered = np.sort(values)
+    median = ordered[(len(ordered) - 1) // 2]
+    halves = np.abs(ordered / 2 - median / 2)  # a whole distance could overflow
+    distances = np.sort(halves[halves > 0])
+    if len(distances) < least:
+        return Tails(median, 0.0, ordered)
+    top = distances[-1 - max(1, int(_WILD_SHARE * len(distances))) :]
+    jumps = top[1:] / gap > top[:-1]
+    tame = ordered[halves <= top[jumps.argmax()]] if jumps.any() else ordered
+    return Tails(median, 2 * float(distances[(len(distances) - 1) // 2]), tame)
+
+
+def mean_and_spread(values: Floats, share: Floats) -> tuple[float, float]:
+    """The weighted mean and standard deviation, exact for a constant and safe from overflow."""
+    offsets = values - values[0]
+    reach = np.abs(offsets).max()
+    if reach == 0:
+        return float(values[0]), 0.0
+    offsets /= reach
+    mean = np.sum(share * offsets)
+    variance = np.sum(share * (offsets - mean) ** 2)
+    return float(values[0] + reach * mean), float(reach * np.sqrt(variance))
+
+
+def _fit_column(values: Floats, target: Floats | None, share: Floats) -> _Statistics:
     values, missing = values.clip(-_LARGEST, _LARGEST), np.isnan(values)
     num_missing = int(np.count_nonzero(missing))
     if num_missing == len(values):
-        return _Column()
+        return _Statistics()
     median, typical, tame = measure_tails(values[~missing] if num_missing else values, _WILD_GAP)
     margin = _MARGIN * (tame[-1] - tame[0])
     low, high = tame[0] - margin, tame[-1] + margin
@@ -115,7 +156,9 @@ def _fit_column(values: Floats, target: Floats | None, share: Floats) -> _Column
     centre, spread = mean_and_spread(_bend(values, median, knee) if knee else values, share)
     num_wild = len(values) - num_missing - len(tame)
     missing_share = float(share[missing].sum())
-    return _Column(median, low, high, knee, centre, spread, missing_share, num_missing, num_wild)
+    return _Statistics(
+        median, low, high, knee, centre, spread, missing_share, num_missing, num_wild
+    )
 
 
 def _knee(values: Floats, median: float, typical: float, target: Floats, share: Floats) -> float:

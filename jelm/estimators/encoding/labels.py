@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from jelm.estimators.arrays import Floats, Ints, Values
-from jelm.estimators.limits import MAX_CLASSES, check_limit
-from jelm.estimators.targets import require_complete
+from jelm.estimators.encoding.rows import MAX_CLASSES, check_limit
+from jelm.estimators.encoding.targets import require_complete
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,5 @@ class Labels:
 
 def _rank(label: Any) -> tuple[str, Any]:
     """Numbers sort before labels of other types, which cannot be compared with them."""
-    is_text = isinstance(label, str)
-    return "" if isinstance(label, numbers.Real) else "str" if is_text else type(
-        label
-    ).__name__, label
+    kind = "str" if isinstance(label, str) else type(label).__name__
+    return "" if isinstance(label, numbers.Real) else kind, label

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
 
 from jelm.estimators.arrays import Floats
 
@@ -29,13 +30,16 @@ class Softmax:
 
     @classmethod
     def fit(cls, outputs: Floats, truth: Floats, weight: Floats, logarithmic: bool) -> "Softmax":
-        """Find the likeliest parameters, given held-out outputs and the true ones."""
-        scores, weight = _scores(outputs, logarithmic), weight / weight.mean()
+        """Find the likeliest parameters, given held-out outputs and the true ones.
+
+        The weights add up to the number of independent rows that these are worth.
+        """
+        scores = _scores(outputs, logarithmic)
         classes, rows = scores.shape
         wanted = _scores(truth, False).argmax(axis=0) == np.arange(classes)[:, None]
         mixed = classes if 2 < classes <= _MOST_MIXED else 0
         sharpness_spread, mixing_spread = _LOGARITHMIC_SPREADS if logarithmic else _SPREADS
-        mixing_spread *= min(rows / (_ROWS_A_PAIR * classes**2), 1) ** 0.5
+        mixing_spread *= min(weight.sum() / (_ROWS_A_PAIR * classes**2), 1) ** 0.5
         spreads = np.repeat([sharpness_spread, 1, mixing_spread], [1, classes, mixed**2])
 
         def model(standard: Floats) -> "Softmax":
@@ -45,10 +49,9 @@ class Softmax:
             )
 
         def loss(standard: Floats) -> tuple[float, Floats]:
-            logits = model(standard)._logits(scores)
-            chances, normaliser = _softmax(logits)
-            value = np.sum(weight * (normaliser - np.sum(logits * wanted, axis=0)))
-            errors = weight * (chances - wanted)
+            logarithms = log_softmax(model(standard)._logits(scores), axis=0)
+            value = -np.sum(weight * np.sum(logarithms * wanted, axis=0))
+            errors = weight * (np.exp(logarithms) - wanted)
             slopes = [
                 np.sum(errors * scores),
                 errors.sum(axis=1),
@@ -65,7 +68,8 @@ class Softmax:
         )
 
     def __call__(self, outputs: Floats) -> Floats:
-        return _softmax(self._logits(_scores(outputs, self.logarithmic)))[0].T
+        chances: Floats = softmax(self._logits(_scores(outputs, self.logarithmic)), axis=0).T
+        return chances
 
     def _logits(self, scores: Floats) -> Floats:
         logits: Floats = self.sharpness * scores + self.bias[:, None]
@@ -78,10 +82,3 @@ def _scores(outputs: Floats, logarithmic: bool) -> Floats:
     scores: Floats = np.log(np.maximum(each, 0) + 0.01) / 4 if logarithmic else each / 2
     scores -= scores.sum(axis=0) / len(scores)
     return scores
-
-
-def _softmax(logits: Floats) -> tuple[Floats, Floats]:
-    top = logits.max(axis=0)
-    odds = np.exp(logits - top)
-    total = odds.sum(axis=0)
-    return odds / total, top + np.log(total)

@@ -10,6 +10,16 @@ from jelm.estimators.arrays import Ints, Values
 
 Rows: TypeAlias = Values | pd.DataFrame
 
+# Each limit is checked before anything is allocated.
+MAX_ROWS = 10_000_000
+MAX_COLUMNS = 10_000
+MAX_CLASSES = 1_000  # and the most targets
+
+
+def check_limit(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise ValueError(f"there are {count:,} {what}, and the limit is {limit:,}")
+
 
 def as_rows(x: Any) -> Rows:
     """Check that `x` is a table with something in it. A numeric array is not copied."""
@@ -36,7 +46,9 @@ def _as_matrix(x: Any) -> Rows:
     if type(x) is not np.ndarray:
         if sparse.issparse(x):
             raise TypeError("X is a sparse matrix, which is not supported: pass X.toarray()")
-        if hasattr(x, "to_pandas") and hasattr(x, "columns"):  # a Polars or Arrow table
+        if hasattr(x, "get_columns"):  # Polars, whose own `to_pandas` needs pyarrow
+            return pd.DataFrame({column.name: _from_polars(column) for column in x.get_columns()})
+        if hasattr(x, "to_pandas") and hasattr(x, "columns"):  # an Arrow table
             frame: pd.DataFrame = x.to_pandas()
             return frame
         x = _as_array(x)
@@ -45,8 +57,13 @@ def _as_matrix(x: Any) -> Rows:
             f"X must have shape (rows, columns), not {x.shape}. Reshape your data: "
             "X.reshape(1, -1) is one row, and X.reshape(-1, 1) is one column."
         )
-    matrix: Values = x
+    matrix: Values = x.astype(object) if x.dtype.kind == "T" else x
     return matrix
+
+
+def _from_polars(column: Any) -> Any:
+    values = column.to_numpy()
+    return pd.Categorical(values) if str(column.dtype).startswith(("Cat", "Enum")) else values
 
 
 def _as_array(x: Any) -> Values:

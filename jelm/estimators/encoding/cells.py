@@ -2,13 +2,14 @@
 
 import datetime
 import numbers
+import re
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from jelm.estimators.arrays import Floats, Ints
+from jelm.estimators.arrays import Floats, Ints, Values
 
 Kind: TypeAlias = Literal["number", "text", "date", "boolean"]
 
@@ -21,6 +22,7 @@ _KINDS: dict[str, Kind] = {
 }
 _DURATIONS = ("timedelta", "timedelta64", "time")
 _SCALARS = (str, bytes, numbers.Number, np.generic, datetime.date)
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].+)?|(19|20)\d\d-\d\d")
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -33,9 +35,11 @@ class Text(NamedTuple):
 
 def kind_of(column: pd.Series, name: str) -> Kind:
     content = _content(column, name)
+    values = column.dropna()
+    if content == "string" and len(values) and _ISO_DATE.fullmatch(values.iloc[0]):
+        return "date" if are_dates(values.unique().tolist()).all() else "text"
     if content in _KINDS:
         return _KINDS[content]
-    values = column.dropna()
     for value in values:
         if not isinstance(value, _SCALARS):
             raise TypeError(
@@ -45,8 +49,19 @@ def kind_of(column: pd.Series, name: str) -> Kind:
     return "number" if all(isinstance(value, numbers.Number) for value in values) else "text"
 
 
-def read_numbers(column: pd.Series, name: str, kind: Kind) -> Floats:
-    """A column of numbers, booleans or dates (in seconds) as float64, with NaN for gaps."""
+def are_dates(texts: list[str]) -> Values:
+    """Which texts spell a date in ISO 8601. Other spellings leave the day and month in doubt."""
+    spelled = pd.Series(
+        [text if _ISO_DATE.fullmatch(text) else None for text in texts], dtype=object
+    )
+    return ~np.isnan(_seconds(spelled, "string"))
+
+
+def read_numbers(column: pd.Series, name: str, kind: Kind, strict: bool) -> Floats:
+    """Numbers, booleans or dates (in seconds) as float64, with NaN for gaps.
+
+    Unless `strict`, a value of another kind is a gap too.
+    """
     if column.dtype.kind in "biuf" and kind != "date":
         return column.to_numpy(np.float64, na_value=np.nan)
     if isinstance(column.dtype, pd.CategoricalDtype):
@@ -56,7 +71,7 @@ def read_numbers(column: pd.Series, name: str, kind: Kind) -> Floats:
     if not missing.all():
         present = column[~missing]
         values[~missing] = _CONVERTERS[kind](present, _content(present, name))
-    if (unread := np.isnan(values) & ~missing).any():
+    if strict and (unread := np.isnan(values) & ~missing).any():
         raise ValueError(
             f"column {name!r} held {kind}s in training, but row {column.index[unread][0]} "
             f"has {column[unread].iloc[0]!r:.60}"

@@ -1,7 +1,8 @@
 """Leave-one-out errors are too small once the same rows have chosen the neurons.
 
 A probe is one more member, fitted without a fold of the rows. Its errors on that fold are honest,
-and show by what factor to inflate the leave-one-out errors of the model itself.
+and show by what factor to inflate the leave-one-out errors of the model itself. Where rows come
+in groups, leaving one row out says little, and the probes' errors are used as they are.
 """
 
 import numpy as np
@@ -9,20 +10,26 @@ import numpy as np
 from jelm.core.types import Info
 from jelm.estimators.arrays import Floats, Ints
 
-MOST_PROBES = 4
+MOST_PROBES = 5
 
 _FEWEST_ROWS = 10
 _MANY_ROWS = 50_000  # a few hundred neurons cannot flatter themselves on this many
 
 
-def probe_folds(rows: int, sampled: int) -> list[Ints]:
-    """For each probe, the places in a shuffled sample of the rows that it leaves out."""
+def row_folds(rows: int, sampled: Ints) -> list[Ints]:
+    """For each probe, the rows that it leaves out, from a shuffled sample of them."""
     if not _FEWEST_ROWS <= rows < _MANY_ROWS:
         return []
-    probes, size = (
-        (MOST_PROBES, rows // 5) if rows < 1000 else (2, min(rows // 8, 512, sampled // 2))
-    )
-    return list(np.arange(probes * size).reshape(probes, size))
+    probes, size = (4, rows // 5) if rows < 1000 else (2, min(rows // 8, 512, len(sampled) // 2))
+    return list(sampled[: probes * size].reshape(probes, size))
+
+
+def group_folds(groups: Ints, rng: np.random.Generator) -> list[Ints]:
+    """The same, so that every group is left out once. A probe needs two rows to learn from."""
+    count = groups.max() + 1
+    fold = rng.permutation(count)[groups] % MOST_PROBES
+    folds = [np.flatnonzero(fold == each) for each in range(min(count, MOST_PROBES))]
+    return [rows for rows in folds if len(groups) - len(rows) >= 2]
 
 
 def inflation(probe: Floats, held_out: Floats, weight: Floats, members: int) -> float:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from jelm.estimators.arrays import Floats, Ints
-from jelm.estimators.cells import Text
-from jelm.estimators.numeric import as_flags
+from jelm.estimators.encoding.cells import Text, are_dates
+from jelm.estimators.encoding.numeric import as_flags
 
 _FEW_LEVELS = 16  # up to here, every level has a flag
 _COMMON_LEVELS = 8  # beyond it, only this many
@@ -25,10 +25,12 @@ class TextEncoder:
     levels: tuple[str | None, ...]  # the commonest first; None stands for a missing value
     flag_shares: Floats  # of the rows, for each of the first levels
     means: Floats  # (levels, inputs): each level's mean target, shrunk towards the overall mean
+    num_new: int = 0  # training rows that were encoded as a level never seen
+    new_share: float = 0.0  # the same, as a share of the rows
 
     @classmethod
     def fit(
-        cls, text: Text, target: Floats, share: Floats, rng: np.random.Generator
+        cls, text: Text, target: Floats, share: Floats, groups: Ints, rng: np.random.Generator
     ) -> tuple[Self, Floats]:
         """Also returns the means for the training rows, each found without the row's own fold."""
         levels, codes = _by_frequency(text, share)
@@ -36,8 +38,9 @@ class TextEncoder:
         if len(levels) <= _FEW_LEVELS:
             encoder = cls(levels, shares[: _flags_for(len(levels))], np.empty((len(levels), 0)))
             return encoder, np.empty((len(codes), 0))
-        means, crossed = _target_means(codes, target, share * len(share), rng)
-        return cls(levels, shares[:_COMMON_LEVELS], means), crossed
+        means, crossed = _target_means(codes, target, share * len(share), groups, rng)
+        new = int(np.count_nonzero(~crossed.any(axis=1)))
+        return cls(levels, shares[:_COMMON_LEVELS], means, new, (new + 1) / len(codes)), crossed
 
     @property
     def width(self) -> int:
@@ -66,18 +69,21 @@ class TextEncoder:
         return f"{levels}; target-encoded, and the {len(self.flag_shares)} commonest one-hot"
 
 
-def warn_if_mostly_numbers(column: pd.Series, name: str, text: Text) -> None:
-    """A stray word must not turn numbers into categories unnoticed."""
+def warn_if_misread(column: pd.Series, name: str, text: Text) -> None:
+    """A stray word must not turn numbers or dates into categories unnoticed."""
     if len(text.levels) <= _FEW_LEVELS or isinstance(column.dtype, pd.CategoricalDtype):
         return
-    unread = pd.to_numeric(pd.Series(text.levels, dtype=object), errors="coerce").isna()
-    if unread.mean() < 0.1:
-        example = f", such as {text.levels[int(unread.argmax())]!r:.60}" if unread.any() else ""
-        warnings.warn(
-            f"column {name!r} looks numeric but holds text{example}, so it is taken as categories. "
-            "Convert it with pandas.to_numeric, or with astype('category') if that is meant.",
-            stacklevel=2,
-        )
+    numeric = pd.to_numeric(pd.Series(text.levels, dtype=object), errors="coerce").notna()
+    guesses = ("numeric", "numeric", numeric), ("like dates", "datetime", are_dates(text.levels))
+    for looks, converter, read in guesses:
+        if read.mean() > 0.9:
+            example = "" if read.all() else f", such as {text.levels[int(read.argmin())]!r:.60}"
+            warnings.warn(
+                f"column {name!r} looks {looks} but holds text{example}, so it is taken as "
+                f"categories. Convert it with pandas.to_{converter}, or with astype('category') "
+                "if that is meant.",
+                stacklevel=2,
+            )
 
 
 def _flags_for(levels: int) -> int:
@@ -96,11 +102,13 @@ def _by_frequency(text: Text, share: Floats) -> tuple[tuple[str | None, ...], In
 
 
 def _target_means(
-    codes: Ints, target: Floats, weight: Floats, rng: np.random.Generator
+    codes: Ints, target: Floats, weight: Floats, groups: Ints, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """Means by level, for the outputs that differ most between levels."""
-    signal = np.array([_variance_between(codes, output, weight) for output in target.T])
-    cells, size = codes * _FOLDS + rng.permutation(len(codes)) % _FOLDS, (codes.max() + 1) * _FOLDS
+    alike = pd.factorize(groups * (codes.max() + 1) + codes)[0]
+    signal = np.array([_variance_between(codes, alike, output, weight) for output in target.T])
+    folds = rng.permutation(groups.max() + 1)[groups] % _FOLDS
+    cells, size = codes * _FOLDS + folds, (codes.max() + 1) * _FOLDS
     counts = np.bincount(cells, weight, size).reshape(-1, _FOLDS)
     means, crossed = [], []
     for output in np.argsort(-signal, kind="stable")[:_MOST_MEANS]:
@@ -114,13 +122,16 @@ def _target_means(
     return np.column_stack(means), np.column_stack(crossed)
 
 
-def _variance_between(codes: Ints, output: Floats, weight: Floats) -> float:
+def _variance_between(codes: Ints, alike: Ints, output: Floats, weight: Floats) -> float:
     """The share of a standardised output's variance that the levels explain, by its moments.
 
-    Two rows of one level share that much of their variance, so it is their mean product.
+    Two rows of one level share that much of their variance, so it is their mean product. Rows that
+    are `alike` share a group as well, and do not count as a pair.
     """
 
     def over_pairs(values: Floats) -> float:
-        return float(np.sum(np.bincount(codes, values) ** 2 - np.bincount(codes, values**2)))
+        return float(
+            np.sum(np.bincount(codes, values) ** 2) - np.sum(np.bincount(alike, values) ** 2)
+        )
 
     return float(np.clip(over_pairs(weight * output) / (over_pairs(weight) + 2), 1e-3, 0.99))

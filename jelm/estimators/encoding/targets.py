@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from jelm.estimators.arrays import Floats, Values
-from jelm.estimators.limits import MAX_CLASSES, check_limit
-from jelm.estimators.tails import mean_and_spread, measure_tails
+from jelm.estimators.encoding.numeric import mean_and_spread, measure_tails
+from jelm.estimators.encoding.rows import MAX_CLASSES, check_limit
 
 _WILD_GAP = 20.0  # far looser than for inputs: a large target is often the one that matters
 _TAIL_SHARE = 0.02
@@ -24,6 +24,7 @@ class OutputScale:
     spread: Floats
     low: Floats  # the bounds of a prediction
     high: Floats
+    floor: Floats | float = -np.inf  # of an interval: 0 for a target that was never negative
 
     @classmethod
     def fit(cls, outputs: Floats, weight: Floats) -> Self:
@@ -33,11 +34,16 @@ class OutputScale:
 
     def widened(self, outputs: Floats) -> Self:
         """The same scale, with bounds that also suit `outputs`."""
-        low, high = _bounds(outputs)
-        return replace(self, low=np.minimum(self.low, low), high=np.maximum(self.high, high))
+        low, high, floor = _bounds(outputs)
+        low, floor = np.minimum(self.low, low), np.minimum(self.floor, floor)
+        return replace(self, low=low, high=np.maximum(self.high, high), floor=floor)
 
     def standardise(self, outputs: Floats) -> Floats:
         return (outputs - self.centre) / self.spread
+
+    def bounded(self, standard: Floats) -> Floats:
+        """Standardised outputs, within the bounds that predictions get."""
+        return standard.clip(self.standardise(self.low), self.standardise(self.high))
 
     def restore(self, standard: Floats) -> Floats:
         return np.minimum(np.maximum(standard * self.spread + self.centre, self.low), self.high)
@@ -62,7 +68,7 @@ def as_targets(y: Any, rows: int) -> Values:
             f"X has {rows:,} rows but y has {len(values):,}: their lengths are inconsistent"
         )
     check_limit(values.size // max(rows, 1), MAX_CLASSES, "targets")
-    return np.asarray(values)
+    return np.asarray(values, object if values.dtype.kind == "T" else None)
 
 
 def as_weights(sample_weight: Any, rows: int) -> Floats:
@@ -114,8 +120,10 @@ def as_quantities(y: Values) -> Floats:
     return outputs
 
 
-def _bounds(outputs: Floats) -> tuple[Floats, Floats]:
-    """The range, extended by the length of each tail. A wall such as zero is not passed."""
+def _bounds(outputs: Floats) -> tuple[Floats, Floats, Floats]:
+    """The range, extended by the length of each tail, and the floor. A wall is not passed."""
     depth = min(max(int(_TAIL_SHARE * len(outputs)), 5), len(outputs) - 1)
     ordered = np.sort(outputs, axis=0)
-    return 2 * ordered[0] - ordered[depth], 2 * ordered[-1] - ordered[-1 - depth]
+    low, high = 2 * ordered[0] - ordered[depth], 2 * ordered[-1] - ordered[-1 - depth]
+    floor = np.where(ordered[0] >= 0, 0, -np.inf)
+    return np.maximum(low, floor), high, floor

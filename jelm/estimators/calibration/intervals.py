@@ -1,5 +1,6 @@
 """Conformal intervals: a quantile of held-out errors, each divided by its expected size."""
 
+import math
 import warnings
 from dataclasses import dataclass
 from typing import Self
@@ -7,13 +8,17 @@ from typing import Self
 import numpy as np
 
 from jelm.estimators.arrays import Floats, Ints
-from jelm.estimators.ensemble import Estimate
+from jelm.estimators.calibration.dependence import design_effect, group_means
+from jelm.estimators.calibration.sample import Estimate, Sample
 
 _MOST_INPUTS = 32
 _KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)
 _PENALTIES = 10.0 ** np.arange(0.5, 5, 0.5)
 _FLOOR = 0.2  # of the mean error, added before taking logarithms
 _MOST_SCORES = 2000
+# A nearly constant model's leave-one-out prediction is −yᵢ / (n − 1). Magnified, it would tell the
+# size of the very error that it is to predict. So the clues that come from the model are not.
+_LEAST_SPREADS = 0.25, 1, *[0.7] * len(_KNOTS)
 
 
 @dataclass(frozen=True)
@@ -49,24 +54,22 @@ class Intervals:
     coverages: Floats  # what each score covers
 
     @classmethod
-    def fit(
-        cls, x: Floats, held_out: Estimate, error: Floats, weight: Floats, inflation: float
-    ) -> Self:
-        """Every array but `x` has one value a row."""
-        error, weight = np.abs(error), weight / weight.mean()
-        size = np.log(error + _FLOOR * np.mean(weight * error) + 1e-12)
+    def fit(cls, sample: Sample, held_out: Estimate, error: Floats, inflation: float) -> Self:
+        """`held_out` and `error` have one value for each row of the sample."""
+        x, error, weight = sample.x, np.abs(error), sample.weight / sample.weight.mean()
+        usual_error = float(np.mean(weight * error))
+        size = np.log(error + _FLOOR * usual_error + 1e-12)
         size -= np.mean(weight * size)
-        clues = Clues(
-            _most_telling(x, weight * size),
-            np.quantile(held_out.mean, _KNOTS),
-            float(held_out.disagreement.mean()) + 1e-12,
-        )
+        usual_disagreement = max(float(held_out.disagreement.mean()), usual_error / 20) + 1e-12
+        clues = Clues(_most_telling(x, weight * size), _knots(held_out.mean), usual_disagreement)
         evidence = clues(x, *held_out)
-        slopes, change = _ridge(evidence, size, weight)
+        least_spread = np.r_[np.zeros(2 * len(clues.inputs) + 1), _LEAST_SPREADS]
+        slopes, change = _ridge(evidence, least_spread, size, weight, sample.groups)
         expected = evidence @ slopes
         limits = np.array([expected.min(), expected.max()])
         scores = inflation * error / np.exp((expected + change).clip(*limits))
-        return cls(clues, slopes, limits, *_coverage_table(scores, weight))
+        alike = design_effect(sample.groups, weight, scores[:, None])
+        return cls(clues, slopes, limits, *_coverage_table(scores, weight, alike))
 
     def quantile(self, coverage: float) -> float:
         place = int(np.searchsorted(self.coverages, coverage - 1e-9))
@@ -83,6 +86,20 @@ class Intervals:
         return size
 
 
+def warn_if_wild(y: Floats, error: Floats, weight: Floats) -> None:
+    """Say when a few targets that the model cannot predict make up much of all that it fits."""
+    squares = np.sort(weight * error**2)
+    worst = squares[-math.ceil(len(squares) / 50) :]
+    far_out = len(squares) >= 20 and np.abs(error).max() > 10 * np.median(np.abs(error))
+    if far_out and worst.sum() > max(0.4 * squares.sum(), 0.25 * weight @ y**2):
+        warnings.warn(
+            f"y has wild values: {len(worst):,} of {len(y):,} rows make up "
+            f"{worst.sum() / squares.sum():.0%} of the squared error, so the fit may follow them "
+            "and miss the rest. Clip the target, or fit its logarithm.",
+            stacklevel=2,
+        )
+
+
 def _most_telling(x: Floats, size: Floats) -> Ints:
     if x.shape[1] <= _MOST_INPUTS:
         return np.arange(x.shape[1])
@@ -90,27 +107,39 @@ def _most_telling(x: Floats, size: Floats) -> Ints:
     return np.sort(np.argsort(-strength, kind="stable")[:_MOST_INPUTS])
 
 
-def _ridge(features: Floats, target: Floats, weight: Floats) -> tuple[Floats, Floats]:
-    """Slopes at the penalty of least PRESS, and how each row's fit moves if it is left out."""
+def _knots(predictions: Floats) -> Floats:
+    knots: Floats = np.quantile(predictions, _KNOTS)
+    least = max(1, 50 / len(predictions))
+    return knots if np.ptp(knots) > least else knots.mean() + least * np.linspace(-0.5, 0.5, 5)
+
+
+def _ridge(
+    features: Floats, least_spread: Floats, target: Floats, weight: Floats, groups: Ints | None
+) -> tuple[Floats, Floats]:
+    """Slopes at the penalty of least PRESS, and how each row's fit moves if it is left out.
+
+    A group leaves as one row, at its mean.
+    """
     root = np.sqrt(weight)[:, None]
     centred = features - np.mean(weight[:, None] * features, axis=0)
-    spread = np.sqrt(np.mean((root * centred) ** 2, axis=0))
+    spread = np.maximum(np.sqrt(np.mean((root * centred) ** 2, axis=0)), least_spread)
     spread[spread < 1e-6] = np.inf
     centred /= spread
     values, vectors = np.linalg.eigh((root * centred).T @ (root * centred))
     axes, shrink = centred @ vectors, 1 / (values[:, None] + _PENALTIES)
     loadings = (axes.T @ (weight * target))[:, None] * shrink
     residual = target[:, None] - axes @ loadings
-    leverage = weight[:, None] * (axes**2 @ shrink + 1 / len(weight))
-    left_out = residual / np.maximum(1 - leverage, 1e-3)
-    best = np.argmin(weight @ left_out**2)
-    return vectors @ loadings[:, best] / spread, residual[:, best] - left_out[:, best]
+    total = weight if groups is None else np.bincount(groups, weight)[groups]
+    leverage = total[:, None] * (group_means(groups, weight, axes) ** 2 @ shrink + 1 / len(weight))
+    change = group_means(groups, weight, residual) * (1 - 1 / np.maximum(1 - leverage, 1e-3))
+    best = np.argmin(weight @ (residual - change) ** 2)
+    return vectors @ loadings[:, best] / spread, change[:, best]
 
 
-def _coverage_table(scores: Floats, weight: Floats) -> tuple[Floats, Floats]:
-    """Sorted scores and their coverage: with equal weights, the i-th of n covers i / (n + 1)."""
+def _coverage_table(scores: Floats, weight: Floats, alike: float) -> tuple[Floats, Floats]:
+    """Sorted scores and their coverage. Of n equal rows, the i-th covers i / (n + alike)."""
     order = np.argsort(scores)
-    new_row = np.sum(weight**2) / weight.sum()
+    new_row = alike * np.sum(weight**2) / weight.sum()
     coverages = np.cumsum(weight[order]) / (weight.sum() + new_row)
     kept = slice(None, None, -(1 + len(scores) // _MOST_SCORES))  # from the top, to keep the last
     return scores[order][kept][::-1].copy(), coverages[kept][::-1].copy()

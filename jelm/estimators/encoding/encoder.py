@@ -6,15 +6,14 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
 from jelm.estimators.arrays import Floats, Ints
-from jelm.estimators.categorical import TextEncoder, warn_if_mostly_numbers
-from jelm.estimators.cells import Kind
-from jelm.estimators.cycles import CycleEncoder
-from jelm.estimators.numeric import NumberEncoder
-from jelm.estimators.rows import Rows
-from jelm.estimators.schema import Schema, Table
+from jelm.estimators.encoding.cells import Kind
+from jelm.estimators.encoding.cycles import CycleEncoder
+from jelm.estimators.encoding.numeric import NumberEncoder
+from jelm.estimators.encoding.rows import Rows
+from jelm.estimators.encoding.schema import Cells, Schema
+from jelm.estimators.encoding.text import TextEncoder
 
 _CHUNK_CELLS = 2**19
 
@@ -46,20 +45,23 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls, rows: Rows, target: Floats, weight: Floats, rng: np.random.Generator, compress: bool
+        cls,
+        schema: Schema,
+        table: Cells,
+        target: Floats,
+        weight: Floats,
+        groups: Ints | None,
+        rng: np.random.Generator,
+        compress: bool,
     ) -> tuple[Self, Staged]:
         """Learn from rows of positive weight and their standardised target."""
-        schema, share = Schema.infer(rows), weight / weight.sum()
-        table = schema.read(rows)
-        for place, text in zip(schema.textual, table.texts, strict=True):
-            column = pd.DataFrame(rows, copy=False).iloc[:, place]
-            warn_if_mostly_numbers(column, schema.names[place], text)
+        share, groups = weight / weight.sum(), np.arange(len(weight)) if groups is None else groups
         cycles = tuple(
             CycleEncoder.fit(slot, table.numbers[:, slot], target, share)
             for slot, place in enumerate(schema.numeric)
             if schema.kinds[place] == "date"
         )
-        texts = [TextEncoder.fit(text, target, share, rng) for text in table.texts]
+        texts = [TextEncoder.fit(text, target, share, groups, rng) for text in table.texts]
         numbers = NumberEncoder.fit(table.numbers, target, share, compress)
         encoder = cls(schema, numbers, cycles, tuple(text for text, _ in texts))
         return encoder, encoder._staged(table)._replace(crossed=[means for _, means in texts])
@@ -74,7 +76,7 @@ class Encoder:
         return np.concatenate([numeric, numeric[self.numbers.flagged], others])
 
     def stage(self, rows: Rows) -> Staged:
-        return self._staged(self.schema.read(rows))
+        return self._staged(self.schema.read(rows, self.numbers.unused))
 
     def encode(self, staged: Staged, rows: slice = slice(None)) -> Floats:
         numbers = staged.numbers[rows]
@@ -109,12 +111,12 @@ class Encoder:
         words |= {p: text.treatment() for p, text in zip(schema.textual, self.texts, strict=True)}
         return tuple(map(Column, schema.names, schema.kinds, (words[p] for p in sorted(words))))
 
-    def _staged(self, table: Table) -> Staged:
+    def _staged(self, table: Cells) -> Staged:
         pairs = zip(self.texts, table.texts, strict=True)
         return Staged(table.numbers, [encoder.look_up(text) for encoder, text in pairs])
 
 
 def chunks(rows: int, width: int) -> Iterator[slice]:
     """Runs of rows that take a few megabytes in float64."""
-    step = 256 * max(1, min(_CHUNK_CELLS // (256 * width), 64))
+    step = 2 ** min(max((_CHUNK_CELLS // width).bit_length() - 1, 8), 14)
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))

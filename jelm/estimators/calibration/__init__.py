@@ -1,0 +1,1 @@
+"""From errors on rows that a model has not seen to intervals and probabilities."""

@@ -1,0 +1,47 @@
+"""The training rows that a model is calibrated on, and what it says of them."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from jelm.core.types import Problem
+from jelm.estimators.arrays import Floats, Ints, Values
+
+_MOST_ROWS = 8192
+_MOST_CELLS = 2**21
+
+
+class Estimate(NamedTuple):
+    """Standardised outputs, and their standard deviation over the members: each (rows, outputs)."""
+
+    mean: Floats
+    disagreement: Floats
+
+
+class Sample(NamedTuple):
+    """Some training rows, encoded and standardised."""
+
+    x: Floats
+    y: Floats
+    weight: Floats
+    groups: Ints | None = None
+
+    @classmethod
+    def of(cls, problem: Problem, rows: Ints) -> Self:
+        x, y, weight = (np.asarray(part)[rows].astype(np.float64) for part in problem[:3])
+        groups = None if problem.groups is None else np.asarray(problem.groups)[rows]
+        return cls(x[:, : num_inputs(problem)], y, weight, groups)
+
+
+def num_inputs(problem: Problem) -> int:
+    return problem.x.shape[1] if problem.num_inputs is None else int(problem.num_inputs)
+
+
+def sample_size(problem: Problem) -> int:
+    return min(_MOST_ROWS, max(_MOST_CELLS // (num_inputs(problem) + problem.y.shape[1]), 2048))
+
+
+def sample_rows(problem: Problem, usable: Values, rng: np.random.Generator) -> Ints:
+    """The rows to calibrate on, in random order, from those where `usable` is not zero."""
+    rows = np.flatnonzero(usable if usable.any() else problem.weight)
+    return rng.choice(rows, min(len(rows), sample_size(problem)), replace=False)

@@ -1,0 +1,75 @@
+"""Values that training did not prepare a model for: a gap in a full column, or a new level.
+
+They are encoded as the column's middle, which hides how much the column mattered. Trying a spread
+of the training values in their place shows it.
+"""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from jelm.estimators.arrays import Floats, Ints, Values
+from jelm.estimators.encoding.encoder import Encoder, Staged
+
+_STAND_INS = 16
+_MOST_ROWS = 4096  # that they are the quantiles of
+_FAMILIAR = 10  # training rows with a gap or a new level, from which the model has learnt the case
+
+
+@dataclass(frozen=True)
+class StandIns:
+    """Evenly spaced quantiles of each column, each in an order of its own."""
+
+    numbers: Floats  # (stand-ins, numeric columns)
+    places: Ints  # (stand-ins, text columns)
+
+    @classmethod
+    def of(cls, staged: Staged, rng: np.random.Generator) -> Self:
+        count = len(staged.numbers)
+        rows = rng.choice(count, min(count, _MOST_ROWS), replace=False)
+        table = np.column_stack([staged.numbers[rows], *(each[rows] for each in staged.places)])
+        ranks = (np.arange(_STAND_INS)[:, None] + 0.5) / _STAND_INS * np.isfinite(table).sum(axis=0)
+        quantiles = np.take_along_axis(np.sort(table, axis=0), ranks.astype(int), axis=0)
+        numbers, places = np.hsplit(rng.permuted(quantiles, axis=0), [staged.numbers.shape[1]])
+        return cls(numbers.copy(), places.astype(np.int32))
+
+    def tried(self, encoder: Encoder, staged: Staged) -> tuple[Ints, Iterator[Floats]]:
+        """The rows that hold unknown values, and their encoding with each set of stand-ins."""
+        met = np.r_[encoder.numbers.num_missing, [text.num_new for text in encoder.texts]]
+        unknown = find_unknown(encoder, staged) & (met < _FAMILIAR)
+        rows = np.flatnonzero(unknown.any(axis=1))
+        gaps, new = np.hsplit(unknown[rows], [staged.numbers.shape[1]])
+
+        def encoded(numbers: Floats, places: Ints) -> Floats:
+            texts = zip(new.T, places, staged.places, strict=True)
+            filled = [np.where(mask, place, given[rows]) for mask, place, given in texts]
+            return encoder.encode(Staged(np.where(gaps, numbers, staged.numbers[rows]), filled))
+
+        return rows, map(encoded, self.numbers, self.places)
+
+
+def find_unknown(encoder: Encoder, staged: Staged) -> Values:
+    """The gaps among the numbers, then the new levels, in the columns that the model uses."""
+    gaps = np.isnan(staged.numbers) & (encoder.numbers.spread > 0)
+    texts = zip(encoder.texts, staged.places, strict=True)
+    return np.column_stack([gaps, *((each < 0) & (len(text.levels) > 1) for text, each in texts)])
+
+
+def warn_of_unknown(encoder: Encoder, counts: Ints, rows: int) -> None:
+    """Name the columns with far more unknown values than training had."""
+    if not counts.any():
+        return
+    schema = encoder.schema
+    usual = np.r_[encoder.numbers.missing_share, [text.new_share for text in encoder.texts]]
+    unusual = (counts > 3 * usual * rows) & ((usual == 0) | (counts >= _FAMILIAR))
+    for slot in np.flatnonzero(unusual):
+        name = schema.names[(schema.numeric + schema.textual)[slot]]
+        fault = "is blank" if slot < len(schema.numeric) else "has a level never seen, or a gap,"
+        warnings.warn(
+            f"column {name!r} {fault} in {counts[slot]:,} of {rows:,} rows, against "
+            f"{usual[slot]:.0%} in training. Their predictions are less sure.",
+            stacklevel=2,
+        )
