@@ -2,20 +2,26 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint reproduce claims compare bench
+.PHONY: demo test test-slow lint docs reproduce claims compare bench
 
 demo: $(VENV)/.has-base
 	@$(BIN)/jelm demo
 
-# Reordered, the slowest files would start last, because they have few tests.
 test: $(VENV)/.has-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/.has-dev
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+docs: $(VENV)/.has-docs
+	$(BIN)/mkdocs build --strict --config-file docs/mkdocs.yml
 
 # QUICK=1 runs a small part. ARGS passes flags, as in ARGS="--sets servo --methods dt-elm".
 reproduce claims compare: $(VENV)/.has-studies
@@ -25,13 +31,15 @@ bench: $(VENV)/.has-studies
 	$(BIN)/python -m experiments.bench $(ARGS)
 
 EXTRAS_dev := [dev]
+EXTRAS_docs := [docs]
 EXTRAS_studies := [experiments,peers]
 
-$(VENV)/.has-%: pyproject.toml | $(BIN)/pip
-	@echo "Installing jelm$(EXTRAS_$*) in $(VENV). The first time takes a minute or two."
-	@$(BIN)/pip install --quiet --disable-pip-version-check --editable ".$(EXTRAS_$*)"
+$(VENV)/.has-%: pyproject.toml | $(BIN)/uv
+	@echo "Installing jelm$(EXTRAS_$*) in $(VENV)."
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".$(EXTRAS_$*)"
 	@touch $@
 
-$(BIN)/pip:
+$(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jelm needs Python 3.11 or later: try make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
+	@$(BIN)/pip install --quiet --disable-pip-version-check uv
