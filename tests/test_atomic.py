@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from jelm.atomic import atomic_write
-from jelm.cli.messages import Refusal
-from jelm.cli.outputs import check_outputs
+from jelm.cli.output.messages import Refusal
+from jelm.cli.output.destinations import check_model_path
 
 
 def write(path, contents, error=None):
@@ -39,7 +39,7 @@ def test_a_link_is_written_through(tmp_path):
 def test_the_pipe_of_a_process_substitution_gets_all_or_nothing():
     reading, writing = os.pipe()
     path = Path(f"/dev/fd/{writing}")
-    check_outputs(Path("table.csv"), path, None)
+    check_model_path(path, Path("table.csv"))
     with pytest.raises(ValueError, match="stop"):
         write(path, b"half", ValueError("stop"))
     write(path, b"whole")
@@ -63,7 +63,7 @@ def test_a_pipe_whose_reader_has_gone_is_an_error_worth_showing(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a folder that even root cannot write")
 def test_a_folder_that_takes_no_file_is_refused_before_the_fit():
     with pytest.raises(Refusal, match="cannot write there"):
-        check_outputs(Path("table.csv"), Path("/proc/model.jelm"), None)
+        check_model_path(Path("/proc/model.jelm"), Path("table.csv"))
 
 
 COMMAND = """
@@ -71,8 +71,8 @@ import resource, sys
 from pathlib import Path
 from jelm.cli import main
 from jelm.cli.app import app
-from jelm.cli.messages import reporting
-from jelm.cli.outputs import check_outputs
+from jelm.cli.output.messages import reporting
+from jelm.cli.output.destinations import check_model_path
 
 @app.command()
 @reporting
@@ -87,7 +87,7 @@ def unflushed():
 @app.command()
 @reporting
 def mixed():
-    check_outputs(Path("table.csv"), Path("/dev/stdout"), None)
+    check_model_path(Path("/dev/stdout"), Path("table.csv"))
 
 sys.dont_write_bytecode = True
 resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))

@@ -4,27 +4,31 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from jelm import __version__
-from jelm.cli.messages import reporting
 from jelm.cli.options import (
-    Drop,
+    ColumnRoles,
     File,
     Json,
-    Method,
-    Number,
+    MethodName,
+    Methods,
+    ModelFile,
+    Plot,
     Seed,
-    Target,
-    Task,
-    Text,
-    with_reading_flags,
+    Threshold,
+    Weight,
+    hints_from_flags,
+    only,
+    roles_from_flags,
+    single,
+    with_flags,
 )
+from jelm.cli.output.destinations import check_model_path, check_plot_path
+from jelm.cli.output.messages import reporting
 
 if TYPE_CHECKING:
     from jelm.tables import Hints
-
-_METHODS = ", ".join(Method)
 
 app = typer.Typer(
     add_completion=False,
@@ -53,102 +57,119 @@ def jelm(
 @reporting
 def demo(seed: Seed = 0, json: Json = False) -> None:
     """Fit Ensemble DT-ELM on the Wisconsin breast cancer data."""
-    from jelm.cli import demo
+    from jelm.cli.commands import demo
 
     demo.run(seed, json)
 
 
 @app.command()
 @reporting
-@with_reading_flags
+@with_flags(roles=roles_from_flags, hints=hints_from_flags)
 def fit(
-    hints: "Hints",
     file: File,
-    target: Target,
+    roles: ColumnRoles,
+    hints: "Hints",
     out: Annotated[Path, Option(metavar="FILE", help="Where to save the model.")],
-    method: Annotated[Method, Option(metavar="NAME", help=f"One of {_METHODS}.")] = Method.DT_ELM,
-    task: Task = None,
-    drop: Drop = None,
-    text: Text = None,
-    number: Number = None,
+    method: Annotated[
+        MethodName, Option(metavar="NAME", help=f"One of {', '.join(MethodName)}.")
+    ] = MethodName.DT_ELM,
     seed: Seed = 0,
-    plot: Annotated[
-        Path | None, Option(metavar="FILE", help="Draw the fit as PNG, SVG or PDF.")
-    ] = None,
+    plot: Plot = None,
     json: Json = False,
 ) -> None:
     """Score a model on held-out rows, then fit it on all rows and save it."""
-    from jelm.cli.outputs import check_outputs
-    from jelm.cli.training import read_training
+    from jelm.cli.evaluation.training import read_training
 
-    check_outputs(file, out, plot)
-    training = read_training(file, hints, target[0], task, drop or [], text or [], number or [])
+    check_model_path(out, file)
+    check_plot_path(plot, file, out)
+    training = read_training(file, hints, roles)
 
-    from jelm.cli import fit  # after the file is read, so that a mistake is answered quickly
+    from jelm.cli.commands import fit  # after the reading, so that a mistake is answered quickly
 
     fit.run(training, method, seed, out, plot, json)
 
 
 @app.command()
 @reporting
-@with_reading_flags
+@with_flags(hints=hints_from_flags)
 def predict(
-    hints: "Hints",
-    model: Annotated[Path, Argument(metavar="MODEL", help="A model saved by jelm fit.")],
+    model: ModelFile,
     file: File,
+    hints: "Hints",
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="Copy a column, such as a key, to the output. Repeatable."),
+    ] = None,
     coverage: Annotated[
         float | None,
         Option(
             metavar="SHARE", help="How often an interval should hold the truth; 0.9 if left out."
         ),
     ] = None,
+    threshold: Threshold = None,
     json: Json = False,
 ) -> None:
     """Print a prediction for each row as CSV, with intervals or probabilities."""
-    from jelm.cli import predict
+    from jelm.cli.commands import predict
 
-    predict.run(model, file, hints, coverage, json)
+    predict.run(model, file, hints, keep or [], coverage, only(threshold), json)
 
 
 @app.command()
 @reporting
-@with_reading_flags
-def compare(
-    hints: "Hints",
+@with_flags(hints=hints_from_flags)
+def score(
+    model: ModelFile,
     file: File,
-    target: Target,
-    method: Annotated[
-        list[Method] | None, Option(metavar="NAME", help=f"Only these of {_METHODS}.")
+    hints: "Hints",
+    target: Annotated[
+        list[str] | None,
+        single("COL", "The column of true values, if not named as in training.", "Columns"),
     ] = None,
-    task: Task = None,
-    drop: Drop = None,
-    text: Text = None,
-    number: Number = None,
+    weight: Weight = None,
+    threshold: Threshold = None,
+    plot: Plot = None,
+    json: Json = False,
+) -> None:
+    """Score a saved model on a file that holds the true values."""
+    check_plot_path(plot, file, model)
+
+    from jelm.cli.commands import score
+
+    score.run(model, file, hints, only(target), only(weight), only(threshold), plot, json)
+
+
+@app.command()
+@reporting
+@with_flags(roles=roles_from_flags, hints=hints_from_flags)
+def compare(
+    file: File,
+    roles: ColumnRoles,
+    hints: "Hints",
+    methods: Methods = None,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
     """Cross-validate every method, and print its error, size and time."""
-    from jelm.cli.training import read_training
+    from jelm.cli.evaluation.training import read_training
 
-    training = read_training(file, hints, target[0], task, drop or [], text or [], number or [])
+    training = read_training(file, hints, roles)
 
-    from jelm.cli import compare
+    from jelm.cli.commands import compare
 
-    compare.run(training, list(dict.fromkeys(method or Method)), seed, json)
+    compare.run(training, list(dict.fromkeys(methods or MethodName)), seed, json)
 
 
 @app.command()
 @reporting
 def check_device(
-    method: Annotated[
-        list[Method] | None, Option(metavar="NAME", help=f"Only these of {_METHODS}.")
-    ] = None,
+    methods: Methods = None,
     rows: Annotated[
         int, Option(min=50, max=1_000_000, metavar="N", help="Rows of the synthetic table.")
     ] = 1000,
     json: Json = False,
 ) -> None:
     """Fit every method on your accelerator and on the CPU, and print agreement and speed."""
-    from jelm.cli import check_device
+    from jelm.cli.commands import check_device
 
-    check_device.run(list(dict.fromkeys(method or Method)), rows, json)
+    check_device.run(list(dict.fromkeys(methods or MethodName)), rows, json)

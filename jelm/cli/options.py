@@ -3,7 +3,8 @@
 import enum
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,8 +13,10 @@ from typer import Argument, BadParameter, Option
 if TYPE_CHECKING:
     from jelm.tables import Hints
 
+Command = Callable[..., None]
 
-class Method(enum.StrEnum):
+
+class MethodName(enum.StrEnum):
     DT_ELM = "dt-elm"
     ELM = "elm"
     OP_ELM = "op-elm"
@@ -26,10 +29,34 @@ class TaskName(enum.StrEnum):
     CLASSIFICATION = "classification"
 
 
-def _only_one(names: list[str]) -> list[str]:
-    if len(names) > 1:
-        raise BadParameter("name one target; the Python estimators take several")
-    return names
+@dataclass(frozen=True)
+class ColumnRoles:
+    """What the user says of a training file's columns, in their own spelling of the names."""
+
+    target: str
+    task: TaskName | None = None
+    drop: Sequence[str] = ()
+    text: Sequence[str] = ()
+    number: Sequence[str] = ()
+    group: str | None = None
+    time: str | None = None
+    weight: str | None = None
+
+
+def only(values: list[str] | None) -> str | None:
+    """The value of a flag made by `single`."""
+    return values[0] if values else None
+
+
+def single(metavar: str, help: str, panel: str | None = None) -> Any:
+    """A flag that is refused if repeated, since all but its last value would be lost."""
+
+    def check(values: list[str] | None) -> list[str] | None:
+        if values and len(values) > 1:
+            raise BadParameter("give it only once")
+        return values
+
+    return Option(metavar=metavar, help=help, callback=check, rich_help_panel=panel)
 
 
 def _columns(help: str) -> Any:
@@ -50,16 +77,19 @@ def _reading(*names: str, help: str, metavar: str | None = None, **limits: Any) 
 File = Annotated[
     Path, Argument(metavar="FILE", help="CSV, TSV, space-separated text, Excel, Parquet or ARFF.")
 ]
-Target = Annotated[
-    list[str], Option(metavar="COL", help="The column to predict.", callback=_only_one)
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model saved by jelm fit.")]
+Methods = Annotated[
+    list[MethodName] | None,
+    Option("--method", metavar="NAME", help=f"Only these of {', '.join(MethodName)}."),
 ]
-Task = Annotated[
-    TaskName | None,
-    Option(metavar="NAME", help="regression or classification; inferred if left out."),
+Weight = Annotated[
+    list[str] | None, single("COL", "How much each row counts. Not an input.", "Columns")
 ]
-Drop = Annotated[list[str] | None, _columns("Leave a column out.")]
-Text = Annotated[list[str] | None, _columns("Read a column as categories.")]
-Number = Annotated[list[str] | None, _columns("Read a column as numbers.")]
+Threshold = Annotated[
+    list[str] | None,
+    single("LABEL=P", "Of two classes, predict LABEL from this probability up, as in yes=0.2."),
+]
+Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw the result as PNG, SVG or PDF.")]
 Seed = Annotated[
     int, Option(min=0, max=2**32 - 1, metavar="N", help="Draws the neurons and the splits.")
 ]
@@ -68,7 +98,30 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object, for scripts
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
-def _hints(
+def roles_from_flags(
+    target: Annotated[list[str], single("COL", "The column to predict.")],
+    task: Annotated[
+        TaskName | None,
+        Option(metavar="NAME", help="regression or classification; inferred if left out."),
+    ] = None,
+    drop: Annotated[list[str] | None, _columns("Leave a column out.")] = None,
+    text: Annotated[list[str] | None, _columns("Read a column as categories.")] = None,
+    number: Annotated[list[str] | None, _columns("Read a column as numbers.")] = None,
+    group: Annotated[
+        list[str] | None,
+        single("COL", "Hold out whole groups, such as patients. Not an input.", "Columns"),
+    ] = None,
+    time: Annotated[
+        list[str] | None, single("COL", "Hold out the latest rows, by date or number.", "Columns")
+    ] = None,
+    weight: Weight = None,
+) -> ColumnRoles:
+    return ColumnRoles(
+        target[0], task, drop or (), text or (), number or (), only(group), only(time), only(weight)
+    )
+
+
+def hints_from_flags(
     sheet: Annotated[
         str | None, _reading(metavar="NAME", help="A workbook's sheet, by name or number.")
     ] = None,
@@ -81,6 +134,9 @@ def _hints(
     day_first: Annotated[
         bool | None, _reading("--day-first/--month-first", help="How to read 01/02/2024.")
     ] = None,
+    year_first: Annotated[
+        bool, _reading("--year-first", help="Read 23-01-05 as 5 January 2023.")
+    ] = False,
     missing: Annotated[
         list[str] | None, _reading(metavar="WORD", help="A word or number that means no value.")
     ] = None,
@@ -104,20 +160,29 @@ def _hints(
         skip_rows=frozenset(skip_row or ()),
         decimal=decimal,
         day_first=day_first,
+        year_first=year_first,
         missing=tuple(missing or ()),
     )
 
 
-def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's first parameter, `hints`, by the flags that make it."""
-    flags = inspect.signature(_hints).parameters
-    _, *own = inspect.signature(command).parameters.values()
+def with_flags(**makers: Callable[..., object]) -> Callable[[Command], Command]:
+    """Replace each named parameter of a command by the flags of the function that makes it."""
+    flags = {name: inspect.signature(make).parameters for name, make in makers.items()}
 
-    @functools.wraps(command)
-    def expanded(**arguments: Any) -> None:
-        command(_hints(**{name: arguments.pop(name) for name in flags}), **arguments)
+    def expand(command: Command) -> Command:
+        @functools.wraps(command)
+        def expanded(**arguments: Any) -> None:
+            for name, make in makers.items():
+                arguments[name] = make(**{flag: arguments.pop(flag) for flag in flags[name]})
+            command(**arguments)
 
-    parameters = [*own, *flags.values()]
-    expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return expanded
+        parameters = [
+            parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+            for name, own in inspect.signature(command).parameters.items()
+            for parameter in (flags[name].values() if name in flags else [own])
+        ]
+        expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        expanded.__annotations__ = {each.name: each.annotation for each in parameters}
+        return expanded
+
+    return expand

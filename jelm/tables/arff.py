@@ -10,7 +10,7 @@ import pandas as pd
 from jelm.tables import limits
 from jelm.tables.layout.names import column_names, kept_columns, tidy
 from jelm.tables.text.parser import parse_rows
-from jelm.tables.types import Cells, Hints, Kind, Request, TableError, listed, quoted
+from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, listed, quoted
 
 _START = re.compile(rb"(?:\s|%[^\n]*+)*+@(?:relation|attribute)\s", re.IGNORECASE)
 _DECLARATIONS = re.compile(
@@ -54,7 +54,7 @@ def is_arff(data: bytes) -> bool:
     return bool(_START.match(data) or _DECLARATIONS.search(data, 0, _HEAD_BYTES))
 
 
-def read_arff(data: bytes, request: Request, hints: Hints) -> Cells:
+def read_arff(data: bytes, request: Request, hints: Hints) -> RawTable:
     """The cells of `data`, which is UTF-8 with line feeds. Rows are numbered by their line."""
     hints.refuse(
         "an ARFF file", "sheet", "delimiter", "header_row", "decimal", "day_first", "year_first"
@@ -97,7 +97,7 @@ def read_arff(data: bytes, request: Request, hints: Hints) -> Cells:
     kinds = {name: attribute.kind for name, attribute in zip(names, attributes, strict=True)}
     texts = parse(()).set_axis(rows) if request.keep else frame
     kept = {name: texts.iloc[:, names.index(name)] for name in kept_columns(request, names)}
-    return Cells(pd.DataFrame(typed), kept, declared=kinds, decimal_marks=frozenset("."))
+    return RawTable(pd.DataFrame(typed), kept, declared=kinds, decimal_marks=frozenset("."))
 
 
 def _attribute(line: str, number: int) -> Attribute:

@@ -14,7 +14,7 @@ from jelm.tables.layout.header import SAMPLE_ROWS, Row, find_header, header_abov
 from jelm.tables.layout.names import column_names, folded, kept_columns
 from jelm.tables.text.dialect import find_delimiter, squeeze_spaces
 from jelm.tables.text.parser import count_cells, parse_rows, records, row_blocks
-from jelm.tables.types import Cells, Hints, Kind, Request, TableError, counted, log
+from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, counted, log
 from jelm.tables.values.gaps import MISSING_NUMBER
 from jelm.tables.values.numbers import is_code, parse_number
 
@@ -23,7 +23,7 @@ _PLAIN = {mark: re.compile(rf"[-+]?\d*[{mark}]?\d*(?:[eE][-+]?\d+)?") for mark i
 _SAMPLE_CELLS = 20_000
 
 
-def read_delimited(data: bytes, request: Request, hints: Hints) -> Cells:
+def read_delimited(data: bytes, request: Request, hints: Hints) -> RawTable:
     """The cells of `data`, which is UTF-8 with line feeds."""
     hints.refuse("a text file", "sheet")
     data, delimiter = _settle_delimiter(data, hints.delimiter, request.kinds)
@@ -64,7 +64,7 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> Cells:
     places = {name: names.index(name) for name in kept_columns(request, names)}
     kept = _as_written(data, delimiter, places, header_row) if places else {}
     frame = _whole_rows(frame, counts, header, hints.skip_rows, request.exact)
-    return Cells(frame.set_axis(names, axis=1), kept, decimal_marks=marks, usual_decimal=usual)
+    return RawTable(frame.set_axis(names, axis=1), kept, decimal_marks=marks, usual_decimal=usual)
 
 
 def _settle_delimiter(

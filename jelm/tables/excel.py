@@ -23,7 +23,7 @@ from jelm.tables.excel_xml import Merge, check_size, inspect_ods, inspect_xlsx
 from jelm.tables.layout.blanks import empty_rows, without_blank_rows
 from jelm.tables.layout.header import SAMPLE_ROWS, find_header
 from jelm.tables.layout.names import column_names, folded, holds_all, kept_columns
-from jelm.tables.types import Cells, Hints, Kind, Request, TableError, listed, log, quoted
+from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, listed, log, quoted
 from jelm.tables.values.durations import parse_duration
 from jelm.tables.values.gaps import MISSING_NUMBER
 from jelm.tables.values.numbers import spell
@@ -34,7 +34,7 @@ _FIRST_DAYS = {1900: datetime.datetime(1899, 12, 31), 1904: datetime.datetime(19
 _LEAP_DAY_1900 = 60  # Excel counts a 29 February 1900 that never was
 
 
-def read_excel(data: bytes, request: Request, hints: Hints) -> Cells:
+def read_excel(data: bytes, request: Request, hints: Hints) -> RawTable:
     hints.refuse("a workbook", "encoding", "delimiter")
     try:
         rows, merges, is_ods = _load(data, request, hints)
@@ -63,7 +63,7 @@ def read_excel(data: bytes, request: Request, hints: Hints) -> Cells:
     kept = {n: pd.Series(list(map(spell, columns[n])), index) for n in kept_columns(request, names)}
     frame = pd.DataFrame({name: _column(cells, index) for name, cells in columns.items()})
     frame = without_blank_rows(frame, empty_rows(frame))
-    return Cells(frame, kept, declared=dict.fromkeys(timed, Kind.NUMBER), usual_decimal=None)
+    return RawTable(frame, kept, declared=dict.fromkeys(timed, Kind.NUMBER), usual_decimal=None)
 
 
 def _load(data: bytes, request: Request, hints: Hints) -> tuple[Rows, list[Merge], bool]:

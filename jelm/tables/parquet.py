@@ -7,11 +7,11 @@ import pandas as pd
 
 from jelm.tables import limits
 from jelm.tables.layout.names import column_names, find_columns, kept_columns
-from jelm.tables.types import Cells, Hints, Kind, Request, TableError
+from jelm.tables.types import Hints, Kind, RawTable, Request, TableError
 from jelm.tables.values.numbers import spell
 
 
-def read_parquet(data: bytes, request: Request, hints: Hints) -> Cells:
+def read_parquet(data: bytes, request: Request, hints: Hints) -> RawTable:
     hints.refuse("a Parquet file", "sheet", "encoding", "delimiter", "header_row")
     try:
         import pyarrow as pa
@@ -37,7 +37,7 @@ def read_parquet(data: bytes, request: Request, hints: Hints) -> Cells:
     frame.index = pd.RangeIndex(1, len(frame) + 1)
     declared = {name: Kind.TEXT for name, c in columns.items() if pa.types.is_dictionary(c.type)}
     declared |= {name: Kind.NUMBER for name, c in columns.items() if pa.types.is_time(c.type)}
-    return Cells(frame, kept, declared=declared)
+    return RawTable(frame, kept, declared=declared)
 
 
 def _series(column: Any) -> pd.Series:

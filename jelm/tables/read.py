@@ -18,7 +18,7 @@ from jelm.tables.layout.names import find_columns
 from jelm.tables.layout.totals import without_totals
 from jelm.tables.parquet import read_parquet
 from jelm.tables.text.encoding import to_utf8
-from jelm.tables.types import Cells, Habits, Hints, Kind, Request, TableError, quoted
+from jelm.tables.types import Habits, Hints, Kind, RawTable, Request, TableError, quoted
 from jelm.tables.values.convert import convert
 
 FilePath = str | os.PathLike[str]
@@ -111,7 +111,7 @@ def _naming(path: FilePath) -> Iterator[None]:
         raise TableError(f"{os.fspath(path)}: {error.strerror or error}") from error
 
 
-def _read_cells(path: Path, request: Request, hints: Hints) -> Cells:
+def _read_cells(path: Path, request: Request, hints: Hints) -> RawTable:
     # The contents tell the format: extensions are often wrong, and a pipe has none.
     data = _read_bytes(path)
     if data.startswith(_COMPRESSED):

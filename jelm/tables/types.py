@@ -72,13 +72,11 @@ class Request:
 
     kinds: Mapping[str, Kind | None]  # each must be in the file; None leaves its kind open
     exact: bool  # read these columns alone, and keep a row even if its cells are all empty
-    keep: Collection[
-        str
-    ] = ()  # columns to give as they are written, whatever else is done with them
+    keep: Collection[str] = ()  # columns to give as they are written, besides any other use
 
 
 @dataclass(frozen=True)
-class Cells:
+class RawTable:
     """A table as its format gives it: columns already typed, or text still to be understood."""
 
     frame: pd.DataFrame  # indexed by each row's number in the file

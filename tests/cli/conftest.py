@@ -2,8 +2,8 @@ import contextlib
 import io
 import json
 from typing import NamedTuple
+from xml.etree import ElementTree
 
-import jax  # noqa: F401  (it must read its settings before `run` changes the environment)
 import numpy as np
 import pandas as pd
 import pytest
@@ -34,18 +34,16 @@ class Outcome(NamedTuple):
 
 @pytest.fixture(scope="session")
 def run():
-    """Run a command in this process, leaving the user's compilation cache alone."""
+    """Run a command in this process."""
 
     def invoke(*arguments):
         out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
         with (
-            pytest.MonkeyPatch.context() as patch,
             contextlib.redirect_stdout(out),
             contextlib.redirect_stderr(err),
+            pytest.raises(SystemExit) as ending,
         ):
-            patch.setenv("JAX_COMPILATION_CACHE_DIR", "")
-            with pytest.raises(SystemExit) as ending:
-                app([str(argument) for argument in arguments], prog_name="jelm")
+            app([str(argument) for argument in arguments], prog_name="jelm")
         return Outcome(ending.value.code, out.buffer.getvalue().decode(), err.getvalue())
 
     return invoke
@@ -80,6 +78,34 @@ def fitted(run, homes_csv):
     """The report of `jelm fit` with every default."""
     out, plot = homes_csv.with_name("model.jelm"), homes_csv.with_name("fit.svg")
     return run("fit", homes_csv, "--target", "price", "--out", out, "--plot", plot, "--json").json()
+
+
+@pytest.fixture(scope="session")
+def loans(homes):
+    """The same inputs with a rare class, under labels that hold = as the census's do."""
+    noise = np.random.default_rng(1).normal(0, 2.5, len(homes))
+    return homes.drop(columns="price").assign(
+        income=np.where(homes["price"] + noise > 11, ">50K", "<=50K")
+    )
+
+
+@pytest.fixture(scope="session")
+def loans_csv(loans, tmp_path_factory):
+    path = tmp_path_factory.mktemp("loans") / "loans.csv"
+    loans.to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture(scope="session")
+def classifier(run, loans_csv):
+    """The report of `jelm fit` on the loans."""
+    flags = ["--out", loans_csv.with_name("model.jelm"), "--plot", loans_csv.with_name("fit.svg")]
+    return run("fit", loans_csv, "--target", "income", "--method", "elm", *flags, "--json").json()
+
+
+@pytest.fixture(scope="session")
+def svg_texts():
+    return lambda path: {node.text for node in ElementTree.parse(path).iterfind(".//{*}text")}
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from jelm.cli.options import Method
+from jelm.cli.options import MethodName
 from jelm.estimators import ESTIMATORS
 
 
@@ -23,11 +23,18 @@ finally:
 
 
 def test_every_estimator_is_offered():
-    assert set(Method) == set(ESTIMATORS)
+    assert set(MethodName) == set(ESTIMATORS)
 
 
 @pytest.mark.parametrize(
-    "extra", [["--method", "svm"], ["--seed", "-1"], ["--target", "area"], ["--frobnicate"]]
+    "extra",
+    [
+        ["--method", "svm"],
+        ["--seed", "-1"],
+        ["--target", "area"],
+        ["--frobnicate"],
+        ["--group", "built", "--group", "garden"],
+    ],
 )
 def test_a_bad_flag_is_a_usage_error(run, homes_csv, tmp_path, extra):
     outcome = run("fit", homes_csv, "--target", "price", "--out", tmp_path / "m.jelm", *extra)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from jelm.cli import cache
+from jelm.runtime import cache
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="moves the cache by XDG_CACHE_HOME")
 
@@ -18,14 +18,15 @@ atexit.register(lambda: print(*map(events.count, ["cache_hits", "compile_request
 """
 MAIN = "from jelm.cli import main; main()"
 ONE_PROGRAM = """
-from jelm.cli.cache import use_compilation_cache
+from jelm.runtime.cache import mending, use_compilation_cache
 use_compilation_cache()
-assert int(jax.jit(lambda x: x + 1)(1)) == 2
+with mending():
+    assert int(jax.jit(lambda x: x + 1)(1)) == 2
 """
 
 
 def hits_and_programs(home, code, *arguments):
-    env = {name: value for name, value in os.environ.items() if "COMPILATION_CACHE" not in name}
+    env = {name: value for name, value in os.environ.items() if "_CACHE" not in name}
     done = subprocess.run(
         [sys.executable, "-c", COUNT_COMPILATIONS + code, *map(str, arguments)],
         env=env | {"XDG_CACHE_HOME": str(home)},
@@ -38,6 +39,7 @@ def hits_and_programs(home, code, *arguments):
     return tuple(map(int, done.stdout.splitlines()[-1].split()))
 
 
+@pytest.mark.slow
 def test_a_second_fit_compiles_nothing(homes_csv, tmp_path):
     fit = (MAIN, "fit", homes_csv, "--target", "price", "--out", tmp_path / "model.jelm")
     hits, programs = hits_and_programs(tmp_path, *fit)
@@ -46,6 +48,34 @@ def test_a_second_fit_compiles_nothing(homes_csv, tmp_path):
     assert hits == programs > 0
 
 
+@pytest.mark.slow
+def test_a_prediction_is_cached_too(fitted, homes_csv, tmp_path):
+    predict = (MAIN, "predict", fitted["out"], homes_csv)
+    hits_and_programs(tmp_path, *predict)
+    hits, programs = hits_and_programs(tmp_path, *predict)
+    assert hits == programs > 0
+
+
+def test_quick_compiles_are_stored_in_a_folder_of_the_users_too(tmp_path):
+    code = f"""
+import os, sys
+os.environ["JAX_COMPILATION_CACHE_DIR"] = {str(tmp_path / "own")!r}
+from jelm.cli import main
+from jelm.cli.app import app
+
+@app.command()
+def quick():
+    import jax
+    jax.jit(lambda x: x + 1)(1)
+
+main()
+"""
+    env = {name: value for name, value in os.environ.items() if "_CACHE" not in name}
+    subprocess.run([sys.executable, "-c", code, "quick"], env=env, check=True)
+    assert len(list((tmp_path / "own").iterdir())) == 1
+
+
+@pytest.mark.slow
 def test_a_damaged_cache_is_quietly_mended(tmp_path):
     assert hits_and_programs(tmp_path, ONE_PROGRAM) == (0, 1)
     (entry,) = (tmp_path / "jelm/compiled").iterdir()

@@ -2,27 +2,49 @@ import jax
 import numpy as np
 import pytest
 
-from jelm.cli import check_device
-from jelm.cli.check_device import Run, compare_runs
+import jelm
+from jelm.cli.commands import check_device
+from jelm.cli.commands.check_device import TimedFit, compare_fits
 
 FLAGS = ("check-device", "--method", "elm", "--rows", 100)
+RIGHT, WRONG = TimedFit(np.zeros(1000), 1.0), TimedFit(np.full(1000, np.nan), 1.0)
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="there is an accelerator")
-def test_a_lone_cpu_is_not_passed_off_as_a_check(run):
+def test_a_lone_cpu_checks_the_schedule_but_is_not_passed_off_as_a_device(run, monkeypatch):
+    chunks, fit_ensemble = [], jelm.fit_ensemble
+
+    def spy(*arguments, **options):
+        chunks.append(options.get("chunk_size"))
+        return fit_ensemble(*arguments, **options)
+
+    monkeypatch.setattr(jelm, "fit_ensemble", spy)
     outcome = run(*FLAGS)
     assert outcome.status == 0
     assert "no accelerator" in outcome.out
-    assert "identical" in outcome.out
+    device, schedule = (line for line in outcome.out.splitlines() if line.startswith("  elm"))
+    assert "identical" in device
+    assert "identical" in schedule or "to rounding" in schedule
+    assert {1, 4} <= set(chunks)
 
 
-def test_a_device_that_differs_fails(run, monkeypatch):
-    runs = iter([Run(np.full(1000, np.nan), 1.0), Run(np.zeros(1000), 1.0)])
-    monkeypatch.setattr(check_device, "_fit_on", lambda *_: next(runs))
+@pytest.mark.parametrize(
+    ("fits", "message"),
+    [
+        ([WRONG, RIGHT, RIGHT, RIGHT], "does not agree with the CPU on elm"),
+        ([RIGHT, RIGHT, WRONG, RIGHT], "do not agree with members in turn on elm"),
+    ],
+)
+def test_a_device_or_a_schedule_that_differs_fails(run, monkeypatch, fits, message):
+    remaining = iter(fits)
+    for name in ("_fit_on", "_fit_members"):
+        monkeypatch.setattr(check_device, name, lambda *_: next(remaining))
     outcome = run(*FLAGS, "--json")
     assert outcome.status == 1
     assert '"difference": null' in outcome.out
-    assert "does not agree with the CPU on elm" in outcome.err
+    for key in ("device_rmse", "cpu_rmse", "device_seconds", "cpu_seconds", "in_turn_rmse"):
+        assert key in outcome.out
+    assert message in outcome.err
 
 
 @pytest.mark.parametrize(
@@ -32,4 +54,5 @@ def test_a_device_that_differs_fails(run, monkeypatch):
 def test_verdicts(gap, verdict):
     actual, error, noise = np.random.default_rng(0).normal(size=(3, 1000))
     cpu = actual + 0.1 * error
-    assert compare_runs(Run(cpu + gap * noise, 1), Run(cpu, 1), actual)["agreement"] == verdict
+    fits = {"device": TimedFit(cpu + gap * noise, 1), "cpu": TimedFit(cpu, 1)}
+    assert compare_fits(actual, **fits)["agreement"] == verdict

@@ -1,16 +1,11 @@
 import importlib.util
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 import jelm
 from jelm.tables import read_table
-
-
-def svg_texts(path):
-    return {node.text for node in ElementTree.parse(path).iterfind(".//{*}text")}
 
 
 def test_the_report_scores_the_model_beside_two_yardsticks(fitted):
@@ -30,24 +25,75 @@ def test_the_saved_model_is_fitted_on_all_rows(fitted, homes_csv):
     np.testing.assert_array_equal(jelm.load(fitted["out"]).predict(inputs), direct.predict(inputs))
 
 
-def test_the_plot_has_every_panel(fitted):
+def test_the_plot_has_every_panel(fitted, classifier, svg_texts):
     assert {"BIC", "Delta Test", "predicted", "actual", "area"} <= svg_texts(fitted["plot"])
+    colour_scale, curves = {"rows"}, {"precision", "recall", "predicted probability of >50K"}
+    assert colour_scale | curves | {"<=50K", "area"} <= svg_texts(classifier["plot"])
 
 
-def test_an_untidy_file_gives_the_same_model(run, fitted, homes, homes_csv, tmp_path):
+def test_a_rare_class_is_counted_and_scored(classifier, loans):
+    assert classifier["classes"] == ["<=50K", ">50K"]
+    assert classifier["class_counts"] == loans["income"].value_counts().to_dict()
+    for scores in classifier["scores"].values():
+        assert set(scores) == {"accuracy", "auc", "log_loss", "brier"}
+    assert classifier["scores"]["model"]["auc"] > classifier["scores"]["trivial"]["auc"] == 0.5
+    assert [each["label"] for each in classifier["by_class"]] == classifier["classes"]
+    assert sum(each["rows"] for each in classifier["by_class"]) == classifier["held_out_rows"]
+
+
+def test_groups_and_weights_reach_the_estimator_and_are_not_inputs(run, homes, csv, tmp_path):
+    street, weight = np.arange(120) // 4, np.arange(120) % 3
+    table, out = csv(homes.assign(street=street, w=weight)), tmp_path / "m.jelm"
+    flags = ["--group", "Street", "--weight", "w", "--method", "elm", "--out", out, "--json"]
+    report = run("fit", table, "--target", "price", *flags).json()
+    assert [column["name"] for column in report["columns"]] == list(homes.columns[:-1])
+    assert (report["rows"], report["group"], report["weight"]) == (80, "street", "w")
+
+    inputs = read_table(table, drop=["street", "w"])
+    target = inputs.pop("price")
+    saved = jelm.load(out).predict_interval(inputs)
+    direct = jelm.ELMRegressor(random_state=0).fit(inputs, target, weight, groups=street)
+    np.testing.assert_allclose(saved, direct.predict_interval(inputs), atol=1e-3)
+    assert not np.allclose(saved, direct.fit(inputs, target, weight).predict_interval(inputs))
+
+
+def test_the_latest_rows_show_that_a_pattern_has_ended(run, homes, csv, tmp_path):
+    since = homes["built"].sort_values().iloc[96]
+    late = homes["built"] >= since
+    table = csv(homes.assign(price=homes["price"].where(~late, 10 - homes["price"])))
+    flags = ["--time", "built", "--method", "elm", "--out", tmp_path / "m.jelm"]
+    outcome = run("fit", table, "--target", "price", *flags)
+    assert f"{late.sum()} held-out rows with 'built' from {since:%Y-%m-%d}, after" in outcome.out
+    assert "not beaten" in outcome.out
+    assert "does no better than 'always the mean'" in outcome.err
+    assert "--method pool-elm" in outcome.err
+
+
+def test_what_the_estimator_says_of_the_table_is_one_note(run, homes, csv, tmp_path):
+    twice = csv(homes.iloc[np.arange(120) // 2])
+    outcome = run("fit", twice, "--target", "price", "--method", "elm", "--out", tmp_path / "m")
+    (line,) = [line for line in outcome.err.splitlines() if "copies" in line]
+    assert line.startswith("note: ")
+
+
+def test_an_untidy_file_gives_the_same_model(run, homes, homes_csv, tmp_path):
     text = homes.rename(columns=str.upper).to_csv(
         sep=";", decimal=",", date_format="%d/%m/%Y", index=False, lineterminator="\r\n"
     )
     untidy, out = tmp_path / "untidy.csv", tmp_path / "untidy.jelm"
     untidy.write_bytes(f"Homes\r\n\r\n{text}1,5;007;01/02/2021;True;NA\r\n".encode("utf-16"))
-    outcome = run("fit", untidy, "--target", "price", "--out", out)
+    flags = ["--target", "price", "--method", "elm", "--out"]
+    outcome = run("fit", untidy, *flags, out)
+    assert run("fit", homes_csv, *flags, tmp_path / "tidy.jelm").status == 0
     assert "left out 1 row without a value of 'PRICE', the first being row 124" in outcome.err
-    for phrase in ("Regression of 'PRICE'", "linear model", "always the mean", "50 members"):
+    for phrase in ("Regression of 'PRICE'", "linear model", "always the mean", " neurons"):
         assert phrase in outcome.out
-    assert run("predict", out, homes_csv).out == run("predict", fitted["out"], homes_csv).out
+    assert (
+        run("predict", out, homes_csv).out == run("predict", tmp_path / "tidy.jelm", homes_csv).out
+    )
 
 
-def test_markup_stays_text_everywhere(run, homes, csv, tmp_path):
+def test_markup_stays_text_everywhere(run, homes, csv, tmp_path, svg_texts):
     name, label = r"[red]$\nope{$ :smile:", "=1+$x^$"
     frame = homes.rename(columns={"area": name, "garden": "\x1b[31mgarden"})
     frame["price"] = np.where(homes["price"] > 5, label, "[/b]")

@@ -1,3 +1,5 @@
+import csv as csv_module
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -34,7 +36,7 @@ def test_gaps_and_new_labels_get_predictions(run, fitted, tmp_path):
     report = run("predict", fitted["out"], path, "--json").json()
     assert report["row"] == [2, 4]
     assert np.isfinite(report["prediction"]).all()
-    assert "such as '999' in row 4" in report["warnings"][-1]
+    assert any("such as '999' in row 4" in warning for warning in report["warnings"])
 
 
 def test_less_coverage_is_narrower(run, fitted, expected, homes_csv):
@@ -58,3 +60,63 @@ def test_an_estimator_fitted_on_arrays_with_two_targets(run, csv, tmp_path):
     table = run("predict", tmp_path / "m.jelm", csv(frame)).table()
     np.testing.assert_allclose(table[["prediction", "prediction_2"]], model.predict(x), atol=1e-5)
     assert "its 3 inputs" in run("predict", tmp_path / "m.jelm", csv(frame.assign(d=1))).error()
+
+
+def test_kept_columns_come_first_as_they_were_written(run, fitted, expected, tmp_path, homes):
+    keys = ["007", "1.50", "NA", "", "1e3", "-5", 'a,"b"', "=1+1", "@x", "12345678901234567890"]
+    homes.head(10).assign(Key=keys).to_csv(tmp_path / "new.csv", index=False)
+    flags = ["predict", fitted["out"], tmp_path / "new.csv", "--keep", "key", "--keep", "district"]
+    header, *rows = csv_module.reader(run(*flags).out.splitlines())
+    assert header == ["Key", "district", "prediction", "lower", "upper"]
+    assert [row[0] for row in rows] == ["'" * key.startswith(("=", "@")) + key for key in keys]
+    assert [row[1] for row in rows] == homes["district"].head(10).tolist()
+    predicted = [float(row[2]) for row in rows]
+    np.testing.assert_allclose(predicted, expected["prediction"].head(10), atol=1e-4)
+    assert run(*flags, "--json").json()["Key"] == keys
+    assert "no column 'keys'" in run(*flags, "--keep", "keys").error()
+
+
+def test_a_kept_column_never_hides_an_output(run, fitted, homes, csv):
+    names = ["lower", "kept_lower", "row", "warnings"]
+    flags = ["predict", fitted["out"], csv(homes.assign(**{name: name for name in names}))]
+    flags += [f"--keep={name}" for name in names]
+    outcome = run(*flags)
+    assert outcome.table().iloc[0, :4].to_dict() == dict(
+        zip(["kept_kept_lower", *names[1:]], names, strict=True)
+    )
+    assert "the file's is called 'kept_kept_lower'" in outcome.err
+    report = run(*flags, "--json").json()
+    assert (report["row"][0], report["kept_row"][0]) == (2, "row")
+
+
+@pytest.mark.parametrize(("label", "other"), [(">50K", "<=50K"), ("<=50K", ">50K")])
+def test_a_threshold_moves_the_decision_alone(run, classifier, loans_csv, label, other):
+    plain = run("predict", classifier["out"], loans_csv).table()
+    moved = run("predict", classifier["out"], loans_csv, "--threshold", f"{label}=0.2").table()
+    pd.testing.assert_frame_equal(moved.iloc[:, 1:], plain.iloc[:, 1:])
+    wanted = np.where(plain[f"probability_{label}"] >= 0.2, label, other)
+    assert moved["prediction"].tolist() == wanted.tolist() != plain["prediction"].tolist()
+
+
+@pytest.mark.parametrize("threshold", ["0.2", "<=50K", ">50K=20", ">50K=nan", ">50K=", "rich=0.2"])
+def test_a_bad_threshold_is_answered_with_a_label(run, classifier, loans_csv, threshold):
+    error = run("predict", classifier["out"], loans_csv, "--threshold", threshold).error()
+    assert "'>50K" in error
+
+
+def test_a_threshold_needs_two_classes(run, fitted, homes_csv):
+    assert "two classes" in run("predict", fitted["out"], homes_csv, "--threshold", "a=0.2").error()
+
+
+def test_a_blank_column_is_a_note(run, fitted, homes, csv):
+    outcome = run("predict", fitted["out"], csv(homes.assign(area=None)))
+    assert outcome.status == 0
+    assert outcome.err.startswith("note: ")
+    assert "'area'" in outcome.err
+
+
+def test_dates_with_the_year_first(run, fitted, expected, homes, csv):
+    table = run(
+        "predict", fitted["out"], csv(homes, date_format="%y-%m-%d"), "--year-first"
+    ).table()
+    pd.testing.assert_frame_equal(table, expected)

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jelm.cli.suspects import warn_of_suspects
+from jelm.cli.evaluation.labelled import LabelledRows
+from jelm.cli.evaluation.suspects import warn_of_suspects
 
 ROWS = 300
 
@@ -16,8 +17,8 @@ def flagged(caplog):
         frame = frame.astype(
             {k: float if frame[k].dtype.kind in "if" else "category" for k in frame}
         )
-        warn_of_suspects(frame, pd.Series(target, name="y"), has_classes)
-        return dict(re.findall(r"column '(\w+)' (looks|gives)", caplog.text))
+        warn_of_suspects(LabelledRows(frame, pd.Series(target, name="y")), has_classes)
+        return dict(re.findall(r"column '(\w+)' (looks|gives|seems)", caplog.text))
 
     return find
 
@@ -32,7 +33,8 @@ def test_identifiers(flagged):
         name=[f"n{i}" for i in range(ROWS)],
         paid=rng.integers(10**9, size=ROWS),
         shop_id=rng.integers(5, size=ROWS),
-    ) == dict.fromkeys(["counter", "customerId", "name"], "looks")
+        patient_id=np.arange(ROWS) // 6,
+    ) == dict.fromkeys(["counter", "customerId", "name"], "looks") | {"patient_id": "seems"}
 
 
 def test_leaks_into_a_quantity(flagged):

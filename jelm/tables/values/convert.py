@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pandas.api import types as dtypes
 
 from jelm.tables.text.parser import thread_pool
-from jelm.tables.types import Cells, Habits, Hints, Kind, TableError, counted, log, quoted
+from jelm.tables.types import Habits, Hints, Kind, RawTable, TableError, counted, log, quoted
 from jelm.tables.values.ambiguity import (
     decimal_mark,
     habits_shown,
@@ -37,7 +37,7 @@ _UNLIKELY_YEARS = (2050, 2068)  # 55 is read as 2055, but was probably a year of
 
 
 def convert(
-    cells: Cells, kinds: Mapping[str, Kind | None], hints: Hints, habits: Habits
+    cells: RawTable, kinds: Mapping[str, Kind | None], hints: Hints, habits: Habits
 ) -> pd.DataFrame:
     """The columns named in `kinds`, each as its kind, which is inferred where it is None."""
     missing = [*hints.missing, *habits.get("missing", ())]
@@ -124,9 +124,10 @@ def _to_numbers(column: TextColumn, decimal: str, inferred: bool) -> pd.Series:
         expected = "a number"
         if unit == DURATION:
             expected = f"a time like {DURATION}"
-        elif parse_number(column.first(invalid)[1]):
+        elif written := parse_number(column.first(invalid)[1]):
             expected += f" in {quoted(unit)}" if unit else ""
-            expected += f" with {quoted(decimal)} as its decimal mark"
+            if np.isnan(written.value(decimal)):
+                expected += f" with {quoted(decimal)} as its decimal mark"
         _refuse(column, invalid, expected, inferred)
     if unit:
         reading = _UNIT_READINGS.get(unit, f"numbers, without {quoted(unit)}")

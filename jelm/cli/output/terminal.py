@@ -12,9 +12,10 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from jelm.cli.messages import printable, said
+from jelm.cli.output.messages import printable, said
 
 Advance = Callable[[float], None]
+Report = dict[str, Any]  # what --json prints
 
 _PIPE_WIDTH = 400  # a file or a pipe has no edge to wrap at
 

@@ -13,6 +13,7 @@ from typing import Any
 import typer
 
 log = logging.getLogger("jelm.cli")
+note = logging.getLogger("jelm.notes").warning
 
 _DIRECTION_MARKS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
@@ -40,8 +41,8 @@ class _Lines(logging.Handler):
         message = record.getMessage()
         if message not in self.said:
             self.said.append(message)
-            # What the reader reports is seldom a fault, so it is worded more mildly.
-            label = "note" if record.name == "jelm.tables" else record.levelname.lower()
+            # What is said of the data is seldom a fault, so it is worded more mildly.
+            label = record.levelname.lower() if record.name == log.name else "note"
             print(f"{label}: {printable(message)}", file=sys.stderr)
 
 
@@ -76,6 +77,11 @@ def _describe(error: Exception) -> str:
     return str(error) or "there is not enough memory"
 
 
+def _show_warning(message: Warning | str, category: type[Warning], *_: Any) -> None:
+    """The estimators describe the data in plain UserWarnings."""
+    (note if category is UserWarning else log.warning)(str(message))
+
+
 @contextmanager
 def _collecting() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -85,7 +91,7 @@ def _collecting() -> Iterator[None]:
     package_log.addHandler(_LINES)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: log.warning(str(message))
+            warnings.showwarning = _show_warning
             yield
     finally:
         package_log.removeHandler(_LINES)

@@ -11,23 +11,26 @@ from pathlib import Path
 from typing import Any
 
 from jelm.atomic import is_stream
-from jelm.cli.messages import Refusal
+from jelm.cli.output.messages import Refusal
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xls", ".xlsx", ".ods", ".parquet", ".arff")
 
 
-def check_outputs(table: Path, out: Path, plot: Path | None) -> None:
+def check_model_path(out: Path, table: Path) -> None:
     _check_writable("--out", out, table)
     if out.suffix.lower() in _TABLE_SUFFIXES and out.exists():
         raise Refusal(
             f"--out {out} would replace a table with a model: name a file like model.jelm"
         )
+
+
+def check_plot_path(plot: Path | None, table: Path, model: Path) -> None:
     if plot is None:
         return
     _check_writable("--plot", plot, table)
-    if plot.resolve() == out.resolve():
-        raise Refusal("--plot and --out name the same file")
+    if plot.resolve() == model.resolve():
+        raise Refusal("the plot and the model would be the same file")
     if plot.suffix.lower() not in PLOT_SUFFIXES:
         raise Refusal(f"--plot {plot} must end in one of {', '.join(PLOT_SUFFIXES)}")
     if importlib.util.find_spec("matplotlib") is None:

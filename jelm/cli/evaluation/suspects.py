@@ -1,4 +1,4 @@
-"""Warn of inputs that flatter a model: identifiers, and columns that give the target away."""
+"""Warn of inputs that flatter a model: identifiers, subjects, and columns that leak the target."""
 
 import re
 
@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jelm.cli.messages import log
+from jelm.cli.evaluation.labelled import LabelledRows
+from jelm.cli.output.messages import log
 from jelm.tables import quoted
 
 _FEWEST_ROWS = 20  # among fewer, anything may happen by chance
@@ -16,25 +17,32 @@ _GIVEAWAY = 0.02  # of the target's variation, left unexplained by one column
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|key|index|idx|no|nr|number|row|serial|uuid)\W*$)|[a-z](?:Id|ID)$"
 )
+_SUBJECT_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|subject|patient)\W*$)|[a-z](?:Id|ID)$")
 
 
-def warn_of_suspects(inputs: pd.DataFrame, target: pd.Series, has_classes: bool) -> None:
-    if len(target) < _FEWEST_ROWS:
+def warn_of_suspects(rows: LabelledRows, has_classes: bool) -> None:
+    if len(rows) < _FEWEST_ROWS:
         return
     # A random order, so that rows with equal inputs are not also neighbours in a sorted file.
-    rows = np.random.default_rng(0).permutation(len(target))[:_ROWS_EXAMINED]
-    sample = target.iloc[rows]
+    examined = np.random.default_rng(0).permutation(len(rows))[:_ROWS_EXAMINED]
+    sample = rows.target.iloc[examined]
     outcome = pd.factorize(sample)[0] if has_classes else sample.rank().to_numpy()
+    leak = f"gives {quoted(sample.name)} away almost by itself, as a leak would"
     findings = []
-    for name, column in inputs.items():
+    for name, column in rows.inputs.items():
+        if rows.time is not None and name == rows.time.name:
+            continue  # the scores are for later times, so it cannot flatter them
         if _is_identifier(column):
-            findings.append((name, "looks like an identifier, which says nothing about new rows"))
-        elif _unexplained(column.iloc[rows], outcome, has_classes) < _GIVEAWAY:
-            findings.append(
-                (name, f"gives {quoted(target.name)} away almost by itself, as a leak would")
-            )
-    for name, finding in findings[:_MOST_WARNINGS]:
-        log.warning(f"column {quoted(name)} {finding}: consider --drop {quoted(name)}")
+            finding = "looks like an identifier, which says nothing about new rows: consider --drop"
+        elif rows.group is None and _names_subjects(column):
+            finding = "seems to name subjects with several rows each: consider --group"
+        elif _unexplained(column.iloc[examined], outcome, has_classes) < _GIVEAWAY:
+            finding = f"{leak}: consider --drop"
+        else:
+            continue
+        findings.append(f"column {quoted(name)} {finding} {quoted(name)}")
+    for finding in findings[:_MOST_WARNINGS]:
+        log.warning(finding)
     if len(findings) > _MOST_WARNINGS:
         log.warning(f"{len(findings) - _MOST_WARNINGS:,} more columns are suspect in the same ways")
 
@@ -51,6 +59,12 @@ def _is_identifier(column: pd.Series) -> bool:
         return False
     is_counter = values.is_unique and values.max() - values.min() < 1.25 * len(values)
     return bool(is_counter or _IDENTIFIER_NAME.search(str(column.name)))
+
+
+def _names_subjects(column: pd.Series) -> bool:
+    if not _SUBJECT_NAME.search(str(column.name)):
+        return False
+    return _FEWEST_ROWS <= column.nunique() < 0.9 * column.count()
 
 
 def _unexplained(column: pd.Series, outcome: NDArray[np.number], has_classes: bool) -> float:

@@ -6,16 +6,14 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 
 import jelm
-from jelm.cli import describe
-from jelm.cli.cache import use_compilation_cache
-from jelm.cli.terminal import progress, show, show_json
+from jelm.cli.output import describe
+from jelm.cli.output.terminal import progress, show, show_json
 
 PUBLISHED_ACCURACY = 0.968  # Yu et al., Neurocomputing 129 (2014): the mean of ten splits
 TRAINING_ROWS = 379  # as in the paper
 
 
 def run(seed: int, as_json: bool) -> None:
-    use_compilation_cache()
     x, y = load_breast_cancer(return_X_y=True)
     x_train, x_test, y_train, y_test = train_test_split(
         x, y, train_size=TRAINING_ROWS, stratify=y, random_state=seed

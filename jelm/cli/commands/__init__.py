@@ -1,0 +1,1 @@
+"""A module for each command. `app` imports one only when it runs."""

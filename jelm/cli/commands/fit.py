@@ -1,0 +1,155 @@
+"""`jelm fit`: score a method on held-out rows, then fit it on all of them and save it."""
+
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import jelm
+from jelm.cli.evaluation import verdict
+from jelm.cli.evaluation.labelled import LabelledRows
+from jelm.cli.evaluation.splits import splits
+from jelm.cli.evaluation.tasks import TASKS, class_scores, fit_method, warn_of_unknown_classes
+from jelm.cli.evaluation.training import TrainingFile
+from jelm.cli.evaluation.yardsticks import YARDSTICKS, fit_trivial
+from jelm.cli.options import MethodName
+from jelm.cli.output import describe
+from jelm.cli.output.terminal import Report, progress, show, show_table
+from jelm.tables import counted, quoted
+
+_COLUMNS_SHOWN = 40
+_LABELS_KEPT = 1000
+_POOL_ROWS = 1000  # from which Pool ELM is nearly always the most accurate method
+
+
+def run(
+    training: TrainingFile,
+    method: MethodName,
+    seed: int,
+    out: Path,
+    plot: Path | None,
+    as_json: bool,
+) -> None:
+    task, rows = TASKS[training.task], training.rows
+    seen, unseen = map(rows.take, splits(rows, task.has_classes, seed)[0])
+
+    # Whatever the estimator has to say of the table, it says again when it is given all rows.
+    with (
+        progress("Fitting without the held-out rows") as advance,
+        warnings.catch_warnings(action="ignore", category=UserWarning),
+    ):
+        trial = fit_method(method, seen, task.has_classes, seed, advance)
+        answers = task.answer(trial, unseen.inputs)
+        scores = {"model": task.score(answers, unseen)}
+        for name, fit in YARDSTICKS.items():
+            yardstick = fit(seen, task.has_classes)
+            scores[name] = task.score(task.answer(yardstick, unseen.inputs), unseen)
+
+    with progress("Fitting on all rows") as advance:
+        start = time.perf_counter()
+        model = fit_method(method, rows, task.has_classes, seed, advance)
+        seconds = time.perf_counter() - start
+    model.metadata_.update(_metadata(training))
+    jelm.save(out, model)
+
+    report = {
+        **describe.training_report(training),
+        "method": method.value,
+        "seed": seed,
+        "columns": _columns(model),
+        "dropped": list(training.dropped),
+        "fitted_rows": len(seen),
+        "held_out_rows": len(unseen),
+        "scores": scores,
+        **describe.model_report(model),
+        "seconds": seconds,
+        "out": str(out),
+        "plot": plot and str(plot),
+    }
+    suggest_pool = method is not MethodName.POOL_ELM
+    findings = verdict.shortfalls(task, scores, "on held-out rows the model", suggest_pool)
+    mention_pool = suggest_pool and not findings and len(rows) >= _POOL_ROWS
+    if task.has_classes:
+        warn_of_unknown_classes(unseen, trial.classes_)
+        report["by_class"] = class_scores(answers.predicted, unseen, model.classes_)
+        findings += verdict.missed_class(report["by_class"])
+    if plot is not None:
+        from jelm.cli.output.plot import save_plot
+
+        save_plot(plot, model, method, unseen, answers, with_growth=True)
+
+    def show_text() -> None:
+        _show(report, training, unseen, model)
+        if mention_pool:
+            show()
+            show("On a table of this size, --method pool-elm is usually more accurate.")
+
+    describe.conclude(report, findings, as_json, show_text)
+
+
+def _metadata(training: TrainingFile) -> Report:
+    """What `predict` and `score` need to know of the training file."""
+    rows, has_classes = training.rows, TASKS[training.task].has_classes
+    trivial = fit_trivial(rows, has_classes)
+    return {
+        "target": rows.target.name,
+        "weight": None if rows.weight is None else rows.weight.name,
+        "habits": training.habits,
+        "labels": _labels(rows.inputs),
+        "trivial": np.ravel(trivial.class_prior_ if has_classes else trivial.constant_).tolist(),
+    }
+
+
+def _labels(inputs: pd.DataFrame) -> dict[str, list[str]]:
+    """The labels of each text column that has few, so that `jelm predict` can spot new ones."""
+    found = {str(name): c.dropna().unique() for name, c in inputs.select_dtypes("category").items()}
+    return {name: sorted(labels) for name, labels in found.items() if len(labels) <= _LABELS_KEPT}
+
+
+def _columns(model: Any) -> list[Report]:
+    return [
+        {"name": c.name, "kind": c.kind, "treatment": c.treatment, "importance": float(share)}
+        for c, share in zip(model.columns_, model.feature_importances_, strict=True)
+    ]
+
+
+def _show(report: Report, training: TrainingFile, unseen: LabelledRows, model: Any) -> None:
+    describe.show_training(training)
+    show()
+    _show_columns(report["columns"], report["dropped"])
+    show()
+    show(f"Scores on {_held_out_phrase(report, unseen)}{describe.weight_phrase(report)}", "bold")
+    describe.show_scores(report)
+    show()
+    show(f"Saved {report['out']}, fitted on all rows in {report['seconds']:.1f} s", "bold")
+    show(f"  size: {describe.size_phrase(model)}")
+    show(f"  stopped: {describe.stop_phrase(model)}")
+    if report["plot"]:
+        show(f"  plot: {report['plot']}")
+
+
+def _held_out_phrase(report: Report, unseen: LabelledRows) -> str:
+    phrase, others = counted(len(unseen), "held-out row"), "the rest"
+    if unseen.group is not None:
+        phrase += f" in {counted(unseen.group.nunique(), 'group')} of {quoted(unseen.group.name)}"
+    if unseen.time is not None:
+        first = describe.time_phrase(unseen.time.min())
+        phrase += f" with {quoted(unseen.time.name)} from {first}"
+        others = counted(report["fitted_rows"], "earlier row")
+        others += "" if unseen.group is None else " of other groups"
+    return f"{phrase}, after fitting on {others}"
+
+
+def _show_columns(columns: list[Report], dropped: list[str]) -> None:
+    ranked = sorted(columns, key=lambda column: -column["importance"])
+    rows = [
+        [column["name"], column["kind"], f"{column['importance']:.1%}", column["treatment"]]
+        for column in ranked[:_COLUMNS_SHOWN]
+    ]
+    rows += [[name, "", "", "dropped, as asked"] for name in dropped]
+    show_table(["column", "kind", "importance", "treatment"], rows, text_columns=(0, 1, 3))
+    if len(ranked) > _COLUMNS_SHOWN:
+        show(f"  and {len(ranked) - _COLUMNS_SHOWN:,} of less importance, which --json lists")

@@ -1,0 +1,92 @@
+"""`jelm predict`: a row of output for each row of the file, in order."""
+
+import sys
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jelm.cli.evaluation.tasks import COVERAGE, Answers
+from jelm.cli.output.messages import Refusal, note
+from jelm.cli.output.terminal import show_json
+from jelm.cli.saved import Decision, load_estimator, parse_threshold, read_rows
+from jelm.tables import Hints, quoted, write_csv
+
+Columns = dict[str, Any]
+
+_JSON_KEYS = ("row", "warnings")
+
+
+def run(
+    model_path: Path,
+    file: Path,
+    hints: Hints,
+    keep: Sequence[str],
+    coverage: float | None,
+    threshold: str | None,
+    as_json: bool,
+) -> None:
+    if coverage is not None and not 0 < coverage < 1:
+        raise Refusal(f"--coverage is a share between 0 and 1, such as 0.9, not {coverage:g}")
+    model = load_estimator(model_path)
+    has_classes = hasattr(model, "classes_")
+    if has_classes and coverage is not None:
+        raise Refusal("--coverage is for regression, and this model predicts classes")
+    decision = parse_threshold(threshold, model)
+
+    inputs, _, kept = read_rows(model, file, hints, others={}, keep=keep)
+    if has_classes:
+        answers = _classes(model, inputs, decision)
+    else:
+        answers = _quantities(model, inputs, coverage or COVERAGE)
+    copies = _named_apart(kept, [*answers, *(_JSON_KEYS if as_json else ())])
+    table = pd.DataFrame(copies | answers)
+    if as_json:
+        show_json({**{str(n): c.tolist() for n, c in table.items()}, "row": inputs.index.tolist()})
+    else:
+        write_csv(table, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+
+def _classes(model: Any, inputs: pd.DataFrame, decision: Decision | None) -> Columns:
+    classes, probabilities = model.classes_, model.predict_proba(inputs)
+    if not isinstance(classes, list):  # one target
+        classes, probabilities = [classes], [probabilities]
+    columns: Columns = {}
+    for target, (labels, chances) in enumerate(zip(classes, probabilities, strict=True)):
+        answers, suffix = Answers.of_classes(labels, chances), _suffix(target)
+        if decision:
+            answers = decision.applied(answers)
+        columns[f"prediction{suffix}"] = answers.predicted
+        columns |= {f"probability{suffix}_{c}": chances[:, i] for i, c in enumerate(labels)}
+    return columns
+
+
+def _quantities(model: Any, inputs: pd.DataFrame, coverage: float) -> Columns:
+    lower, upper = model.predict_interval(inputs, coverage=coverage)
+    parts = {"prediction": model.predict(inputs), "lower": lower, "upper": upper}
+    parts = {name: np.reshape(values, (len(inputs), -1)) for name, values in parts.items()}
+    return {
+        name + _suffix(target): values[:, target]
+        for target in range(parts["prediction"].shape[1])
+        for name, values in parts.items()
+    }
+
+
+def _suffix(target: int) -> str:
+    return f"_{target + 1}" if target else ""
+
+
+def _named_apart(kept: pd.DataFrame, taken: Collection[str]) -> Columns:
+    """The kept columns, under names that none of the output's own columns has."""
+    columns: Columns = {}
+    for name in kept.columns:
+        new = name
+        while new in taken or (new != name and (new in kept.columns or new in columns)):
+            new = f"kept_{new}"
+        if new != name:
+            note(f"the output has its own {quoted(name)}, so the file's is called {quoted(new)}")
+        columns[new] = kept[name].to_numpy()
+    return columns

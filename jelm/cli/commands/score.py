@@ -1,0 +1,145 @@
+"""`jelm score`: a saved model's scores on a file that holds the true values."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jelm.cli.evaluation import verdict
+from jelm.cli.evaluation.labelled import LabelledRows, usable_rows
+from jelm.cli.evaluation.tasks import TASKS, Answers, class_scores, warn_of_unknown_classes
+from jelm.cli.options import MethodName, TaskName
+from jelm.cli.output import describe
+from jelm.cli.output.messages import Refusal, note
+from jelm.cli.output.terminal import Report, show
+from jelm.cli.saved import Decision, as_number, load_estimator, parse_threshold, read_rows
+from jelm.estimators import ESTIMATORS
+from jelm.tables import Hints, Kind, counted, folded, listed, quoted, spell
+
+
+def run(
+    model_path: Path,
+    file: Path,
+    hints: Hints,
+    target: str | None,
+    weight: str | None,
+    threshold: str | None,
+    plot: Path | None,
+    as_json: bool,
+) -> None:
+    model = load_estimator(model_path)
+    decision = parse_threshold(threshold, model)
+    task_name = TaskName.CLASSIFICATION if hasattr(model, "classes_") else TaskName.REGRESSION
+    task = TASKS[task_name]
+    rows, without_target = _read_labelled(model, file, hints, target, weight)
+
+    answers = task.answer(model, rows.inputs)
+    if answers.predicted.shape != (len(rows),):
+        raise Refusal("this model predicts several targets: score it in Python")
+    if decision:
+        answers = decision.applied(answers)
+    scores = {
+        "model": task.score(answers, rows),
+        "trivial": task.score(_trivial_answers(model, rows), rows),
+    }
+    method = next((name for name, pair in ESTIMATORS.items() if type(model) in pair), None)
+    report: Report = {
+        **describe.rows_report(rows, task_name, without_target),
+        "method": method,
+        "scores": scores,
+        "plot": plot and str(plot),
+    }
+    # A threshold gives up accuracy on purpose.
+    findings = verdict.shortfalls(
+        task, scores, "the model", method != MethodName.POOL_ELM, by_accuracy=not decision
+    )
+    if task.has_classes:
+        warn_of_unknown_classes(rows, model.classes_)
+        report["by_class"] = class_scores(answers.predicted, rows, model.classes_)
+        report["threshold"] = decision and decision._asdict()
+        findings += [] if decision else verdict.missed_class(report["by_class"])
+    if plot is not None:
+        from jelm.cli.output.plot import save_plot
+
+        save_plot(plot, model, method or "a model", rows, answers, with_growth=False)
+
+    def show_text() -> None:
+        _show(report, model_path, file, decision)
+
+    describe.conclude(report, findings, as_json, show_text)
+
+
+def _read_labelled(
+    model: Any, file: Path, hints: Hints, target: str | None, weight: str | None
+) -> tuple[LabelledRows, int]:
+    """The rows to score, with the model's own labels, and how many rows had no target."""
+    classes = getattr(model, "classes_", None)
+    if isinstance(classes, list):
+        raise Refusal("this model predicts several targets: score it in Python")
+    target = target or model.metadata_.get("target")
+    if not isinstance(target, str):
+        raise Refusal("the model does not know its target's name: pass --target")
+    names = list(getattr(model, "feature_names_in_", ()))
+    if target != model.metadata_.get("target") and folded(target) in map(folded, names):
+        raise Refusal(f"--target {quoted(target)} is one of the model's inputs")
+    if weight is not None and folded(weight) == folded(target):
+        raise Refusal(f"{quoted(target)} cannot be both the target and --weight")
+    if weight is None and (trained_with := model.metadata_.get("weight")):
+        note(f"rows count equally here, unlike in training (--weight {quoted(trained_with)})")
+
+    labels = {} if classes is None else {spell(c).strip(): c for c in classes.tolist()}
+    kinds = {target: _kind_of(labels)} | ({} if weight is None else {weight: Kind.NUMBER})
+    inputs, others, _ = read_rows(model, file, hints, kinds)
+    rows, without_target = usable_rows(
+        LabelledRows(inputs, others[target], None if weight is None else others[weight]),
+        na_is_label="NA" in labels,
+    )
+    if not len(rows):
+        raise Refusal(f"no row of {file} has a value of {quoted(target)}")
+    if classes is None:
+        return rows, without_target
+    texts = rows.target.astype(object).map(spell)
+    if not texts.isin(labels).any():
+        raise Refusal(
+            f"{quoted(target)} holds {listed(texts.unique().tolist())}, but the model's classes "
+            f"are {listed(list(labels))}"
+        )
+    actual = pd.Series([labels.get(text, text) for text in texts], texts.index, object, target)
+    return replace(rows, target=actual), without_target
+
+
+def _kind_of(labels: dict[str, Any]) -> Kind:
+    """How to read a target so that TRUE is the class True, and 2.0 the class 2."""
+    if labels and all(isinstance(label, bool) for label in labels.values()):
+        return Kind.BOOLEAN
+    return Kind.NUMBER if all(spell(as_number(text)) == text for text in labels) else Kind.TEXT
+
+
+def _trivial_answers(model: Any, rows: LabelledRows) -> Answers:
+    """The training rows' mean, or the shares of their classes, for every row."""
+    classes, usual = getattr(model, "classes_", None), model.metadata_.get("trivial")
+    if usual is None:
+        note("the model does not describe its training target, so the trivial one uses this file")
+        outcomes = [rows.target] if classes is None else [rows.target == c for c in classes]
+        usual = [np.average(outcome, weights=rows.sample_weight) for outcome in outcomes]
+    table = np.tile(usual, (len(rows), 1))
+    if classes is None:
+        return Answers(table[:, 0])
+    return Answers.of_classes(classes, table / table.sum(axis=1, keepdims=True))
+
+
+def _show(report: Report, model_path: Path, file: Path, decision: Decision | None) -> None:
+    show(
+        f"Scores of {model_path} for {quoted(report['target'])} on "
+        f"{counted(report['rows'], 'row')} of {file}{describe.weight_phrase(report)}",
+        "bold",
+    )
+    if decision:
+        show(f"Predicting {quoted(decision.label)} from a probability of {decision.probability:g}")
+    show()
+    describe.show_scores(report)
+    if report["plot"]:
+        show()
+        show(f"  plot: {report['plot']}")

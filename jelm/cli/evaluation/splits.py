@@ -1,0 +1,98 @@
+"""Which rows are held out: at random, by whole groups, or the latest."""
+
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, TimeSeriesSplit
+
+from jelm.cli.evaluation.labelled import LabelledRows
+from jelm.cli.output.messages import Refusal
+
+Positions = NDArray[np.intp]
+
+FOLDS = 5
+_FEWEST_FITTED = 5
+_MOST_STRATIFIED_GROUPS = 5000  # more are slow to balance, and chance balances them well
+
+
+class Split(NamedTuple):
+    fitted: Positions
+    held_out: Positions
+
+
+def splits(rows: LabelledRows, has_classes: bool, seed: int) -> list[Split]:
+    """The folds of a cross-validation. The first is the one to use alone."""
+    strata = pd.factorize(rows.target)[0] if has_classes else np.zeros(len(rows), np.intp)
+    groups = None if rows.group is None else rows.group.to_numpy()
+    if rows.time is not None:
+        folds = list(_by_time(rows.time))
+        if groups is not None:
+            folds = [_without_shared_groups(fold, groups, seed) for fold in folds]
+    elif groups is not None:
+        folds = _by_group(strata, groups, seed)
+    else:
+        folds = list(_at_random(strata, seed))
+
+    faults = [_fault(fold, strata if has_classes else None, groups) for fold in folds]
+    if all(faults):
+        held_out = "whole groups" if rows.time is None else "the latest rows"
+        raise Refusal(f"holding out {held_out} leaves {faults[0]}")
+    return [fold for fold, fault in zip(folds, faults, strict=True) if not fault]
+
+
+def _at_random(strata: Positions, seed: int) -> Iterator[Split]:
+    """Unlike StratifiedKFold, this takes classes of any size, and never holds out a lone row."""
+    shuffled = np.random.default_rng(seed).permutation(len(strata))
+    dealt = shuffled[np.argsort(strata[shuffled], kind="stable")]
+    dealt = dealt[np.bincount(strata)[strata[dealt]] > 1]
+    for fold in range(FOLDS):
+        held_out = np.zeros(len(strata), bool)
+        held_out[dealt[fold::FOLDS]] = True
+        yield Split(np.flatnonzero(~held_out), np.flatnonzero(held_out))
+
+
+def _by_group(strata: Positions, groups: Positions, seed: int) -> list[Split]:
+    """The folds, beginning with the one that is nearest to a fifth of the rows."""
+    count = len(np.unique(groups))
+    can_stratify = count <= _MOST_STRATIFIED_GROUPS and np.bincount(strata).max() >= FOLDS
+    splitter = StratifiedGroupKFold if can_stratify else GroupKFold
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of small classes
+        pairs = splitter(min(FOLDS, count), shuffle=True, random_state=seed)
+        folds = [Split(*pair) for pair in pairs.split(strata, strata, groups)]
+    return sorted(folds, key=lambda fold: abs(len(fold.held_out) - len(strata) / FOLDS))
+
+
+def _by_time(time: pd.Series) -> Iterator[Split]:
+    """Each fifth of the rows after all the earlier ones, latest first. Ties stay together."""
+    dated = np.flatnonzero(time.notna())
+    order = dated[np.argsort(time.to_numpy()[dated], kind="stable")]
+    changes = np.flatnonzero(np.diff(time.to_numpy()[order]).astype(bool)) + 1
+    periods = TimeSeriesSplit(FOLDS - 1).split(order) if len(order) >= FOLDS else [(0, changes)]
+    starts = {changes[np.abs(changes - later[0]).argmin()] for _, later in periods}
+    end = len(order)
+    for start in sorted(starts, reverse=True):
+        yield Split(np.sort(order[:start]), np.sort(order[start:end]))
+        end = start
+
+
+def _without_shared_groups(fold: Split, groups: Positions, seed: int) -> Split:
+    """Of the groups on both sides, half keep only their early rows, and half their late ones."""
+    early, late = groups[fold.fitted], groups[fold.held_out]
+    shared = np.random.default_rng(seed).permutation(np.intersect1d(early, late))
+    return Split(
+        fold.fitted[~np.isin(early, shared[::2])], fold.held_out[~np.isin(late, shared[1::2])]
+    )
+
+
+def _fault(fold: Split, classes: Positions | None, groups: Positions | None) -> str | None:
+    if len(fold.fitted) < _FEWEST_FITTED or not len(fold.held_out):
+        return "too few rows to fit and to score"
+    if classes is not None and not np.ptp(classes[fold.fitted]):
+        return "only one class to learn from"
+    if groups is not None and not np.ptp(groups[fold.fitted]):
+        return "only one group to learn from"
+    return None

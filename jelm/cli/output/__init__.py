@@ -1,0 +1,1 @@
+"""What a command shows and writes: messages, reports, plots and files."""

@@ -1,0 +1,132 @@
+"""What `predict` and `score` share: a saved model, a file's rows for it, and a threshold."""
+
+import math
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import jelm
+from jelm.cli.evaluation.tasks import Answers
+from jelm.cli.output.messages import Refusal, log
+from jelm.tables import (
+    Hints,
+    Kind,
+    counted,
+    find_column,
+    folded,
+    listed,
+    quoted,
+    read_columns,
+    read_table,
+    spell,
+)
+
+
+class NewRows(NamedTuple):
+    """Each frame is indexed by the rows' numbers in the file."""
+
+    inputs: pd.DataFrame
+    others: pd.DataFrame  # further columns that were asked for, under the names they were given
+    kept: pd.DataFrame  # columns as they were written
+
+
+class Decision(NamedTuple):
+    """Of two classes, predict `label` where its probability is at least `probability`."""
+
+    label: Any
+    probability: float
+
+    def applied(self, answers: Answers) -> Answers:
+        assert answers.probabilities is not None
+        classes = answers.probabilities.columns
+        chosen = classes.tolist().index(self.label)
+        reached = answers.probabilities.to_numpy()[:, chosen] >= self.probability
+        return answers._replace(predicted=classes.to_numpy()[np.where(reached, chosen, 1 - chosen)])
+
+
+def load_estimator(path: Path) -> Any:
+    model = jelm.load(path)
+    if not hasattr(model, "columns_"):
+        raise Refusal(
+            f"{path} was made by jelm's functions and knows no column names: "
+            "use jelm.load and jelm.predict in Python"
+        )
+    return model
+
+
+def read_rows(
+    model: Any, file: Path, hints: Hints, others: Mapping[str, Kind], keep: Collection[str] = ()
+) -> NewRows:
+    if not hasattr(model, "feature_names_in_"):
+        return _read_by_position(model, file, hints, others, keep)
+    kinds = {column.name: Kind(column.kind) for column in model.columns_}
+    habits = model.metadata_.get("habits")
+    frame, kept = read_columns(file, {**kinds, **others}, hints, habits, keep=keep)
+    _warn_of_new_labels(frame, model.metadata_.get("labels", {}))
+    return NewRows(frame[list(kinds)], frame[list(others)], kept)
+
+
+def _read_by_position(
+    model: Any, file: Path, hints: Hints, others: Mapping[str, Kind], keep: Collection[str]
+) -> NewRows:
+    if keep:
+        raise Refusal("--keep needs a model that knows its columns' names: fit it on a DataFrame")
+    frame = read_table(file, hints, kinds=others)
+    found = [find_column(name, list(frame.columns)) for name in others]
+    inputs = frame.drop(columns=found)
+    if inputs.shape[1] != len(model.columns_):
+        raise Refusal(
+            f"the model was fitted without column names, so the file must have just its "
+            f"{len(model.columns_)} inputs, in order; {file} has {inputs.shape[1]} columns"
+            + (f" besides {listed(found)}" if found else "")
+        )
+    inputs = inputs.set_axis(range(inputs.shape[1]), axis=1)
+    return NewRows(inputs, frame[found].set_axis(list(others), axis=1), frame[[]])
+
+
+def _warn_of_new_labels(frame: pd.DataFrame, known: dict[str, list[str]]) -> None:
+    for name, labels in known.items():
+        new = frame[name][frame[name].notna() & ~frame[name].isin(labels)]
+        if len(new):
+            log.warning(
+                f"column {quoted(name)} has labels never seen in training, such as "
+                f"{quoted(new.iloc[0])} in row {new.index[0]}; "
+                f"it tells the model nothing in {counted(len(new), 'row')}"
+            )
+
+
+def parse_threshold(text: str | None, model: Any) -> Decision | None:
+    if text is None:
+        return None
+    classes = getattr(model, "classes_", None)
+    if classes is None:
+        raise Refusal("--threshold is for two classes, and this model predicts numbers")
+    if isinstance(classes, list) or len(classes) != 2:
+        count = f"{len(classes):,} {'targets' if isinstance(classes, list) else 'classes'}"
+        raise Refusal(f"--threshold is for two classes, and this model has {count}")
+    labels = {spell(label): label for label in classes.tolist()}
+    name, equals, number = text.rpartition("=")  # a label may hold = too, as in <=50K
+    if not equals or not 0 <= as_number(number) <= 1:
+        raise Refusal(
+            "--threshold is a label and a probability from 0 to 1, such as "
+            f"{quoted(f'{max(labels)}=0.2')}, not {quoted(text)}"
+        )
+    matches = [label for label in labels if label == name] or [
+        label
+        for label in labels
+        if folded(label) == folded(name) or as_number(label) == as_number(name)
+    ]
+    if len(matches) != 1:
+        raise Refusal(f"--threshold names {quoted(name)}, but the classes are {listed([*labels])}")
+    return Decision(labels[matches[0]], float(number))
+
+
+def as_number(text: str) -> float:
+    """The number in `text`, or NaN."""
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
