@@ -4,6 +4,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
+# Importing JAX and scikit-learn takes three times as long without their bytecode.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-slow lint docs reproduce claims compare bench
 
 demo: $(VENV)/.has-base
@@ -21,7 +24,7 @@ lint: $(VENV)/.has-dev
 	$(BIN)/mypy
 
 docs: $(VENV)/.has-docs
-	$(BIN)/mkdocs build --strict --config-file docs/mkdocs.yml
+	$(BIN)/mkdocs build --strict --config-file docs/site/mkdocs.yml
 
 # QUICK=1 runs a small part. ARGS passes flags, as in ARGS="--sets servo --methods dt-elm".
 reproduce claims compare: $(VENV)/.has-studies

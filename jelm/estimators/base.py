@@ -182,14 +182,16 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         examples.require_two()
         (rows, y, weight, groups), rng = examples, np.random.default_rng(seed)
         width = sum(target.width for target in labels) or len(examples.targets)
-        plan.require_memory(*rows.shape, width)  # refuse before even encoding, if it is hopeless
+        plan.require_memory(
+            len(rows), rows.shape[1], width
+        )  # refuse before even encoding, if it is hopeless
         self._prepare_to_compile()
 
         outputs, schema = self._outputs(examples, labels), Schema.infer(rows)
         cells = schema.read(rows)
         schema.warn_if_misread(rows, cells)
         if groups is None and self._merges_copies():
-            cells, outputs, weight = merge_copies(cells, outputs, weight)
+            cells, outputs, weight = merge_copies(cells, outputs, weight, bool(labels))
         scale = OutputScale.fit(outputs, weight)
         outputs = scale.standardise(outputs)
         encoder, staged = Encoder.fit(schema, cells, outputs, weight, groups, rng, not plan.pooled)

@@ -16,7 +16,7 @@ from jelm.core.lstsq.stream import RunningSums, StreamSums
 from jelm.core.model import Network
 from jelm.core.settings import number, reproducible
 from jelm.core.types import Info, Key, Problem
-from jelm.estimators.arrays import Floats
+from jelm.estimators.arrays import Floats, Ints
 from jelm.estimators.base import Estimator, Setup
 from jelm.estimators.calibration.sample import Estimate, Sample, sample_rows, sample_size
 from jelm.estimators.encoding.examples import Examples, seed_of
@@ -37,6 +37,7 @@ class Incremental(Estimator):
 
     scale: float
     forgetting: float
+    _sample: Sample | None
 
     def _merges_copies(self) -> bool:
         return self._forgetting() == 1  # or else a row's place matters
@@ -109,7 +110,7 @@ class Incremental(Estimator):
             fitted = self._calibrated(setup, training)
         fitted = replace(fitted, tally=replace(tally, calibration_rows=rows))
         self._adopt(fitted, Importance.of(sample, fitted), self.metadata_ if before else {})
-        self._sample: Sample | None = sample
+        self._sample = sample
 
     def _add(
         self, setup: Setup, layer: Partial | None, before: Tally | None, progress: Progress | None
@@ -136,7 +137,7 @@ class Incremental(Estimator):
         count, seen = int(problem.num_rows), int(before.sums.rows) if before else 0
         old = getattr(self, "_sample", None) if before else None  # a loaded model has none
         rng = np.random.default_rng([setup.seed, seen])
-        rows = np.arange(count)[: -size - 1 : -1]
+        rows: Ints = np.arange(count)[: -size - 1 : -1]
         if forgetting == 1:
             rows = sample_rows(problem, np.asarray(problem.weight), rng)
         x, y, weight, _ = Sample.of(problem, rows)

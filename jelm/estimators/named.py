@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Literal, Self, TypeVar
 
-from jelm.core.ensemble import equal_weights, nnls_weights
+from jelm.core.ensemble import Weighting, equal_weights, nnls_weights
 from jelm.core.methods import dt_elm, elm, loo_ielm, op_elm
 from jelm.core.pool import pool_elm
 from jelm.core.settings import size
@@ -21,7 +21,7 @@ Built = TypeVar("Built", bound=Method)
 
 NOT_SAVED = "not saved"
 
-_WEIGHTINGS = {"equal": equal_weights, "nnls": nnls_weights}
+_WEIGHTINGS: dict[str, Weighting] = {"equal": equal_weights, "nnls": nnls_weights}
 
 
 def _default(function: Any, name: str) -> Any:

@@ -1,6 +1,7 @@
 """An estimator as plain data, which is what a model file holds."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +15,8 @@ from jelm.estimators.importance import Importance
 from jelm.estimators.named import ESTIMATORS, NOT_SAVED, Classifier, Regressor
 from jelm.estimators.regressor import RegressorBase
 
-_CLASSES: dict[str, type[Estimator]] = {
-    kind.__name__: kind for pair in [*ESTIMATORS.values(), (Regressor, Classifier)] for kind in pair
-}
+_KINDS: list[Any] = [Regressor, Classifier, *chain(*ESTIMATORS.values())]
+_CLASSES: dict[str, type[Estimator]] = {kind.__name__: kind for kind in _KINDS}
 
 
 @dataclass(frozen=True)

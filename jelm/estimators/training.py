@@ -70,7 +70,9 @@ def float_type() -> np.dtype[np.floating]:
 
 def key_of(seed: int) -> Key:
     """`jax.random.key(seed)` with JAX's default generator, made without compiling."""
-    return jax.random.wrap_key_data(np.array([0, seed], np.uint32), impl="threefry2x32")
+    bits: Any = np.array([0, seed], np.uint32)
+    key: Key = jax.random.wrap_key_data(bits, impl="threefry2x32")
+    return key
 
 
 def build_problem(
@@ -88,15 +90,14 @@ def build_problem(
     for rows in chunks(count, inputs):
         x[rows, :inputs] = encoder.encode(staged, rows)
     alike = design_effect(groups, weight / weight.max(), x[:count], target)
-    problem = Problem(
-        x=x,
-        y=padded(target, (len(x), target.shape[1]), dtype),
-        **_row_weights(padded(weight / weight.max(), (len(x),), np.float64), alike),
-        design_effect=np.asarray(alike, dtype),
-        groups=None if groups is None else padded(groups, (len(x),), np.int32),
-        num_inputs=np.int32(inputs) if plan.pad_columns else None,
-    )  # type: ignore[arg-type]
-    return jax.device_put(problem)  # type: ignore[no-any-return]
+    parts = _row_weights(padded(weight / weight.max(), (len(x),), np.float64), alike) | {
+        "x": x,
+        "y": padded(target, (len(x), target.shape[1]), dtype),
+        "design_effect": np.asarray(alike, dtype),
+        "groups": None if groups is None else padded(groups, (len(x),), np.int32),
+        "num_inputs": np.int32(inputs) if plan.pad_columns else None,
+    }
+    return Problem(**jax.device_put(parts))
 
 
 def train(
@@ -128,18 +129,19 @@ def train(
     if not folds:
         return training
 
-    answers = np.full_like(mean, np.nan)
+    sums, counts = np.zeros_like(mean), np.zeros((len(rows), 1))
     for probe, fold in enumerate(folds, start=members):
         # An ensemble of a probe's copies has the shape that predicting will compile anyway.
         copies = Ensemble(take(networks, [probe] * members), weights, ensemble.inputs)
         if (unseen := np.isin(rows, fold)).any():
-            answers[unseen] = scale.bounded(copies.each(sample.x[unseen], BLOCK_ROWS)[0])
-    unseen = ~np.isnan(answers[:, 0])
+            sums[unseen] += copies.each(sample.x[unseen], BLOCK_ROWS)[0]
+            counts[unseen] += 1
+    unseen = counts[:, 0] > 0
+    answers = np.where(counts > 0, scale.bounded(sums / np.maximum(counts, 1)), mean)
     if problem.groups is not None:
-        honest = np.where(unseen[:, None], answers, mean)
-        return training._replace(held_out=Estimate(honest, np.zeros_like(mean)))
-    errors = ((sample.y - predicted)[unseen] for predicted in (answers, mean))
-    factor = probes.inflation(*errors, weight=sample.weight[unseen], members=members)
+        return training._replace(held_out=Estimate(answers, np.zeros_like(mean)))
+    theirs, own = ((sample.y - predicted)[unseen] for predicted in (answers, mean))
+    factor = probes.inflation(theirs, own, sample.weight[unseen], members)
     most = probes.most_inflation(training.info, float(problem.effective_rows))
     return training._replace(inflation=min(factor, most))
 
@@ -160,7 +162,8 @@ def _probe_folds(plan: Plan, problem: Problem, rows: Ints, rng: np.random.Genera
     if plan.pooled:
         return []
     if problem.groups is not None:
-        return probes.group_folds(np.asarray(problem.groups)[:count], rng)
+        each = min(plan.num_members, 3)  # an ensemble errs less than one probe does
+        return probes.group_folds(np.asarray(problem.groups)[:count], rng) * each
     return probes.row_folds(count, rows)
 
 

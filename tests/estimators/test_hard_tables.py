@@ -8,7 +8,7 @@ import pytest
 from sklearn.base import clone
 
 import jelm
-from jelm.estimators.calibration.dependence import design_effect
+from jelm.estimators.calibration.dependence import design_effect, originals
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -62,6 +62,13 @@ def test_a_lookup_table_is_not_taken_for_copies():
     key = np.arange(240) % 60
     frame = pd.DataFrame({"key": pd.Categorical(key)})
     assert jelm.ELMRegressor(num_neurons=40).fit(frame, key**2 % 7).score(frame, key**2 % 7) > 0.9
+
+
+def test_rounded_numbers_that_meet_by_chance_are_not_copies():
+    x = pd.DataFrame(table(0, 120)[0][:, :1])
+    assert originals(x.round(2), x[0] > 0, classes=True) is None
+    twice = pd.concat([x, x])
+    assert originals(twice, twice[0] > 0, classes=True).tolist() == 2 * list(range(120))
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

@@ -6,43 +6,32 @@ import numpy as np
 import pandas as pd
 
 from jelm.estimators.arrays import Floats, Ints, Values
-from jelm.estimators.encoding.schema import Cells
+from jelm.estimators.encoding.schema import Cells, Schema
 
 _FEW_COPIES = 0.03  # of the rows; they move coverage by under a point
 _FEWEST_DISTINCT = 20
 _BY_CHANCE = 0.05  # rows like a given one that the table would hold if its columns were shuffled
 
 
-def merge_copies(cells: Cells, outputs: Floats, weight: Floats) -> tuple[Cells, Floats, Floats]:
-    """If many rows are copies of others, add their weights to the originals and drop them.
-
-    A copy stays in when its original is left out, and so makes any fit look good. But on a few
-    categories rows repeat by nature, and each is evidence. So a row counts as a copy only if all
-    rows with its inputs have its target too, and chance would not bring those inputs up twice.
-    """
-    count, columns = len(weight), [*cells.numbers.T, *(text.codes for text in cells.texts)]
-    rows, cell = _repeated(columns, least=_FEW_COPIES * count)
-    if len(rows) == 0:
+def merge_copies(
+    cells: Cells, outputs: Floats, weight: Floats, classes: bool
+) -> tuple[Cells, Floats, Floats]:
+    """If many rows are copies of others, add their weights to the originals and drop them."""
+    if (original := _originals(cells, outputs, classes)) is None:
         return cells, outputs, weight
-    _, first, cell, size = np.unique(
-        cell, return_index=True, return_inverse=True, return_counts=True
-    )
-    originals = rows[first]
-    unanimous = np.bincount(cell, np.any(outputs[rows] != outputs[originals[cell]], axis=1)) == 0
-    numeric = cells.numbers.shape[1]
-    copied = unanimous & (count * _chance(columns, numeric, originals, size) < _BY_CHANCE)
-    copies = int(np.sum(size[copied] - 1))
-    if copies < _FEW_COPIES * count or count - copies < _FEWEST_DISTINCT:
-        return cells, outputs, weight
+    kept = np.flatnonzero(original == np.arange(len(weight)))
     warnings.warn(
-        f"{copies:,} of the {count:,} rows are exact copies of others. Each is merged into its "
-        "original, whose weight grows, so that no row is tested on its own copy.",
+        f"{len(weight) - len(kept):,} of the {len(weight):,} rows are exact copies of others. Each "
+        "is merged into its original, which gains its weight, so no row is tested on its own copy.",
         stacklevel=2,
     )
-    owner = np.arange(count)
-    owner[rows[copied[cell]]] = originals[cell[copied[cell]]]
-    kept = np.flatnonzero(owner == np.arange(count))
-    return cells.take(kept), outputs[kept], np.bincount(owner, weight)[kept].astype(np.float64)
+    return cells.take(kept), outputs[kept], np.bincount(original, weight)[kept].astype(np.float64)
+
+
+def originals(x: pd.DataFrame, y: pd.Series, classes: bool) -> Ints | None:
+    """For each row, the place of the row that a fit would merge it into; None if it merges none."""
+    codes = pd.factorize(y)[0][:, None]
+    return _originals(Schema.infer(x).read(x), codes, classes)
 
 
 def group_means(groups: Ints | None, weight: Floats, values: Floats) -> Floats:
@@ -74,6 +63,29 @@ def design_effect(groups: Ints | None, weight: Floats, *tables: Floats) -> float
     return float(1 + effect)
 
 
+def _originals(cells: Cells, outputs: Values, classes: bool) -> Ints | None:
+    """A copy stays in when its original is left out, and so makes any fit look good.
+
+    But on a few categories rows repeat by nature, and each is evidence. So a row counts as a copy
+    only if all rows with its inputs have its target too, and chance would not repeat those inputs.
+    """
+    count, columns = len(outputs), [*cells.numbers.T, *(text.codes for text in cells.texts)]
+    rows, cell = _repeated(columns, least=_FEW_COPIES * count)
+    if len(rows) == 0:
+        return None
+    _, first, cell, size = np.unique_all(cell)
+    firsts = rows[first]
+    unanimous = np.bincount(cell, np.any(outputs[rows] != outputs[firsts[cell]], axis=1)) == 0
+    chance = _chance(columns, cells.numbers.shape[1], firsts, size, classes)
+    copied = unanimous & (count * chance < _BY_CHANCE)
+    copies = int(np.sum(size[copied] - 1))
+    if copies < _FEW_COPIES * count or count - copies < _FEWEST_DISTINCT:
+        return None
+    original = np.arange(count)
+    original[rows[copied[cell]]] = firsts[cell[copied[cell]]]
+    return original
+
+
 def _repeated(columns: list[Values], least: float) -> tuple[Ints, Ints]:
     """The rows whose values all recur in another, and a code for those values; none if few."""
     rows, cell = np.arange(len(columns[0])), np.zeros(len(columns[0]), np.int64)
@@ -87,7 +99,7 @@ def _repeated(columns: list[Values], least: float) -> tuple[Ints, Ints]:
     return rows, cell
 
 
-def _chance(columns: list[Values], numeric: int, rows: Ints, size: Ints) -> Floats:
+def _chance(columns: list[Values], numeric: int, rows: Ints, size: Ints, classes: bool) -> Floats:
     """The chance of each row's values, by their shares among the rows that are not its repeats."""
     chance, rarest = np.ones((2, len(rows)))
     for place, column in enumerate(columns):
@@ -96,5 +108,8 @@ def _chance(columns: list[Values], numeric: int, rows: Ints, size: Ints) -> Floa
         if place >= numeric or len(values) <= 2:
             # One category may be the key of a lookup, so the rarest is no evidence of copying.
             share, rarest = np.maximum(share, rarest), np.minimum(share, rarest)
+        elif classes:  # rounded numbers meet by chance, and a class that agrees says little more
+            steps = np.unique(column[np.isfinite(column)]) / 2
+            share = np.maximum(share, np.diff(steps).min() / np.ptp(steps))
         chance *= share
     return np.asarray(chance)

@@ -10,8 +10,7 @@ import numpy as np
 from jelm.core.types import Info
 from jelm.estimators.arrays import Floats, Ints
 
-MOST_PROBES = 5
-
+_GROUP_FOLDS = 5
 _FEWEST_ROWS = 10
 _MANY_ROWS = 50_000  # a few hundred neurons cannot flatter themselves on this many
 
@@ -27,8 +26,8 @@ def row_folds(rows: int, sampled: Ints) -> list[Ints]:
 def group_folds(groups: Ints, rng: np.random.Generator) -> list[Ints]:
     """The same, so that every group is left out once. A probe needs two rows to learn from."""
     count = groups.max() + 1
-    fold = rng.permutation(count)[groups] % MOST_PROBES
-    folds = [np.flatnonzero(fold == each) for each in range(min(count, MOST_PROBES))]
+    fold = rng.permutation(count)[groups] % _GROUP_FOLDS
+    folds = [np.flatnonzero(fold == each) for each in range(min(count, _GROUP_FOLDS))]
     return [rows for rows in folds if len(groups) - len(rows) >= 2]
 
 
@@ -46,7 +45,7 @@ def inflation(probe: Floats, held_out: Floats, weight: Floats, members: int) -> 
     return float(max(slope + (ratio - slope) / members, 1))
 
 
-def most_inflation(info: Info, rows: int) -> float:
+def most_inflation(info: Info, rows: float) -> float:
     """What choosing the neurons could explain. A probe that is worse still just drew badly.
 
     The best of t useless neurons removes about 2 ln(t) / N of the training MSE, and adds as much
