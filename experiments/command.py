@@ -7,11 +7,14 @@ from typing import Annotated
 
 import typer
 
+from experiments import own
+from experiments.datasets import DATASETS, SUITES
 from experiments.errors import StudyError
-from experiments.methods import METHODS
+from experiments.methods import METHODS, OURS
 from experiments.plans import Plan
 from experiments.runner import console
 from experiments.store import COMMITTED, ROOT, Store, write_text
+from third_party_baselines import BASELINES
 
 WORKSPACE = ROOT / "build" / "experiments"
 QUICK_SETS = ("servo", "boston", "cancer", "diabetes")
@@ -20,7 +23,16 @@ QUICK_SPLITS = 2
 Quick = Annotated[bool, typer.Option("--quick", help="Two splits of a few small sets.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Measure again what is already saved.")]
 Sets = Annotated[str | None, typer.Option(help="Data sets, separated by commas.")]
-Methods = Annotated[str | None, typer.Option(help="Methods, separated by commas.")]
+Tables = Annotated[
+    str | None,
+    typer.Option(help="Data sets, suites or your own FILE[:TARGET], separated by commas."),
+]
+Methods = Annotated[
+    str | None, typer.Option(help="Methods or your own MODULE:NAME, separated by commas.")
+]
+Untimed = Annotated[
+    bool, typer.Option("--untimed", help="Save no times, as the machine is busy with other work.")
+]
 Out = Annotated[Path, typer.Option(help="The folder for results and reports.", file_okay=False)]
 
 
@@ -51,13 +63,31 @@ def choose(flag: str, text: str, known: Collection[str]) -> tuple[str, ...]:
 
 
 def narrow(plan: Plan, quick: bool, sets: str | None, methods: str | None) -> Plan:
-    """The part of a full plan that the flags ask for."""
+    """The plan that the flags ask for. Whatever is wrong with them is refused here."""
     default_sets = QUICK_SETS if quick else plan.sets
-    return Plan(
-        _installed(plan.methods) if methods is None else _named_methods(methods),
-        default_sets if sets is None else choose("--sets", sets, plan.sets),
-        QUICK_SPLITS if quick else plan.splits,
+    narrowed = Plan(
+        methods=_installed(plan.methods) if methods is None else _named_methods(methods, plan),
+        sets=default_sets if sets is None else _named_sets(sets),
+        splits=QUICK_SPLITS if quick else plan.splits,
     )
+    for name in narrowed.sets:
+        for method in narrowed.methods:
+            try:
+                METHODS[method].build(DATASETS[name].classify, seed=0)
+            except StudyError as error:
+                raise StudyError(f"{error}, which {name} needs. --sets chooses others.") from error
+    return narrowed
+
+
+def _named_sets(text: str) -> tuple[str, ...]:
+    names: list[str] = []
+    for part in map(str.strip, text.split(",")):
+        if own.is_table(part):
+            names.append(own.add_table(part))
+        else:
+            (name,) = choose("--sets", part, [*SUITES, *(n for s in SUITES.values() for n in s)])
+            names.extend(SUITES.get(name, [name]))
+    return tuple(dict.fromkeys(names))
 
 
 def _installed(methods: tuple[str, ...]) -> tuple[str, ...]:
@@ -66,12 +96,17 @@ def _installed(methods: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(name for name in methods if name not in absent)
 
 
-def _named_methods(text: str) -> tuple[str, ...]:
-    methods = choose("--methods", text, METHODS)
-    for name in methods:
+def _named_methods(text: str, plan: Plan) -> tuple[str, ...]:
+    """A user's own methods come first, so that they fail early. Alone, they join the plan's."""
+    parts = [part.strip() for part in text.split(",")]
+    added = tuple(dict.fromkeys(own.add_method(part) for part in parts if own.is_method(part)))
+    if not (others := [part for part in parts if not own.is_method(part)]):
+        return added + _installed(plan.methods)
+    named = choose("--methods", ",".join(others), OURS | BASELINES)
+    for name in named:
         if not METHODS[name].installed:
             raise StudyError(f"{name} is not installed: pip install '.[peers]' adds it.")
-    return methods
+    return added + named
 
 
 def deliver(path: Path, page: str, digest: str) -> None:

@@ -1,6 +1,6 @@
 """Every method that a study can run, and how one run of it is scored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -31,7 +31,7 @@ OURS = {
     "elm": _ours("ELM", "ELM"),
     "loo-ielm": _ours("LOO-IELM", "LOOIELM"),
 }
-METHODS = OURS | BASELINES
+METHODS = OURS | BASELINES  # and whatever `own.add_method` adds
 
 # Fifty members on these development sets would take longer than the rest of the comparison.
 LARGE_SETS = ("abalone", "cal_housing", "cpu_small", "kin8nm", "pol", "puma8nh", "spambase")
@@ -46,18 +46,10 @@ def series(method: str) -> str:
     return f"runs/{method}"
 
 
-def jobs(methods: Sequence[str], sets: Sequence[str], splits: int) -> list[Job]:
+def job(method: str, dataset: str, split: int) -> Job:
     """Studies that ask for the same method, set and split share one saved result."""
-    return [
-        Job(series(method), dataset, split, partial(evaluate, _learner(method, dataset)))
-        for dataset in sets
-        for method in methods
-        for split in range(splits)
-    ]
-
-
-def _learner(method: str, dataset: str) -> Learner:
-    return _ON_A_BUDGET.get((method, dataset), METHODS[method])
+    learner = _ON_A_BUDGET.get((method, dataset), METHODS[method])
+    return Job(series(method), dataset, split, partial(evaluate, learner))
 
 
 def evaluate(learner: Learner, split: Split, seed: int) -> Record:

@@ -1,72 +1,71 @@
-"""`python -m experiments.publish`: commit-ready results, and the two pages made from them."""
+"""`python -m experiments.publish`: commit-ready results, and the pages made from them."""
 
-from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
-from experiments import command, methods
+from experiments import command
 from experiments.claims import CLAIMS
 from experiments.command import WORKSPACE, Out
-from experiments.plans import COMPARISON, REPRODUCTION, retimed
-from experiments.reports import comparison, reproduction, verdicts
-from experiments.runner import console
-from experiments.store import COMMITTED, ROOT, Record, Slot, Store, write_text
+from experiments.datasets import SUITES
+from experiments.plans import COMPARISON, REPRODUCTION
+from experiments.reports import benchmarks, comparison, reproduction, verdicts
+from experiments.runner import Job, console
+from experiments.store import COMMITTED, ROOT, Store, write_text
 
 DOCS = ROOT / "docs"
 
 
 def main(out: Out = WORKSPACE) -> None:
-    """Copy each complete series of results into experiments/results/, and rewrite the docs."""
+    """Copy each complete block of results into experiments/results/, and rewrite the docs."""
     adopt(command.workspace(out), COMMITTED)
-    adopt_reference(command.workspace(out), COMMITTED)
-    write_pages(COMMITTED, DOCS)
+    verdicts.draw({claim: claim.finding(COMMITTED) for claim in CLAIMS.values()}, DOCS)
+    comparison.draw(COMPARISON, COMMITTED, DOCS)
+    for name, text in pages(COMMITTED).items():
+        write_text(DOCS / name, text)
+        console.print(f"Wrote {DOCS / name}")
 
 
 def adopt(source: Store, target: Store) -> None:
-    """Replace whole series only, so that a quick or partial run displaces nothing."""
-    for series, slots in _required().items():
+    """Replace whole blocks only, so that a quick or partial run displaces nothing."""
+    used: set[str] = set()
+    for label, jobs in _blocks():
+        series, slots = jobs[0].series, {(job.dataset, job.split) for job in jobs}
         records = {slot: record for slot, record in source.read(series).items() if slot in slots}
         if len(records) == len(slots):
-            _copy(records, source, target, series)
+            used |= {record["environment"] for record in records.values()}
+            target.write(series, target.read(series) | records)
+            console.print(f"Copied {series} for {label}.")
         elif records:
-            console.print(f"Left out {series}: it has {len(records)} of {len(slots)} results.")
+            console.print(f"Left out {series} for {label}: {len(records)} of {len(slots)} results.")
+    for name, environment in source.environments().items():
+        if name in used:
+            target.add_environment(environment)
+    for part, result in source.benchmarks().items():
+        target.add_benchmark(part, result)
+        console.print(f"Copied the benchmark {part}.")
 
 
-def adopt_reference(source: Store, target: Store) -> None:
-    """Keep CatBoost's times from this run too: even one model of processor varies in speed."""
-    plan, records = replace(COMPARISON, methods=("catboost",)), source.read("runs/catboost")
-    if all((job.dataset, job.split) in records for job in plan.jobs()):
-        environment = plan.environments(source)["catboost"]
-        if environment != plan.environments(target)["catboost"]:
-            _copy(records, source, target, methods.series(retimed("catboost", environment)))
-
-
-def write_pages(store: Store, folder: Path) -> None:
+def pages(store: Store) -> dict[str, str]:
     findings = {claim: claim.finding(store) for claim in CLAIMS.values()}
-    pages = {
+    return {
         "reproduction.md": reproduction.page(findings, store),
         "comparison.md": comparison.page(COMPARISON, store),
+        "benchmarks.md": benchmarks.page(store),
     }
-    verdicts.draw(findings, folder)
-    comparison.draw(COMPARISON, store, folder)
-    for name, text in pages.items():
-        write_text(folder / name, text)
-        console.print(f"Wrote {folder / name}")
 
 
-def _copy(records: dict[Slot, Record], source: Store, target: Store, series: str) -> None:
-    for name in sorted({record["environment"] for record in records.values()}):
-        target.add_environment(source.environments()[name])
-    target.write(series, records)
-    console.print(f"Copied {series}.")
-
-
-def _required() -> dict[str, set[Slot]]:
-    claims = [job for claim in CLAIMS.values() for e in claim.experiments for job in e.jobs()]
-    slots = defaultdict(set)
-    for job in [*REPRODUCTION.jobs(), *COMPARISON.jobs(), *claims]:
-        slots[job.series].add((job.dataset, job.split))
-    return slots
+def _blocks() -> Iterator[tuple[str, list[Job]]]:
+    """What is published as one: a method in the reproduction or on a suite, or a claim."""
+    for method in REPRODUCTION.methods:
+        yield "the reproduction", replace(REPRODUCTION, methods=(method,)).jobs()
+    for method in COMPARISON.methods:
+        for suite, sets in SUITES.items():
+            plan = replace(COMPARISON, methods=(method,), sets=tuple(sets))
+            yield f"the {suite} suite", plan.jobs()
+    experiments = {e.series: e for claim in CLAIMS.values() for e in claim.experiments}
+    for series, experiment in experiments.items():
+        if series.startswith("claims/"):
+            yield "the claims", experiment.jobs()
 
 
 if __name__ == "__main__":

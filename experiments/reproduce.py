@@ -1,14 +1,14 @@
 """`python -m experiments.reproduce`: the paper's Tables 5.2 to 5.4, measured again."""
 
 from experiments import command, runner
-from experiments.command import WORKSPACE, Fresh, Methods, Out, Quick, Sets
+from experiments.command import WORKSPACE, Fresh, Methods, Out, Quick, Tables
 from experiments.plans import REPRODUCTION
 from experiments.reports import paper_tables, provenance
 
 
 def main(
     quick: Quick = False,
-    sets: Sets = None,
+    sets: Tables = None,
     methods: Methods = None,
     fresh: Fresh = False,
     out: Out = WORKSPACE,

@@ -24,6 +24,19 @@ class Store:
         records = self._load(series, required={"dataset", "split", "environment"})
         return {(record["dataset"], record["split"]): record for record in records}
 
+    def require(
+        self, series: str, slots: list[Slot], records: dict[Slot, Record] | None = None
+    ) -> list[Record]:
+        """The records in `slots`, from `records` if the series has been read already."""
+        records = self.read(series) if records is None else records
+        if missing := [slot for slot in slots if slot not in records]:
+            name, split = missing[0]
+            raise StudyError(
+                f"{self.folder} lacks {len(missing)} results of {series}, "
+                f"the first on {name}, split {split}."
+            )
+        return [records[slot] for slot in slots]
+
     def write(self, series: str, records: dict[Slot, Record]) -> None:
         self._dump(series, [records[slot] for slot in sorted(records)])
 
@@ -42,8 +55,17 @@ class Store:
         return {record["id"]: record for record in self._load("environments", required={"id"})}
 
     def add_environment(self, environment: Record) -> None:
-        known = self.environments() | {environment["id"]: environment}
-        self._dump("environments", list(known.values()))
+        """The last one added is the last in the file."""
+        others = [each for each in self.environments().values() if each["id"] != environment["id"]]
+        self._dump("environments", [*others, environment])
+
+    def benchmarks(self) -> dict[str, Record]:
+        """Each part of `make bench` that has been run: its `environment` and its `figures`."""
+        files = sorted((self.folder / "bench").glob("*.json"))
+        return {file.stem: json.loads(file.read_bytes()) for file in files}
+
+    def add_benchmark(self, part: str, result: Record) -> None:
+        write_text(self.folder / "bench" / f"{part}.json", json.dumps(result, indent=2) + "\n")
 
     def _load(self, name: str, required: set[str]) -> list[Record]:
         path = self.folder / f"{name}.jsonl"

@@ -1,12 +1,10 @@
 """How honest each method's intervals and probabilities are, on the development sets."""
 
-import argparse
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.stats import gmean
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
@@ -34,9 +32,6 @@ def run(methods: Sequence[str] = tuple(OURS), sets: Sequence[str] = tuple(DEV)) 
                 figures[f"{method}_brier_ratio_{name}"] = figure
             else:
                 figures[f"{method}_coverage_{name}"] = _mean(_coverage, name, learner.regressor)
-        if classified:
-            ratios = [figures[f"{method}_brier_ratio_{name}"] for name in classified]
-            figures[f"{method}_brier_ratio"] = float(gmean(ratios))
     return figures
 
 
@@ -66,11 +61,3 @@ def _logistic_regression(seed: int) -> Any:
         remainder=OneHotEncoder(handle_unknown="ignore"),
     )
     return make_pipeline(columns, LogisticRegression(max_iter=1000))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--methods", nargs="+", choices=OURS, default=list(OURS))
-    parser.add_argument("--sets", nargs="+", choices=DEV, default=list(DEV))
-    for label, value in run(**vars(parser.parse_args())).items():
-        print(f"{label:36}{value:7.3f}")

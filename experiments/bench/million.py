@@ -1,6 +1,8 @@
 """Fitting and predicting a million rows of 20 columns."""
 
+import jax
 import numpy as np
+import pandas as pd
 
 from experiments.bench.measure import Figures, friedman, isolated, labelled, peak_gigabytes, seconds
 from experiments.methods import METHODS, OURS
@@ -12,9 +14,6 @@ def run() -> Figures:
     figures: Figures = {}
     for name in ("catboost", "pool-elm", "elm"):
         figures |= labelled(f"fit_{name}", isolated(_fit, name))
-    figures["fit_pool-elm_ratio"] = (
-        figures["fit_pool-elm_seconds"] / figures["fit_catboost_seconds"]
-    )
     for name in OURS:
         figures |= labelled(f"predict_{name}", isolated(_predict, name))
     return figures
@@ -22,8 +21,7 @@ def run() -> Figures:
 
 def _fit(name: str) -> Figures:
     """A first fit, so jelm's time includes compiling."""
-    import pandas as pd
-
+    jax.config.update("jax_enable_compilation_cache", False)
     (x, y), (x_test, y_test) = friedman(ROWS), friedman(50_000, seed=1)
     model = METHODS[name].regressor(0)
     time = seconds(model.fit, pd.DataFrame(x, copy=False), y)

@@ -1,7 +1,6 @@
 """Warm wall time of a fit and a prediction beside the nearest peer, each free to use every core."""
 
 import numpy as np
-from scipy.stats import gmean
 
 from experiments.bench.measure import Figures, seconds
 from experiments.datasets import PAPER, splits
@@ -14,10 +13,9 @@ SPLITS = 4  # the first warms up
 def run() -> Figures:
     figures: Figures = {}
     for ours, peer in PAIRS:
-        ratios = {
+        figures |= {
             f"{ours}_over_{peer}_{name}": _warm(ours, name) / _warm(peer, name) for name in PAPER
         }
-        figures |= ratios | {f"{ours}_over_{peer}": float(gmean(list(ratios.values())))}
     return figures
 
 

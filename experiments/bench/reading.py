@@ -83,8 +83,3 @@ def _seconds(read: Callable[[], pd.DataFrame]) -> float:
     if frame.shape != (ROWS, COLUMNS):
         raise RuntimeError(f"read a table of shape {frame.shape}")
     return seconds
-
-
-if __name__ == "__main__":
-    for figure, value in run().items():
-        print(f"{figure:28}{value:6.2f}")

@@ -10,7 +10,7 @@ from experiments.bench.measure import Figures, isolated, labelled, peak_gigabyte
 from experiments.datasets import split
 
 SETS = ("bank", "ailerons", "elevators", "stocks", "boston")
-MEMBERS, NUMPY_MEMBERS = 50, 6
+MEMBERS, NUMPY_MEMBERS = 50, 2
 
 
 def run() -> Figures:

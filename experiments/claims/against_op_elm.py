@@ -33,7 +33,8 @@ def judge(dt_elm: Results, op_elm: Results) -> Finding:
             f"The ensemble's time is at most {SIMILAR} times OP-ELM's": time <= SIMILAR,
         },
         "From the runs of Tables 5.2 and 5.3, as ratios of Ensemble DT-ELM to OP-ELM. Error is the "
-        "MSE, or the share of rows misclassified. Time is warm CPU time. As geometric means, the "
+        "MSE, or the share of rows misclassified. Time is warm CPU time, at the commit of Table "
+        "5.3. As geometric means, the "
         f"ensemble has {ratio(geometric_mean(error))} times the error and takes "
         f"{number(geometric_mean(time), 2)} times as long.",
         pd.concat([error.map(ratio).rename("error"), times.map(number, digits=2)], axis="columns"),
@@ -50,7 +51,7 @@ def _errors(results: Results) -> pd.Series:
 
 def _warm_seconds(results: Results) -> pd.Series:
     seconds = {
-        name: pd.Series([row["cpu_seconds"] for row in rows if not row["first"]]).median()
+        name: pd.Series([row["cpu_seconds"] for row in rows if not row.get("first", True)]).median()
         for name, rows in results.records.items()
     }
     return pd.Series(seconds, dtype=float)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from experiments import methods
 from experiments.datasets import Split
-from experiments.plans import REPRODUCTION, saved
+from experiments.plans import REPRODUCTION
 from experiments.runner import Job
 from experiments.store import Record, Store
 
@@ -56,9 +56,8 @@ class Experiment:
         return [Job(self.series, name, split, self.measure) for name, split in slots]
 
     def results(self, store: Store) -> Results:
-        return Results(
-            {name: saved(store, self.series, (name,), self.splits) for name in self.sets}
-        )
+        slots = {name: [(name, split) for split in range(self.splits)] for name in self.sets}
+        return Results({name: store.require(self.series, slots[name]) for name in self.sets})
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,6 @@ from experiments.datasets import Split
 from experiments.store import Record
 
 DEFAULTS = {name: p.default for name, p in inspect.signature(jelm.dt_elm).parameters.items()}
-# Members are fitted this many to a vmap, so that ensembles of any size share one compiled program.
-BATCH = 5
 
 
 def dt_elm_with(rule: Sequence[Any]) -> Any:
@@ -43,16 +41,8 @@ def fit_members(
     seed: int, count: int, data: jelm.Data, method: Any, x_test: Array
 ) -> tuple[Array, Array]:
     """`count` networks on the same rows: their test predictions, and their numbers of neurons."""
-
-    def member(key: Array) -> tuple[Array, Array]:
-        model, info = jelm.fit(key, data, method)
-        return jelm.predict(model, x_test), info.num_neurons
-
-    if count % BATCH:
-        raise ValueError(f"count must be a multiple of {BATCH}, not {count}")
-    batches = jax.random.split(jax.random.key(seed), (count // BATCH, BATCH))
-    predictions, neurons = zip(*(jax.vmap(member)(keys) for keys in batches), strict=True)
-    return jnp.concatenate(predictions), jnp.concatenate(neurons)
+    model, info = jelm.fit_ensemble(jax.random.key(seed), data, method, count)
+    return jelm.predict_members(model, x_test), info.num_neurons
 
 
 def ensemble_scores(seed: int, members: int, split: Split, method: Any) -> dict[str, float]:

@@ -1,7 +1,5 @@
 """Do equal weights do as well as non-negative least squares?"""
 
-from dataclasses import replace
-
 import jax
 import jax.numpy as jnp
 import pandas as pd
@@ -24,7 +22,7 @@ def measure(split: Split, seed: int) -> Record:
     model, _ = jelm.fit_ensemble(key, data, method, MEMBERS, weighting=jelm.nnls_weights)
     nnls = jnp.asarray(model.member_weights)
     weightings = jnp.stack([jnp.full_like(nnls, 1 / MEMBERS), nnls])
-    both = jax.vmap(lambda w: jelm.predict(replace(model, member_weights=w), x_test))(weightings)
+    both = weightings @ jelm.predict_members(model, x_test)
     return {"loss": mse(both, y_test).tolist(), "kept": int((nnls > 0).sum())}
 
 

@@ -1,184 +1,192 @@
-"""Loss against time, for every method relative to one peer."""
+"""Each method's loss and wall time, beside one peer's."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from experiments.datasets import DEV, PAPER
-from experiments.errors import StudyError
-from experiments.methods import FEWER_MEMBERS, LARGE_SETS, METHODS, OURS, series
-from experiments.plans import COMPARISON, Plan, retimed
+from experiments.methods import FEWER_MEMBERS, LARGE_SETS, METHODS, OURS
+from experiments.plans import EVERYDAY_SPLITS, Plan
 from experiments.reports import figures, provenance
-from experiments.reports.markdown import fill, geometric_mean, listing, number, ratio, table
-from experiments.store import Record, Store
+from experiments.reports.markdown import (
+    ABSENT,
+    fill,
+    geometric_mean,
+    listing,
+    number,
+    ratio,
+    table,
+)
+from experiments.store import Store
+from third_party_baselines import BASELINES
 
-SUITES = {"paper sets": PAPER, "development sets": DEV}
-FIGURE = "loss-against-time"
-
-
-def check(plan: Plan) -> None:
-    """Refuse, before any work, a method that this report has no loss for."""
-    for method in plan.methods:
-        if method not in COMPARISON.methods:
-            raise StudyError(
-                f"{method} is not in the comparison. Choose from: {', '.join(COMPARISON.methods)}"
-            )
+FIGURE = "comparison"
+CHOSE_DEFAULTS = ("everyday", "dev")
 
 
 def page(plan: Plan, store: Store) -> str:
+    loss = _by_set(plan, plan.summary(store)["loss"])
+    warm, first, timed_in = wall_times(plan, store)
     reference = _reference(plan)
-    loss = _by_set(plan, store, "loss")
-    return (
-        fill(
-            "comparison",
-            reference=METHODS[reference].label,
-            splits=plan.splits,
-            fewer_members=FEWER_MEMBERS,
-            large_sets=listing(LARGE_SETS),
-            figure=figures.link(FIGURE, "Relative loss against relative time, for each method"),
-            overview=digest(plan, store),
-            standing=_standing(plan, _relative(loss, reference)),
-            losses=_loss_table(loss, reference),
-            warm_times=_time_table(plan, store, "warm_cpu"),
-            first_times=_time_table(plan, store, "first_cpu"),
-            provenance=provenance.section(plan, store),
-        )
-        + "\n"
+    text = fill(
+        "comparison",
+        reference=METHODS[reference].label,
+        splits=plan.splits,
+        everyday_splits=min(plan.splits, EVERYDAY_SPLITS),
+        fewer_members=FEWER_MEMBERS,
+        large_sets=listing(LARGE_SETS),
+        figure=figures.link(FIGURE, "Each method's loss on each set, relative to the reference"),
+        overview=_loss_overview(plan, loss),
+        standing=_standing(plan, loss),
+        losses=_loss_table(loss, reference),
+        times=_time_section(plan, warm, first, provenance.machines(timed_in, store, commit=True)),
+        provenance=provenance.section(plan, store),
     )
+    return text + "\n"
 
 
 def digest(plan: Plan, store: Store) -> str:
-    reference = _reference(plan)
-    loss = _relative(_by_set(plan, store, "loss"), reference)
-    time = relative_time(plan, store, "warm_cpu")
-    first = relative_time(plan, store, "first_cpu")
-    rows = [
-        [
-            suite,
-            METHODS[method].label,
-            ratio(geometric_mean(loss[method][sets])),
-            f"{ratio(loss[method][sets].max())} ({loss[method][sets].idxmax()})",
-            ratio(geometric_mean(time[method][sets])),
-            ratio(geometric_mean(first[method][sets])),
-        ]
-        for suite, sets in _suites(plan).items()
-        for method in sorted(plan.methods, key=lambda m: geometric_mean(loss.loc[sets, m]))
-    ]
-    header = [f"{METHODS[reference].label} = 1", "method", "loss", "worst loss", "warm", "first"]
-    return table(header, rows, text_columns=2)
+    warm, first, timed_in = wall_times(plan, store)
+    loss = _loss_overview(plan, _by_set(plan, plan.summary(store)["loss"]))
+    return f"{loss}\n\n{_time_overview(plan, warm, first)}" if timed_in else loss
 
 
 def draw(plan: Plan, store: Store, folder: Path) -> None:
-    reference, suites = _reference(plan), _suites(plan)
-    loss = _relative(_by_set(plan, store, "loss"), reference)
-    time = relative_time(plan, store, "warm_cpu")
+    loss = _relative(plan, _by_set(plan, plan.summary(store)["loss"]))
+    suites, labels = _suites(plan), [METHODS[method].label for method in plan.methods]
     figure, row = figures.panels(len(suites))
     for axes, (suite, sets) in zip(row, suites.items(), strict=True):
-        for method in plan.methods:
-            axes.loglog(
-                geometric_mean(time[method][sets]),
-                geometric_mean(loss[method][sets]),
-                label=METHODS[method].label,
-                linestyle="none",
-                markersize=9,
-                **_marker(method),
-            )
-        axes.axhline(1, **figures.GUIDE)
+        for place, method in enumerate(plan.methods):
+            values = loss.loc[sets, method].dropna()
+            colour = "0.45" if method in BASELINES else figures.PALETTE[0]
+            axes.plot(values, np.full(len(values), place), "o", color=colour, alpha=0.5, ms=5)
+            axes.plot(values.median(), place, "|", color=figures.PALETTE[1], ms=16, mew=2)
         axes.axvline(1, **figures.GUIDE)
-        axes.margins(0.1)
-        axes.set_title(f"{len(sets)} {suite}")
-        axes.set_xlabel(f"warm CPU time / {METHODS[reference].label}'s")
+        axes.set(xscale="log", title=_title(suite), ylim=(len(labels) - 0.5, -0.5))
+        axes.set_yticks(range(len(labels)), labels if axes is row[0] else [""] * len(labels))
         figures.plain_log_ticks(axes.xaxis)
-        figures.plain_log_ticks(axes.yaxis)
-    row[0].set_ylabel(f"test loss / {METHODS[reference].label}'s")
-    figure.legend(*row[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
+    reference = METHODS[_reference(plan)].label
+    figure.supxlabel(f"test loss / {reference}'s: a dot for each set, and the median", size=10)
     figures.save(figure, folder, FIGURE)
 
 
-def relative_time(plan: Plan, store: Store, column: str) -> pd.DataFrame:
-    """Each method's time over the reference's in its own run, or else on the same processor."""
-    reference, environments = _reference(plan), plan.environments(store)
-    times = _by_set(plan, store, column)
-
-    def reference_time(environment: Record) -> pd.Series:
-        name = retimed(reference, environment)
-        same_processor = environment["processor"] == environments[reference]["processor"]
-        if same_processor and not store.read(series(name)):
-            return times[reference]
-        return _by_set(replace(plan, methods=(name,)), store, column)[name]
-
-    return pd.DataFrame({m: times[m] / reference_time(environments[m]) for m in plan.methods})
-
-
-def _marker(method: str) -> dict[str, Any]:
-    """jelm's methods are coloured discs, and the peers grey shapes."""
-    if method in OURS:
-        return {"marker": "o", "color": figures.PALETTE[list(OURS).index(method)]}
-    peers = [name for name in COMPARISON.methods if name not in OURS]
-    return {"marker": "s^DX"[peers.index(method)], "color": "0.35"}
+def wall_times(plan: Plan, store: Store) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """Warm and first seconds from the latest timed run alone, since no other compares with it."""
+    summary = plan.summary(store)
+    latest = [name for name in store.environments() if name in set(summary["timed_in"])][-1:]
+    if plan.gathered:  # a run with its threads limited was not meant for wall times
+        latest = [name for name in latest if not store.environments()[name].get("blas_threads")]
+    kept = summary.where(summary["timed_in"].isin(latest))
+    return _by_set(plan, kept["warm_wall"]), _by_set(plan, kept["first_wall"]), latest
 
 
 def _reference(plan: Plan) -> str:
-    """CatBoost if it was run, else the first other peer, else the first method."""
-    return next((name for name in plan.methods if name not in OURS), plan.methods[0])
+    """CatBoost if it was run, else the first other peer, else the first of jelm's methods."""
+    ranked = [*BASELINES, *OURS, *plan.methods]
+    return min(plan.methods, key=lambda name: (name != "catboost", ranked.index(name)))
 
 
 def _suites(plan: Plan) -> dict[str, list[str]]:
-    chosen = {title: [s for s in plan.sets if s in suite] for title, suite in SUITES.items()}
-    return {title: sets for title, sets in chosen.items() if sets}
+    chosen: dict[str, list[str]] = {}
+    for name in plan.sets:
+        chosen.setdefault(provenance.suite_of(name), []).append(name)
+    return chosen
 
 
-def _by_set(plan: Plan, store: Store, column: str) -> pd.DataFrame:
+def _title(suite: str) -> str:
+    return f"{suite} (chose defaults)" if suite in CHOSE_DEFAULTS else suite
+
+
+def _by_set(plan: Plan, values: pd.Series) -> pd.DataFrame:
     """A row for each set and a column for each method, in the plan's order."""
-    wide = plan.summary(store)[column].unstack("method")
-    return wide.loc[list(plan.sets), list(plan.methods)]
+    return values.unstack("method").reindex(index=plan.sets, columns=plan.methods).astype(float)
 
 
-def _relative(frame: pd.DataFrame, reference: str) -> pd.DataFrame:
-    return frame.div(frame[reference], axis="index")
+def _relative(plan: Plan, frame: pd.DataFrame) -> pd.DataFrame:
+    # Two perfect fits are level, where 0 / 0 would hide the set.
+    floored = frame.clip(lower=np.finfo(float).tiny ** 0.25)
+    return floored.div(floored[_reference(plan)], axis="index")
+
+
+def _complete(frame: pd.DataFrame, sets: list[str]) -> pd.DataFrame:
+    """A summary never averages over gaps."""
+    return frame.loc[sets].dropna(axis="columns")
+
+
+def _loss_overview(plan: Plan, loss: pd.DataFrame) -> str:
+    rows = []
+    for suite, sets in _suites(plan).items():
+        ratios = _complete(_relative(plan, loss), sets)
+        for method in sorted(ratios.columns, key=lambda name: geometric_mean(ratios[name])):
+            values = ratios[method]
+            rows.append(
+                [
+                    *(_title(suite), METHODS[method].label),
+                    *(ratio(geometric_mean(values)), ratio(values.median())),
+                    f"{ratio(values.max())} ({values.idxmax()})",
+                    f"{(values > 1).sum()} of {len(values)}",
+                ]
+            )
+    corner = f"loss, {METHODS[_reference(plan)].label} = 1"
+    return table([corner, "method", "mean", "median", "worst", "behind on"], rows, text_columns=2)
 
 
 def _standing(plan: Plan, loss: pd.DataFrame) -> str:
-    """Where the best of jelm's methods wins, and where it loses."""
-    reference = _reference(plan)
-    ours = [name for name in plan.methods if name in OURS and name != reference]
-    if not ours:
-        return "No jelm method was run beside it."
-    best = min(ours, key=lambda name: geometric_mean(loss.loc[:, name]))
-    behind = loss[best][loss[best] > 1].sort_values(ascending=False)
-    return (
-        f"The most accurate jelm method is {METHODS[best].label}. Its loss is below "
-        f"{METHODS[reference].label}'s on {(loss[best] < 1).sum()} of {len(loss)} sets, and above "
-        f"it on {listing(f'{name} ({ratio(value)})' for name, value in behind.items())}."
-    )
+    """Where the most accurate method and the default one lose."""
+    ratios, lines = _relative(plan, loss), []
+    for method, role in {"pool-elm": "", "dt-elm": ", the default method,"}.items():
+        if method in ratios and len(values := ratios[method].dropna()):
+            behind = values[values > 1].sort_values(ascending=False)
+            worst = listing(f"{name} ({ratio(value)})" for name, value in behind.head(8).items())
+            lines.append(
+                f"- {METHODS[method].label}{role} is behind on {len(behind)} of {len(values)} sets"
+                + (f"{', most on' if len(behind) > 8 else ':'} {worst}." if len(behind) else ".")
+            )
+    return "\n".join(lines)
 
 
 def _loss_table(loss: pd.DataFrame, reference: str) -> str:
-    others = [name for name in loss.columns if name != reference]
+    others = [name for name in loss.dropna(axis="columns", how="all") if name != reference]
     rows = []
-    for name, row in loss.iterrows():
-        cells = {method: ratio(row[method] / row[reference]) for method in others}
-        cells[reference] = number(row[reference])
-        best = str(row.idxmin())
-        cells[best] = f"**{cells[best]}**"
+    for name, row in loss.dropna(how="all").iterrows():
+        cells = (row / row[reference]).map(ratio).to_dict() | {reference: number(row[reference])}
+        cells[row.idxmin()] = f"**{cells[row.idxmin()]}**"
         rows.append([str(name), *(cells[method] for method in (reference, *others))])
-    labels = [METHODS[method].label for method in others]
+    labels = [METHODS[str(method)].label for method in others]
     return table(["set", f"{METHODS[reference].label}'s loss", *labels], rows)
 
 
-def _time_table(plan: Plan, store: Store, column: str) -> str:
-    reference = _reference(plan)
-    seconds = _by_set(plan, store, column)[reference]
-    others = relative_time(plan, store, column).drop(columns=reference)
-    rows = (
-        [
-            name,
-            number(seconds[name], 2),
-            *(ratio(others[method][name]) for method in others.columns),
-        ]
-        for name in plan.sets
+def _time_section(plan: Plan, warm: pd.DataFrame, first: pd.DataFrame, machine: str) -> str:
+    timed = first.dropna(how="all").dropna(axis="columns", how="all")
+    if timed.empty:
+        return "These results hold no times that compare. `make compare` measures them."
+    cells = warm.map(number, digits=2) + first.map(lambda seconds: f" ({number(seconds, 2)})")
+    cells = cells.where(first.notna(), ABSENT).loc[timed.index, timed.columns]
+    header = ["warm s (first s)", *(METHODS[method].label for method in cells.columns)]
+    return fill(
+        "times",
+        machine=machine,
+        overview=_time_overview(plan, warm, first),
+        by_set=table(header, ([str(name), *row] for name, row in cells.iterrows())),
     )
-    labels = [METHODS[method].label for method in others.columns]
-    return table(["set", f"{METHODS[reference].label}, s", *labels], rows)
+
+
+def _time_overview(plan: Plan, warm: pd.DataFrame, first: pd.DataFrame) -> str:
+    def spread(ratios: pd.Series) -> str:
+        if ratios.isna().any():
+            return ABSENT
+        mean, median, most = geometric_mean(ratios), ratios.median(), ratios.max()
+        return " / ".join(number(value, 2) for value in (mean, median, most))
+
+    rows = [
+        [
+            *(suite, METHODS[method].label),
+            *(number(times.loc[sets, method].median(), 2) for times in (warm, first)),
+            *(spread(_relative(plan, times).loc[sets, method]) for times in (warm, first)),
+        ]
+        for suite, sets in _suites(plan).items()
+        for method in _complete(first, sets).columns
+    ]
+    corner = f"time, {METHODS[_reference(plan)].label} = 1"
+    ratios = (f"{kind}: mean / median / worst" for kind in ("warm", "first"))
+    return table([corner, "method", "warm s", "first s", *ratios], rows, text_columns=2)

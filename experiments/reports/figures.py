@@ -1,5 +1,6 @@
 """One look for every figure."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from jelm.atomic import atomic_write
 
 # Okabe and Ito's palette, which survives colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
-SET_COLOURS = dict(zip(PAPER, PALETTE, strict=True))
+SET_COLOURS = dict(zip(PAPER, itertools.cycle(PALETTE)))
 GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 0.9, "linestyle": "--", "zorder": 1}
 _TIGHT: dict[str, Any] = {"handletextpad": 0.1, "columnspacing": 0.8}
 

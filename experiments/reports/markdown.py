@@ -6,13 +6,14 @@ from pathlib import Path
 from string import Template
 
 import numpy as np
+from tabulate import tabulate
 
 ABSENT = "–"
 
 
 def number(value: float, digits: int = 3) -> str:
     """Round to significant digits, with an exponent only where zeros would be hard to count."""
-    if math.isnan(value):
+    if not math.isfinite(value):
         return ABSENT
     mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
     if -2 <= int(exponent) < 5:
@@ -28,7 +29,7 @@ def as_printed(value: float) -> str:
 
 
 def ratio(value: float) -> str:
-    return f"{value:.2f}" if value >= 0.095 else number(value, 2)
+    return f"{value:.2f}" if 0.095 <= value < 1000 else number(value, 2)
 
 
 def geometric_mean(values: Iterable[float]) -> float:
@@ -42,18 +43,10 @@ def listing(items: Iterable[str]) -> str:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> str:
     """A table padded to read well as plain text. Columns after `text_columns` align right."""
-    lines = [header, *rows]
-    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
-    rule = ["-" * w if i < text_columns else "-" * (w - 1) + ":" for i, w in enumerate(widths)]
-
-    def render(cells: Sequence[str]) -> str:
-        padded = (
-            cell.ljust(width) if i < text_columns else cell.rjust(width)
-            for i, (cell, width) in enumerate(zip(cells, widths, strict=True))
-        )
-        return f"| {' | '.join(padded)} |"
-
-    return "\n".join(map(render, [header, rule, *lines[1:]]))
+    align = ["left" if i < text_columns else "right" for i in range(len(header))]
+    if not (body := list(rows)):
+        return "None."
+    return tabulate(body, header, "pipe", colalign=align, disable_numparse=True)
 
 
 def fill(template: str, **values: object) -> str:

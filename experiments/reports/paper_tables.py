@@ -5,17 +5,21 @@ from typing import Any
 
 import pandas as pd
 
-from experiments.methods import METHODS
+from experiments.methods import METHODS, OURS
 from experiments.plans import Plan
 from experiments.published import PUBLISHED
-from experiments.reports.markdown import as_printed, fill, number, table
+from experiments.reports.markdown import ABSENT, as_printed, fill, listing, number, table
 from experiments.store import Store
 
 Line = tuple[str, pd.DataFrame, Callable[[Any], str]]  # a label, its source, a row as a cell
 
 
 def section(plan: Plan, store: Store) -> str:
-    ours = plan.summary(store)
+    ours, known = plan.summary(store), store.environments()
+    timed = ours["timed_in"].dropna()
+    commits = {
+        known[name]["commit"] for (method, _), name in timed.to_dict().items() if method in OURS
+    }
     sized = tuple(name for name in plan.methods if ours["neurons"][name].notna().all())
     errors: list[Line] = [
         ("here", ours, lambda row: f"{number(row['score'])} ({number(row['score_std'], 2)})"),
@@ -37,6 +41,7 @@ def section(plan: Plan, store: Store) -> str:
     return fill(
         "paper_tables",
         splits=plan.splits,
+        commits=listing(f"`{commit}`" for commit in sorted(commits)),
         errors=_table(plan.methods, plan.sets, errors),
         times=_table(plan.methods, plan.sets, times),
         sizes=_table(sized, plan.sets, sizes),
@@ -48,8 +53,9 @@ def _table(methods: tuple[str, ...], sets: tuple[str, ...], lines: list[Line]) -
         name = METHODS[method].label
         for label, source, cell in lines:
             found = source.to_dict("index")
-            if (method, sets[0]) in found:
-                yield [name, label, *(cell(found[method, dataset]) for dataset in sets)]
+            cells = [cell(found[method, s]) if (method, s) in found else ABSENT for s in sets]
+            if set(cells) != {ABSENT}:
+                yield [name, label, *cells]
                 name = ""
 
     header = ["method", "", *sets]
@@ -67,7 +73,7 @@ def digest(plan: Plan, store: Store) -> str:
             rows.append(
                 [
                     name,
-                    method,
+                    METHODS[method].label,
                     *(number(row["score"]), as_printed(row["mean"])),
                     *(number(row["warm_cpu"], 2), as_printed(row["seconds"])),
                     *(number(row["neurons"]), as_printed(row["printed_neurons"])),

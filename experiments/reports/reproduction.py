@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from experiments.claims import CLAIMS
+from experiments.datasets import PAPER
 from experiments.methods import METHODS, series
 from experiments.plans import REPRODUCTION
 from experiments.published import PUBLISHED
@@ -79,13 +80,11 @@ def _shortfalls(regressions: pd.DataFrame, store: Store) -> str:
 
 
 def _against_toolbox(ours: pd.DataFrame) -> str:
-    error, time = (ours[column].unstack("method") for column in ("score", "warm_cpu"))
+    error = ours["score"].unstack("method")
     error = error.loc[PUBLISHED[PUBLISHED["metric"] == "mse"].index.unique("dataset")]
     return (
         f"jelm's OP-ELM has {ratio(geometric_mean(error['op-elm'] / error['hpelm']))} times the "
-        "MSE of hpelm's over the six regressions, and takes "
-        f"{ratio(geometric_mean(time['op-elm'] / time['hpelm']))} times its warm CPU time over all "
-        "eight sets, as geometric means."
+        "MSE of hpelm's, as a geometric mean over the six regressions."
     )
 
 
@@ -118,5 +117,5 @@ def _wide_deviations(regressions: pd.DataFrame) -> str:
 
 def _cpu_minutes(names: Iterable[str], store: Store) -> int:
     records = (record for name in names for record in store.read(name).values())
-    seconds: float = sum(r["cpu_seconds"] for r in records if r["dataset"] in REPRODUCTION.sets)
+    seconds: float = sum(r.get("cpu_seconds", 0) for r in records if r["dataset"] in PAPER)
     return round(seconds / 60)

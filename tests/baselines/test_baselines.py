@@ -5,7 +5,8 @@ from threadpoolctl import threadpool_limits
 
 from third_party_baselines import BASELINES, gp, preparation, svm
 
-LEARNERS = [name for name in BASELINES if name != "constant"]
+MLP = pytest.param("mlp", marks=pytest.mark.slow)
+LEARNERS = [MLP, *(name for name in BASELINES if name not in ("mlp", "constant"))]
 TRAIN, TEST = slice(0, 150), slice(150, None)
 
 
@@ -58,7 +59,7 @@ def test_classifier_returns_the_labels_it_was_given(name, table):
         assert np.mean(model.classes_[chances.argmax(axis=1)] == predicted) > 0.95
 
 
-@pytest.mark.parametrize("name", ["mlp", "hpelm", "rbf-ridge"])
+@pytest.mark.parametrize("name", [MLP, "hpelm", "lightgbm", "rbf-ridge"])
 def test_the_seed_alone_decides_the_fit(name, table):
     x, y = table
     first, again, other = (

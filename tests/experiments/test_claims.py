@@ -44,6 +44,7 @@ def test_ensembles_of_each_size_are_disjoint_groups_of_the_pool(monkeypatch):
     assert record["variance"][fifty] == pytest.approx(np.var(fifties, ddof=1), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_equal_weights_on_the_nnls_model_are_the_plain_average_of_its_members(monkeypatch):
     method = jelm.elm(num_neurons=4, ridge=1.0)  # quick to compile
     monkeypatch.setattr(jelm, "dt_elm", lambda: method)

@@ -1,7 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from experiments import datasets
+from experiments import datasets, download, sources
 from experiments.errors import StudyError
 
 ARFF = """@relation tiny
@@ -15,15 +16,15 @@ ARFF = """@relation tiny
 @pytest.fixture
 def _tiny_file(monkeypatch, tmp_path):
     (tmp_path / "tiny.arff").write_text(ARFF)
-    monkeypatch.setattr(datasets, "fetch", lambda *_: tmp_path / "tiny.arff")
+    monkeypatch.setattr(download, "fetch", lambda *_: tmp_path / "tiny.arff")
     yield
     datasets._read.cache_clear()
 
 
 def test_every_file_has_a_checksum():
-    files = {dataset.file for dataset in datasets.DATASETS.values()} - {None}
-    assert files == set(datasets._checksums())
-    assert (len(datasets.PAPER), len(datasets.DEV)) == (8, 15)
+    files = {source.file for source in datasets.DATASETS.values() if type(source) is sources.Arff}
+    assert files | {f"everyday/{name}" for name in datasets.EVERYDAY} == set(sources.checksums())
+    assert [len(sets) for sets in datasets.SUITES.values()] == [8, 14, 15]
 
 
 def test_a_split_is_two_thirds_normalised_by_its_training_rows():
@@ -63,3 +64,44 @@ def test_a_paper_set_codes_each_letter_as_one_number_in_alphabetical_order():
 def test_an_unknown_set_lists_the_known_ones():
     with pytest.raises(StudyError, match=r"no data set 'iris'.*ailerons"):
         datasets.load("iris")
+
+
+@pytest.fixture
+def extract(monkeypatch, tmp_path):
+    """A source of ten rows, its extract, and the six rows that the checksum stands for."""
+    whole = pd.DataFrame(
+        {"id": range(10), "price": range(100, 110), "town": list("abcdefgh") + [None] * 2}
+    )
+    whole.to_csv(tmp_path / "whole.csv", index=False)
+    cut = pd.DataFrame(
+        {"town": [*"bceg", "missing", "missing"], "y": [101, 102, 104, 106, 108, 109]}
+    )
+    checksum = sources.fingerprint(cut, classify=False)
+    monkeypatch.setattr(sources, "MOST_ROWS", 6)
+    monkeypatch.setattr(sources, "checksums", lambda: {"everyday/homes": checksum})
+    monkeypatch.setattr(download, "download", lambda *_: tmp_path / "whole.csv")
+    return sources.Extract("homes", download.ARFF_DATASETS, "whole.csv", False, ("id",), 0), cut
+
+
+def test_an_everyday_table_is_cut_from_its_download_and_checked(extract, monkeypatch, tmp_path):
+    source, cut = extract
+    monkeypatch.delenv("JELM_DATA_DIR")
+    assert source.read().to_numpy().tolist() == cut.to_numpy().tolist()
+    (tmp_path / "whole.csv").write_text((tmp_path / "whole.csv").read_text().replace("104", "105"))
+    with pytest.raises(StudyError, match="does not give the table homes"):
+        source.read()
+
+
+@pytest.mark.parametrize("place", ["data/everyday", "everyday"])
+def test_offline_it_is_found_in_or_beside_the_folder(extract, monkeypatch, tmp_path, place):
+    source, cut = extract
+    monkeypatch.setenv("JELM_DATA_DIR", str(tmp_path / "data"))
+    for folder in ("data", place):
+        (tmp_path / folder).mkdir()
+    with pytest.raises(StudyError, match=r"homes\.csv does not exist"):
+        source.read()
+    cut.to_csv(tmp_path / place / "homes.csv", index=False)
+    assert source.read()["y"].tolist() == cut["y"].tolist()
+    cut[::-1].to_csv(tmp_path / place / "homes.csv", index=False)
+    with pytest.raises(StudyError, match="checksum"):
+        source.read()

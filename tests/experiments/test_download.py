@@ -40,7 +40,7 @@ def requests_seen(monkeypatch, cache):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests = []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setattr(download, "BASE_URL", f"http://127.0.0.1:{server.server_port}/")
+        monkeypatch.setattr(download, "HOST", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("JELM_DATA_DIR")
         yield server.requests
@@ -55,7 +55,8 @@ def test_a_file_is_downloaded_once(requests_seen, cache):
     first, second = (download.fetch("regression/tiny.arff", SHA256) for _ in range(2))
     assert files_in(cache) == [first] == [second]
     assert first.read_bytes() == BODY
-    assert requests_seen == ["/regression/tiny.arff"]
+    source = download.ARFF_DATASETS
+    assert requests_seen == [f"/{source.name}/{source.commit}/regression/tiny.arff"]
 
 
 def test_a_damaged_cache_is_replaced(requests_seen):

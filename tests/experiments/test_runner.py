@@ -1,3 +1,4 @@
+import jax
 import pytest
 
 from experiments import runner
@@ -46,6 +47,17 @@ def test_a_result_records_its_seed_times_versions_and_hardware(store):
     machine = store.environments()[record["environment"]]
     assert {"jax", "numpy", "scikit-learn"} <= machine["packages"].keys()
     assert machine["cores"] >= 1
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_run_has_either_times_or_the_cache_on_disk(store, timed):
+    def measure(*_):
+        return {"cached": jax.config.jax_enable_compilation_cache}
+
+    runner.run([runner.Job("runs/probe", "cancer", 0, measure)], store, timed=timed)
+    record = store.read("runs/probe")["cancer", 0]
+    assert ("wall_seconds" in record, record["cached"]) == (timed, not timed)
+    assert jax.config.jax_enable_compilation_cache
 
 
 def test_missing_data_stops_the_run_before_anything_is_measured_or_thrown_away(store):
