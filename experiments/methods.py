@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 import jelm
-from experiments.datasets import Split
+from experiments.datasets import DEV, EVERYDAY, Split
 from experiments.runner import Job
 from experiments.store import Record
 from third_party_baselines import BASELINES, Estimator, Learner
@@ -33,13 +33,9 @@ OURS = {
 }
 METHODS = OURS | BASELINES  # and whatever `own.add_method` adds
 
-# Fifty members on these development sets would take longer than the rest of the comparison.
-LARGE_SETS = ("abalone", "cal_housing", "cpu_small", "kin8nm", "pol", "puma8nh", "spambase")
-FEWER_MEMBERS = 5
-_ON_A_BUDGET = {
-    ("dt-elm", name): _ours("Ensemble DT-ELM", "DTELM", num_members=FEWER_MEMBERS)
-    for name in LARGE_SETS
-}
+# On the larger everyday and development sets, fifty members would take longer than all the rest.
+LARGE_ROWS, FEWER_MEMBERS = 2500, 5
+_FEWER = _ours("Ensemble DT-ELM", "DTELM", num_members=FEWER_MEMBERS)
 
 
 def series(method: str) -> str:
@@ -48,8 +44,12 @@ def series(method: str) -> str:
 
 def job(method: str, dataset: str, split: int) -> Job:
     """Studies that ask for the same method, set and split share one saved result."""
-    learner = _ON_A_BUDGET.get((method, dataset), METHODS[method])
-    return Job(series(method), dataset, split, partial(evaluate, learner))
+    return Job(series(method), dataset, split, partial(_evaluate_on, method, dataset))
+
+
+def _evaluate_on(method: str, dataset: str, split: Split, seed: int) -> Record:
+    large = dataset in EVERYDAY | DEV and len(split.y_train) + len(split.y_test) > LARGE_ROWS
+    return evaluate(_FEWER if method == "dt-elm" and large else METHODS[method], split, seed)
 
 
 def evaluate(learner: Learner, split: Split, seed: int) -> Record:

@@ -110,7 +110,7 @@ class UserFile:
 
     @cached_property
     def classify(self) -> bool:
-        return self.read().dtypes.iloc[-1].kind != "f"
+        return self.read().iloc[:, -1].dtype.kind != "f"
 
     def read(self) -> pd.DataFrame:
         try:
@@ -145,7 +145,8 @@ def _fault(inputs: pd.DataFrame, y: pd.Series) -> str | None:
 def numbers_or_text(column: pd.Series) -> pd.Series:
     """Some files declare quantities (a gain, a year) as nominal. Read those as numbers."""
     if column.dtype.kind == "M":
-        return (column - column.min()).dt.total_seconds()
+        seconds: pd.Series = (column - column.min()).dt.total_seconds()
+        return seconds
     try:
         return column.astype(float)
     except ValueError:

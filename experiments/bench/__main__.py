@@ -27,15 +27,16 @@ def main(
         console.print(f"Running {part}.")
         module = importlib.import_module(f"experiments.bench.{part}")
         figures: Figures = isolated(module.run)
+        rounded = {name: float(f"{value:.4g}") for name, value in figures.items()}
         result = {
             "environment": environment.describe(),
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-            "figures": {name: float(f"{value:.4g}") for name, value in figures.items()},
+            "figures": rounded,
         }
         for target in [store, COMMITTED] if publish else [store]:
             target.add_benchmark(part, result)
         write_text(out / "benchmarks.md", benchmarks.page(store))
-        print(benchmarks.PARTS[part](result["figures"]), end="\n\n", flush=True)
+        print(benchmarks.PARTS[part](rounded), end="\n\n", flush=True)
     console.print(f"The whole report is in {out / 'benchmarks.md'}")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from experiments.methods import FEWER_MEMBERS, LARGE_SETS, METHODS, OURS
+from experiments.methods import FEWER_MEMBERS, LARGE_ROWS, METHODS, OURS
 from experiments.plans import EVERYDAY_SPLITS, Plan
 from experiments.reports import figures, provenance
 from experiments.reports.markdown import (
@@ -34,7 +34,7 @@ def page(plan: Plan, store: Store) -> str:
         splits=plan.splits,
         everyday_splits=min(plan.splits, EVERYDAY_SPLITS),
         fewer_members=FEWER_MEMBERS,
-        large_sets=listing(LARGE_SETS),
+        large_rows=f"{LARGE_ROWS:,}",
         figure=figures.link(FIGURE, "Each method's loss on each set, relative to the reference"),
         overview=_loss_overview(plan, loss),
         standing=_standing(plan, loss),
@@ -117,7 +117,7 @@ def _loss_overview(plan: Plan, loss: pd.DataFrame) -> str:
     rows = []
     for suite, sets in _suites(plan).items():
         ratios = _complete(_relative(plan, loss), sets)
-        for method in sorted(ratios.columns, key=lambda name: geometric_mean(ratios[name])):
+        for method in sorted(ratios.columns, key=lambda name: geometric_mean(ratios.loc[:, name])):
             values = ratios[method]
             rows.append(
                 [

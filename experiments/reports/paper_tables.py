@@ -16,10 +16,8 @@ Line = tuple[str, pd.DataFrame, Callable[[Any], str]]  # a label, its source, a 
 
 def section(plan: Plan, store: Store) -> str:
     ours, known = plan.summary(store), store.environments()
-    timed = ours["timed_in"].dropna()
-    commits = {
-        known[name]["commit"] for (method, _), name in timed.to_dict().items() if method in OURS
-    }
+    timed = ours["timed_in"][ours.index.get_level_values("method").isin(OURS)].dropna()
+    commits = sorted({f"`{known[name]['commit']}`" for name in timed})
     sized = tuple(name for name in plan.methods if ours["neurons"][name].notna().all())
     errors: list[Line] = [
         ("here", ours, lambda row: f"{number(row['score'])} ({number(row['score_std'], 2)})"),
@@ -41,7 +39,7 @@ def section(plan: Plan, store: Store) -> str:
     return fill(
         "paper_tables",
         splits=plan.splits,
-        commits=listing(f"`{commit}`" for commit in sorted(commits)),
+        commits=f" jelm's are those of {listing(commits)}, and no other commit." if commits else "",
         errors=_table(plan.methods, plan.sets, errors),
         times=_table(plan.methods, plan.sets, times),
         sizes=_table(sized, plan.sets, sizes),

@@ -34,3 +34,11 @@ def test_a_classifier_without_probabilities_gets_no_loss():
     learner = Learner("", "", regressor=None, classifier=lambda _: AlwaysA())
     scores = methods.evaluate(learner, split(list("ab"), list("aaab")), 0)
     assert scores == {"accuracy": 75, "neurons": 3.5}
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "members"), [("bike", 2501, 5), ("bike", 2500, 50), ("bank", 2501, 50)]
+)
+def test_dt_elm_has_fewer_members_only_where_the_report_says(monkeypatch, name, rows, members):
+    monkeypatch.setattr(methods, "evaluate", lambda learner, *_: learner.regressor(0).num_members)
+    assert methods.job("dt-elm", name, 0).measure(split([0.0] * (rows - 1), [0.0]), 0) == members
