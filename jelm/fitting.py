@@ -50,8 +50,8 @@ def fit(
         data: the training rows, in raw units. Centre offsets above about 1e4 times a column's
             spread yourself, in float64: float32 cannot hold both.
         method: such as `dt_elm()`.
-        mesh: devices over which ELM, OP-ELM and Pool ELM spread their rows. The default is the
-            mesh of `jax.set_mesh`, or the one that the rows are placed on.
+        mesh: devices over which ELM and OP-ELM spread their rows, and Pool ELM its folds. The
+            default is the mesh of `jax.set_mesh`, or the one that the rows are placed on.
         lockstep: whether the fits of a surrounding `vmap` advance together or one after another.
             The default suits the device: together, except on a CPU.
         n_jobs: the most threads for a plain call. The default is one for each core.
@@ -64,15 +64,16 @@ def fit(
     _check_arguments(key, method)
     data, workers = checked(data), devices.workers_for(n_jobs)
     spread, device = mesh or meshes.mesh_in_use(data), devices.device_of(data)
+    accelerated = devices.is_accelerator(device)
     if spread is None and devices.is_plain_call():
         with jax.default_device(device):
             problem, units = _prepare_on_host(data, method)
-            member = Member(key, problem, method)
+            member = Member(key, problem._replace(on_accelerator=accelerated), method)
             ((network, info, _),) = host.run_jobs(schedule.solve, [member], workers, progress)
             model, info = jax.device_put((Model(units, network), info))
     else:
-        together = devices.is_accelerator(device) if lockstep is None else lockstep
-        model, info = _fit(key, data, method, spread, together)
+        together = accelerated if lockstep is None else lockstep
+        model, info = _fit(key, data, method, spread, together, accelerated)
     raise_if_failed(info.status, info)
     return model, info
 
@@ -135,9 +136,10 @@ def fit_ensemble(  # type: ignore[misc]
         data, num_members = checked(data), size("num_members", num_members, most=MAX_MEMBERS)
     rows: Any = data.problems[0] if isinstance(data, Encoded) else data
     spread, device = mesh or meshes.mesh_in_use(rows), devices.device_of(rows)
+    accelerated = devices.is_accelerator(device)
     if chunk_size is not None:
         chunk_size = size("chunk_size", chunk_size, most=MAX_MEMBERS)
-    elif devices.is_accelerator(device):
+    elif accelerated:
         chunk_size = schedule.most_in_lockstep(method, *rows.x.shape, rows.y.size // len(rows.y))
     else:
         chunk_size = 1
@@ -150,12 +152,14 @@ def fit_ensemble(  # type: ignore[misc]
             else:
                 problem, units = _prepare_on_host(data, method)
                 problems = [problem] * num_members
+            problems = [each._replace(on_accelerator=accelerated) for each in problems]
             solved = schedule.members_on_host(key, problems, method, chunk_size, workers, progress)
             network, info, held_out = jax.device_put(solved)
-            model = Model(units, network, _weigh(weighting, held_out, problems[0]))
+            with cache.mending():
+                model = Model(units, network, _weigh(weighting, held_out, problems[0]))
     else:
         model, info, held_out = _fit_ensemble(
-            key, data, method, num_members, weighting, spread, chunk_size
+            key, data, method, num_members, weighting, spread, chunk_size, accelerated
         )
     raise_if_failed(info.status, info)
     return (model, info, held_out) if return_held_out else (model, info)
@@ -177,19 +181,21 @@ def _weigh(weighting: Weighting, held_out: Array, problem: Problem) -> Array:
     return weights
 
 
-@functools.partial(jax.jit, static_argnames=("mesh", "lockstep"))
+@functools.partial(jax.jit, static_argnames=("mesh", "lockstep", "accelerated"))
 def _fit(
-    key: Key, data: Data, method: Method, mesh: AnyMesh | None, lockstep: bool
+    key: Key, data: Data, method: Method, mesh: AnyMesh | None, lockstep: bool, accelerated: bool
 ) -> tuple[Model, Info]:
     def program(key: Key, data: Data, method: Method) -> tuple[Model, Info]:
         prepared, driver = prepare(data, method), meshes.MeshDriver(mesh) if mesh else Driver()
-        member = Member(key, prepared.problem, method)
+        member = Member(key, prepared.problem._replace(on_accelerator=accelerated), method)
         return model_of(prepared, schedule.solve_traced(member, driver, lockstep))
 
     return meshes.on_every_device(mesh, program, key, data, method)
 
 
-@functools.partial(jax.jit, static_argnames=("count", "weighting", "mesh", "chunk_size"))
+@functools.partial(
+    jax.jit, static_argnames=("count", "weighting", "mesh", "chunk_size", "accelerated")
+)
 def _fit_ensemble(
     key: Key,
     data: Data,
@@ -198,6 +204,7 @@ def _fit_ensemble(
     weighting: Weighting,
     mesh: AnyMesh | None,
     chunk_size: int,
+    accelerated: bool,
 ) -> tuple[Model, Info, Array]:
     def program(key: Key, data: Data, method: Method) -> tuple[Model, Info, Array]:
         prepared: Prepared = prepare(data, method)
@@ -205,7 +212,8 @@ def _fit_ensemble(
             keys = jax.random.split(key, count)
 
         def solve(keys: Key) -> Solution:
-            return schedule.members_traced(keys, prepared.problem, method, chunk_size)
+            problem = prepared.problem._replace(on_accelerator=accelerated)
+            return schedule.members_traced(keys, problem, method, chunk_size)
 
         members = meshes.over_members(mesh, solve, keys) if mesh else solve(keys)
         weights = _weigh(weighting, members.held_out, prepared.problem)

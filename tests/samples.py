@@ -1,18 +1,28 @@
 """Small seeded tables. Tests share their shapes, so that they share compiled programs."""
 
 import numpy as np
+import pytest
 
 import jelm
 
 ROWS, INPUTS = 150, 3
 
-METHODS = {
+PUBLISHED = {
     "dt_elm": lambda **options: jelm.dt_elm(**{"patience": 400, **options}),
     "loo_ielm": jelm.loo_ielm,
     "elm": jelm.elm,
     "op_elm": jelm.op_elm,
     "trop_elm": lambda **options: jelm.op_elm(trop=True, **options),
 }
+METHODS = {**PUBLISHED, "pool_elm": lambda **options: jelm.pool_elm(**options)}
+
+
+def mostly_slow(methods, quick=None):
+    """As parameters for a test that compiles anew. Only `quick` runs in `make test`."""
+    return [
+        pytest.param(make, id=name, marks=[] if name == quick else pytest.mark.slow)
+        for name, make in methods.items()
+    ]
 
 
 def signal(x):

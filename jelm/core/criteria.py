@@ -45,7 +45,10 @@ class StatefulCriterion(Protocol):
         """Which candidates might beat `best`. This only saves time: it may pass them all."""
 
     def propose(self, state: PyTree, best: Array, trial: Trial) -> tuple[Array, Array, PyTree]:
-        """The value with the candidate, whether that beats `best`, and a proposal to commit."""
+        """The value with the candidate, whether that beats `best`, and a proposal to commit.
+
+        `best` is −∞ in a trial that cannot be accepted, so it needs no work.
+        """
 
     def commit(self, state: PyTree, proposal: PyTree, accepted: Bool[Array, ""]) -> PyTree:
         """The state after the whole rule's verdict."""

@@ -19,6 +19,7 @@ from jelm.core.indexing import ceil_div
 Shared = TypeVar("Shared")
 State = TypeVar("State")
 Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 BLOCK_ROWS = 4096
 
@@ -29,6 +30,15 @@ class Block(NamedTuple):
     x: Float[Array, "n d"]
     y: Float[Array, "n k"]
     weight: Float[Array, " n"]
+
+
+def elementwise(function: Function) -> Function:
+    """Mark a stage or a step whose time goes into arithmetic on every element of a large array.
+
+    It is then compiled with more care, which takes twice as long.
+    """
+    function.elementwise = True  # type: ignore[attr-defined]
+    return function
 
 
 class Driver:

@@ -13,15 +13,17 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core import equations, neurons
+from jelm.core import equations, lockstep, neurons
 from jelm.core.criteria import Shortlist, StatefulCriterion, Trial
-from jelm.core.driver import Driver
-from jelm.core.indexing import ceil_div, write_if
+from jelm.core.driver import Driver, elementwise
+from jelm.core.indexing import ceil_div, take, write_if
 from jelm.core.lstsq import basis as bases
 from jelm.core.model import Network
 from jelm.core.neurons import NeuronFamily
 from jelm.core.settings import pytree, static
 from jelm.core.types import Info, Key, Problem, PyTree, Solution, Status
+
+_MANY_SLOTS = 2**18  # rows times neurons, from which clearing them takes time
 
 
 @pytree
@@ -37,7 +39,8 @@ class Growth:
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         job = GrowthJob(self, key, problem)
-        return driver.run(finish, job, driver.loop(running, step, job, driver.run(init, job)))
+        state = driver.run(init, job, hot=len(problem.x) * self.max_neurons > _MANY_SLOTS)
+        return driver.run(finish, job, driver.loop(_any_running, step, job, state))
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
         return 4 * rows * (2 * self.max_neurons + 64 + 2 * inputs + 16 * outputs)
@@ -100,9 +103,15 @@ def running(job: GrowthJob, state: GrowthState) -> Bool[Array, ""]:
     return (state.cluster < _deadline(job, state)) & has_room & (state.fault == 0)
 
 
+def _any_running(job: GrowthJob, state: GrowthState) -> Bool[Array, ""]:
+    return lockstep.greatest(running(job, state))  # type: ignore[no-any-return]
+
+
+@elementwise
 def step(job: GrowthJob, state: GrowthState) -> GrowthState:
     """Draw a few clusters, and keep at most one neuron. A finished state stays as it is."""
-    clusters = state.cluster + jnp.arange(job.method.clusters_a_step, dtype=jnp.int32)
+    order = jnp.arange(job.method.clusters_a_step, dtype=jnp.int32)
+    clusters = state.cluster + order
     winners, shortlist = _shortlist(job, state, clusters)
     in_time = running(job, state) & (clusters < _deadline(job, state))
     # One row must stay free of the readout, or the fit is exact and says nothing.
@@ -114,13 +123,17 @@ def step(job: GrowthJob, state: GrowthState) -> GrowthState:
 
     def try_next(carry: tuple[GrowthState, Array]) -> tuple[GrowthState, Array]:
         state, hopeful = carry
-        pick = jnp.argmax(hopeful)
-        neuron = jax.tree.map(lambda leaf: leaf[pick], winners)
-        state, accepted = _try(job, state, neuron, shortlist.activations[:, pick], clusters[pick])
-        return state, hopeful.at[pick].set(False) & ~accepted & (state.fault == 0)
+        pick = lax.argmax(hopeful, 0, jnp.int32)
+        neuron = jax.tree.map(lambda leaf: take(leaf, pick), winners)
+        candidate = neuron, take(shortlist.activations.T, pick), take(clusters, pick)
+        state, accepted = _try(job, state, *candidate, in_earnest=hopeful.any())
+        return state, hopeful & (order != pick) & ~accepted & (state.fault == 0)
+
+    def any_left(carry: tuple[GrowthState, Array]) -> Array:
+        return lockstep.greatest(carry[1].any())  # type: ignore[no-any-return]
 
     state = state._replace(cluster=state.cluster + in_time.sum(dtype=jnp.int32))
-    return lax.while_loop(lambda carry: carry[1].any(), try_next, (state, hopeful))[0]
+    return lax.while_loop(any_left, try_next, (state, hopeful))[0]
 
 
 def finish(job: GrowthJob, state: GrowthState) -> Solution:
@@ -153,11 +166,11 @@ def _shortlist(job: GrowthJob, state: GrowthState, clusters: Array) -> tuple[PyT
     """The neuron of each cluster that lowers the MSE most, and so the BIC too."""
     drawn = jax.vmap(job.draw)(clusters)
     layer = functools.partial(job.activate, jax.tree.map(lambda a: lax.collapse(a, 0, 2), drawn))
-    gains = bases.gains(state.basis, layer, job.problem.x).reshape(len(clusters), -1)
+    gains = bases.gains(state.basis, layer, job.problem).reshape(len(clusters), -1)
     places = jnp.arange(len(clusters)), jnp.argmax(gains, axis=1)
-    winners = jax.tree.map(lambda leaf: leaf[places], drawn)
+    winners = jax.tree.map(lambda leaf: take(leaf, places), drawn)
     return winners, Shortlist(
-        mse=bases.mean_square(state.basis.residual) - gains[places],
+        mse=bases.mean_square(state.basis.residual) - take(gains, places),
         num_neurons=state.basis.size.astype(gains.dtype),
         num_rows=job.problem.effective_rows,
         activations=job.activate(winners, job.problem.x),
@@ -165,9 +178,17 @@ def _shortlist(job: GrowthJob, state: GrowthState, clusters: Array) -> tuple[PyT
 
 
 def _try(
-    job: GrowthJob, state: GrowthState, neuron: PyTree, activation: Array, cluster: Array
+    job: GrowthJob,
+    state: GrowthState,
+    neuron: PyTree,
+    activation: Array,
+    cluster: Array,
+    in_earnest: Array,
 ) -> tuple[GrowthState, Bool[Array, ""]]:
-    """Put one neuron to the rule, and keep it if every criterion falls."""
+    """Put one neuron to the rule, and keep it if every criterion falls.
+
+    In lockstep, a member with nothing left to try comes along, but not `in_earnest`.
+    """
     rule, problem, size = job.method.rule, job.problem, state.num_neurons
     extension = bases.extend(state.basis, activation)
     residual = extension.residual.T * jnp.sqrt(problem.num_rows)
@@ -182,12 +203,11 @@ def _try(
         residual=residual,
         leverage=extension.leverage,
     )
-    verdicts = [
-        each.propose(state.criteria[i], state.best[i], trial) for i, each in enumerate(rule)
-    ]
+    best = jnp.where(in_earnest, state.best, -jnp.inf)
+    verdicts = [each.propose(state.criteria[i], best[i], trial) for i, each in enumerate(rule)]
     values, lower, proposals = zip(*verdicts, strict=True)
-    value, accepted = jnp.stack(values), jnp.stack(lower).all()
-    faulty = jnp.isnan(value).any() & jnp.isfinite(trial.mse)
+    value, accepted = jnp.stack(values), functools.reduce(jnp.logical_and, lower, in_earnest)
+    faulty = in_earnest & jnp.isnan(value).any() & jnp.isfinite(trial.mse)
     return GrowthState(
         neurons=jax.tree.map(
             lambda a, new: write_if(accepted, a, size, new), state.neurons, neuron

@@ -13,6 +13,11 @@ def take(values: Array, index: Array | tuple[Array, ...]) -> Array:
     return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def cut(values: Array, start: Array | int, length: int, axis: int = 0) -> Array:
+    """`length` entries from `start`, which is not negative. A cut past the end moves back."""
+    return lax.dynamic_slice_in_dim(values, start, length, axis, allow_negative_indices=False)
+
+
 def positions(mask: Bool[Array, " n"]) -> tuple[Int[Array, " n"], Int[Array, ""]]:
     """The indices where `mask` holds, followed by zeros, and how many they are."""
     length = len(mask)
@@ -23,8 +28,9 @@ def positions(mask: Bool[Array, " n"]) -> tuple[Int[Array, " n"], Int[Array, ""]
 
 
 def write_if(wanted: Bool[Array, ""], buffer: Array, slot: Int[Array, ""], value: Array) -> Array:
-    """Set `buffer[slot]` if `wanted`. Unlike `cond`, a write out of bounds copies nothing."""
-    return buffer.at[jnp.where(wanted, slot, 2**30)].set(value, mode="drop")
+    """Set `buffer[slot]` if `wanted`. Unlike `cond`, this does not copy the buffer."""
+    entry = jnp.where(wanted, value[None], cut(buffer, slot, 1))
+    return lax.dynamic_update_slice_in_dim(buffer, entry, slot, 0, allow_negative_indices=False)
 
 
 def pad_rows(arrays: Any, length: int) -> Any:

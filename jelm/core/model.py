@@ -8,6 +8,7 @@ from jax import lax
 from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
+from jelm.core.driver import elementwise
 from jelm.core.indexing import ceil_div
 from jelm.core.scaling import Prepared, Units, spoiled
 from jelm.core.settings import pytree, reproducible, static
@@ -15,7 +16,7 @@ from jelm.core.types import Info, Predictor, PyTree, Solution
 
 _BLOCK_ROWS = 1024
 _FEW_ROWS = 16
-_PAGE = 16  # slots of a grown layer that are evaluated together
+_PAGE = 32  # slots of a grown layer that are evaluated together
 
 
 @pytree
@@ -72,18 +73,20 @@ def checked_model(model: Model) -> Model:
     return model
 
 
+@elementwise
 def outputs(model: Model, x: Float[Array, "n d"]) -> Array:
     """The model's predictions, from raw inputs and in the target's units."""
 
     def combined(standard: Array) -> Array:
         if model.member_weights is None:
-            return model.network(standard)[None]
+            return _network_outputs(model.network, standard)[None]
         each = _member_outputs(model.network, standard)
         return jnp.tensordot(model.member_weights, each, axes=1)[None]
 
     return _in_raw_units(combined, model.units, x)[0]
 
 
+@elementwise
 def member_outputs(model: Model, x: Float[Array, "n d"]) -> Array:
     """The same for each member, along a leading axis."""
     if model.member_weights is None:
@@ -114,36 +117,37 @@ def _in_raw_units(networks: Callable[[Array], Array], units: Units, x: Array) ->
 
 
 def _member_outputs(members: Predictor, x: Float[Array, "n d"]) -> Float[Array, "members n k"]:
-    if isinstance(members, Network) and _has_pages(members):
-        return _over_used_pages(members, x)
+    of_member = Partial(_network_outputs, x=x)
     if len(jax.tree.leaves(members)[0]) == 1:
-        only: Predictor = jax.tree.map(lambda leaf: leaf[0], members)
-        return only(x)[None]
+        return of_member(jax.tree.map(lambda leaf: leaf[0], members))[None]
     # One member at a time keeps the hidden layer in cache; for a few rows the loop costs more.
-    if len(x) <= _FEW_ROWS:
-        return jax.vmap(lambda member: member(x))(members)  # type: ignore[no-any-return]
-    return lax.map(lambda member: member(x), members)  # type: ignore[no-any-return]
+    return jax.vmap(of_member)(members) if len(x) <= _FEW_ROWS else lax.map(of_member, members)  # type: ignore[no-any-return]
 
 
-def _has_pages(members: Network) -> bool:
-    shape = members.readout.shape[:2]
-    by_slot = all(leaf.shape[:2] == shape for leaf in jax.tree.leaves(members.neurons))
-    return members.sparse and by_slot and shape[1] > _PAGE and shape[1] % _PAGE == 0
+def _network_outputs(network: Predictor, x: Float[Array, "n d"]) -> Float[Array, "n k"]:
+    if isinstance(network, Network) and _has_pages(network) and len(x) > _FEW_ROWS:
+        return _over_used_pages(network, x)
+    return network(x)
 
 
-def _over_used_pages(members: Network, x: Float[Array, "n d"]) -> Float[Array, "members n k"]:
+def _has_pages(network: Network) -> bool:
+    slots = len(network.readout)
+    by_slot = all(leaf.shape[:1] == (slots,) for leaf in jax.tree.leaves(network.neurons))
+    return network.sparse and by_slot and slots > _PAGE and slots % _PAGE == 0
+
+
+def _over_used_pages(network: Network, x: Float[Array, "n d"]) -> Float[Array, "n k"]:
     """Grown networks fill few of their slots. Cutting the arrays instead would compile anew."""
 
-    def add_page(total: Array, start: Array) -> tuple[Array, None]:
-        def page(array: Array) -> Array:
-            return lax.dynamic_slice_in_dim(array, start, _PAGE, axis=1)
+    def add_page(total: Array, page: tuple[PyTree, Array]) -> tuple[Array, None]:
+        neurons, readout = page
 
         def add() -> Array:
-            h = jax.vmap(members.activate, (0, None))(jax.tree.map(page, members.neurons), x)
-            return total + h.astype(x.dtype) @ readout
+            return total + network.activate(neurons, x).astype(x.dtype) @ readout
 
-        readout = page(members.readout)
         return lax.cond(readout.any(), add, lambda: total), None
 
-    intercepts = jnp.repeat(members.intercept[:, None], len(x), axis=1)
-    return lax.scan(add_page, intercepts, jnp.arange(0, members.readout.shape[1], _PAGE))[0]
+    pages = jax.tree.map(
+        lambda leaf: leaf.reshape(-1, _PAGE, *leaf.shape[1:]), (network.neurons, network.readout)
+    )
+    return lax.scan(add_page, jnp.repeat(network.intercept[None], len(x), axis=0), pages)[0]

@@ -179,7 +179,8 @@ def _draw_affine(key: Key, count: int, problem: Problem, settings: PyTree) -> Ar
 
 def _draw_waves(key: Key, count: int, problem: Problem, scale: Array) -> Array:
     uniforms = draws.for_inputs(key, count, problem)
-    normals = lax.erf_inv(uniforms[:, :-1]) * (2 / problem.x.shape[1]) ** 0.5
+    inputs = jnp.asarray(problem.inputs_in_use, uniforms.dtype)
+    normals = lax.erf_inv(uniforms[:, :-1]) * jnp.sqrt(2 / inputs)
     return jnp.hstack([_scales(scale, problem)[:, :-1] * normals, jnp.pi * uniforms[:, -1:]])
 
 

@@ -8,7 +8,7 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
 from jelm.core import neurons
-from jelm.core.driver import BLOCK_ROWS, Block, Driver
+from jelm.core.driver import BLOCK_ROWS, Block, Driver, elementwise
 from jelm.core.equations import epsilon
 from jelm.core.lstsq import moments, mrsr, spectrum
 from jelm.core.lstsq.ridge import LinearFit, held_out
@@ -69,6 +69,7 @@ class _Ranked(NamedTuple):
         return spectrum.press_of_filters(columns, loadings, filters, y, leverage, weight)
 
 
+@elementwise
 def _press_of_prefixes(ranked: _Ranked, block: Block) -> Float[Array, " slots+1"]:
     """For the first 0, 1, 2, … ranked neurons."""
     ranking, slots = ranked.ranking, len(ranked.ranking.order)
@@ -88,9 +89,7 @@ def _best_prefix(
     kept = lengths[1:] <= size
     whitener = jnp.where(kept[None], ranking.orthonormaliser, 0)
 
-    drawn = jnp.int32(len(whitener))
-    if problem.num_inputs is not None:
-        drawn -= problem.x.shape[1] - problem.num_inputs
+    drawn = jnp.int32(len(whitener) - problem.x.shape[1] + problem.inputs_in_use)
     full = (size == len(kept)) & (len(kept) < drawn)
     status = jnp.where(full, jnp.int32(Status.FULL), jnp.int32(Status.SOLVED))
     sound = jnp.isfinite(ranked.centred.mean_h).all()
@@ -117,6 +116,7 @@ def _ridge_path(ranked: _Ranked, size: Array) -> _RidgePath:
     return _RidgePath(ranked, found._replace(vectors=kept @ found.vectors))
 
 
+@elementwise
 def _press_of_ridges(path: _RidgePath, block: Block) -> Float[Array, " penalties"]:
     found = path.spectrum
     return path.ranked.press(block, found.vectors, found.loadings, found.filters())

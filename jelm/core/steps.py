@@ -1,4 +1,4 @@
-"""Fitting step by step, in optax's manner: a network that grows, and an ELM that follows a stream."""
+"""Fitting in steps, in optax's manner: a network that grows, and an ELM for a stream."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jelm.core.driver import Driver
-from jelm.core.settings import pytree
+from jelm.core.settings import pytree, static
 
 Key: TypeAlias = Array
 PyTree: TypeAlias = Any
@@ -98,6 +98,11 @@ class Problem:
     design_effect: Float[Array, ""]  # how many rows of a group say as much as one of their own
     groups: Int[Array, " n"] | None = None  # rows of one group are no test of each other
     num_inputs: Int[Array, ""] | None = None  # if set, the columns past it are padding
+    on_accelerator: bool = static(default=False)  # where a few large blocks beat many small ones
+
+    @property
+    def inputs_in_use(self) -> Int[Array, ""] | int:
+        return self.x.shape[1] if self.num_inputs is None else self.num_inputs
 
     # A neuron family may treat this as the named tuple (x, y, weight, num_rows).
     def __iter__(self) -> Iterator[Array]:

@@ -17,9 +17,10 @@ import jax
 
 from jelm.runtime import cache, devices
 
+FEW_ROWS = 1024  # on which a stage does not repay the time to vectorise it
 _SMALL = 2**19  # numbers in a stage's arguments
+_FEW_ELEMENTS = 2**13  # the same for an `elementwise` one
 _OPTIONS: dict[str, Any] = {
-    "xla_cpu_use_fusion_emitters": False,  # the older code generator takes half the time
     "xla_cpu_prefer_vector_width": 512,
     # jelm has a job for every core, so XLA would only lose time by splitting kernels among them.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
@@ -30,28 +31,44 @@ _foreseen: set[Any] = set()
 
 
 def compiled(
-    function: Callable[..., Any], *, optimise: bool = True, donate: int | None = None
+    function: Callable[..., Any],
+    *,
+    optimise: bool = True,
+    vectorise: bool = False,
+    donate: int | None = None,
 ) -> Any:
-    """`jax.jit(function)` with options that suit it. Only for calls from outside any trace."""
+    """`jax.jit(function)` with options that suit it. Only for calls from outside any trace.
+
+    XLA's older code generator takes half the time, but does not `vectorise` loops.
+    """
     optimise &= not jax.config.read("jax_disable_most_optimizations")
-    key = function, optimise, devices.default_device().platform
+    key = function, optimise, optimise and vectorise, devices.default_device().platform
     if key not in _jitted:
-        level = {"xla_backend_optimization_level": 2 if optimise else 0}
-        options = dict(filter(_accepted, (_OPTIONS | level).items())) if key[2] == "cpu" else {}
+        options = _OPTIONS | {
+            "xla_backend_optimization_level": 2 if optimise else 0,
+            "xla_cpu_use_fusion_emitters": optimise and vectorise,
+        }
+        options = dict(filter(_accepted, options.items())) if key[-1] == "cpu" else {}
         _jitted[key] = jax.jit(function, donate_argnums=donate, compiler_options=options)
     return _jitted[key]
 
 
 def compiled_stage(stage: Callable[..., Any], arguments: Any, hot: bool = False) -> Any:
+    """`compiled`, as hard as the size of the `arguments` warrants."""
     size = sum(math.prod(getattr(leaf, "shape", ())) for leaf in jax.tree.leaves(arguments))
-    return compiled(stage, optimise=hot or size > _SMALL)
+    vectorise = is_elementwise(stage) and size > _FEW_ELEMENTS
+    return compiled(stage, optimise=hot or vectorise or size > _SMALL, vectorise=vectorise)
+
+
+def is_elementwise(function: Callable[..., Any]) -> bool:
+    return getattr(function, "elementwise", False)
 
 
 class Ahead:
     """Compiles programs on spare threads. JAX keeps the results, and finds them at the call."""
 
     def __init__(self, workers: int) -> None:
-        self._pool = ThreadPoolExecutor(workers)
+        self.workers, self._pool = workers, ThreadPoolExecutor(workers)
         self._pending: dict[Any, list[Future[Any]]] = {}
 
     def submit(self, program: Any, *arguments: Any) -> Any:

@@ -1,13 +1,16 @@
 """Where work runs: which device, how many cores, and whether a trace is under way."""
 
 import functools
+import importlib
 import numbers
 import os
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
 import joblib
 from jax.extend.core import find_top_trace
+from threadpoolctl import ThreadpoolController
 
 _first_process: list[int] = []
 
@@ -53,6 +56,17 @@ def workers_for(n_jobs: int | None) -> int:
 @functools.cache
 def _cores() -> int:
     return int(joblib.cpu_count())  # it honours affinity and a container's quota
+
+
+def blas_threads(count: int) -> AbstractContextManager[Any]:
+    """Limit the threads of the LAPACK that JAX calls. Idle ones spin, and take a core each."""
+    return _blas().limit(limits=count)  # type: ignore[no-any-return]
+
+
+@functools.cache
+def _blas() -> Any:
+    importlib.import_module("scipy.linalg")  # JAX borrows SciPy's, and would load it later
+    return ThreadpoolController().select(user_api="blas")
 
 
 def refuse_after_fork() -> None:

@@ -25,6 +25,7 @@ Item = TypeVar("Item")
 Progress: TypeAlias = Callable[[float], None]
 
 _BURST_SECONDS = 0.1
+_LARGE_SQUARE = 1024  # the side of a matrix that LAPACK decomposes sooner on several threads
 
 
 def run_jobs(
@@ -40,7 +41,7 @@ def run_jobs(
             solve(jobs[0], _Rehearsal(ahead))
 
     devices.refuse_after_fork()
-    with compiler.ahead(foresee, jobs[0], workers) as ahead:
+    with compiler.ahead(foresee, jobs[0], workers) as ahead, devices.blas_threads(1):
         driver = _HostDriver(ahead, workers, threading.Event())
         return driver.in_threads(solve, jobs, progress or (lambda _: None))
 
@@ -56,7 +57,11 @@ class _HostDriver(Driver):
         self.fraction = 0.0
 
     def run(self, stage: Callable[..., Result], *arguments: Any, hot: bool = False) -> Result:
-        return self._call(compiler.compiled_stage(stage, arguments, hot), *arguments)  # type: ignore[no-any-return]
+        program = compiler.compiled_stage(stage, arguments, hot)
+        if self.workers == self.ahead.workers > 1 and _has_large_square(arguments):
+            with devices.blas_threads(self.workers):  # no other job is running
+                return jax.block_until_ready(self._call(program, *arguments))  # type: ignore[no-any-return]
+        return self._call(program, *arguments)  # type: ignore[no-any-return]
 
     def loop(
         self,
@@ -132,7 +137,7 @@ class _HostDriver(Driver):
 
     def _on_blocks(self, function: Any, shared: Any, rows: Block, indices: range) -> list[Any]:
         def of_block(index: int, driver: _HostDriver) -> Any:
-            return driver._call(_on_block(function), shared, rows, np.int32(index))
+            return driver._call(_on_block(function, rows), shared, rows, np.int32(index))
 
         if self.workers == 1 or len(indices) == 1:
             return [jax.block_until_ready(of_block(index, self)) for index in indices]
@@ -158,7 +163,7 @@ class _Rehearsal(Driver):
         return self.ahead.submit(_burst(running, step), shared, state, np.int32(1))[0]
 
     def sum_rows(self, measure: Any, shared: Any, rows: Block) -> Any:
-        return self.ahead.submit(_on_block(measure), shared, rows, np.int32(0))
+        return self.ahead.submit(_on_block(measure, rows), shared, rows, np.int32(0))
 
     def map_rows(self, transform: Any, shared: Any, rows: Block) -> Any:
         part = self.sum_rows(transform, shared, rows)
@@ -171,8 +176,15 @@ class _Rehearsal(Driver):
         return [jax.tree.map(stacked, job(np.int32(0), self)) for job in jobs]
 
 
+def _has_large_square(arguments: Any) -> bool:
+    shapes = (getattr(leaf, "shape", ()) for leaf in jax.tree.leaves(arguments))
+    return any(len(shape) == 2 and shape[0] == shape[1] > _LARGE_SQUARE for shape in shapes)
+
+
 def _burst(running: Any, step: Any) -> Any:
-    return compiler.compiled(_burst_function(running, step), donate=1)
+    return compiler.compiled(
+        _burst_function(running, step), vectorise=compiler.is_elementwise(step), donate=1
+    )
 
 
 @functools.cache
@@ -189,8 +201,9 @@ def _burst_function(running: Any, step: Any) -> Any:
     return burst
 
 
-def _on_block(function: Any) -> Any:
-    return compiler.compiled(_block_function(function))
+def _on_block(function: Any, rows: Block) -> Any:
+    vectorise = compiler.is_elementwise(function) and rows.x.shape[0] > compiler.FEW_ROWS
+    return compiler.compiled(_block_function(function), vectorise=vectorise)
 
 
 @functools.cache

@@ -9,7 +9,7 @@ import psutil
 _ALWAYS_FITS = 2**26
 _CGROUPS = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
-# For each version of cgroups: the folder, the limit, the use, and the page cache, which can be dropped.
+# For each version of cgroups: the folder, the limit, the use, and the droppable page cache.
 _CGROUP_FILES = (
     ("", "memory.max", "memory.current", ("active_file", "inactive_file")),
     (

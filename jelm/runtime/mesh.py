@@ -1,6 +1,6 @@
 """Spread a fit over several devices: its rows, or an ensemble's members."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -45,7 +45,7 @@ def on_every_device(
 
 
 class MeshDriver(Driver):
-    """Inside `on_every_device`, gives each device an equal share of the rows."""
+    """Inside `on_every_device`, gives each device an equal share of the rows, or of the jobs."""
 
     def __init__(self, mesh: AnyMesh) -> None:
         self.mesh = mesh
@@ -61,6 +61,12 @@ class MeshDriver(Driver):
     ) -> Array:
         part = super().map_rows(transform, shared, self._own_share(rows))
         return lax.all_gather(part, self.mesh.axis_names, tiled=True)[: len(rows.x)]  # type: ignore[no-any-return]
+
+    def map(self, jobs: Sequence[Callable[[Array, Driver], Any]], count: int) -> list[Any]:
+        def solve(indices: Array) -> Any:
+            return lax.map(lambda index: [job(index, Driver()) for job in jobs], indices)
+
+        return list(over_members(self.mesh, solve, jnp.arange(count, dtype="int32")))
 
     def _own_share(self, rows: Block) -> Block:
         padded = pad_rows(rows, round_up(len(rows.x), self.mesh.size))

@@ -13,11 +13,13 @@ from jax import lax
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Array
 
-from jelm.core.driver import Driver
+from jelm.core.driver import Driver, elementwise
 from jelm.core.indexing import ceil_div
+from jelm.core.neighbours.brute_force import MOST_QUERIES
+from jelm.core.neighbours.criterion import DEFAULT_ROWS
 from jelm.core.settings import reproducible
 from jelm.core.types import Key, Method, Problem, Solution
-from jelm.runtime import compiler, host, memory
+from jelm.runtime import cache, compiler, devices, host, memory
 from jelm.runtime.mesh import rejoin, split_evenly
 
 _ACCELERATOR_BYTES = 2**32  # for the members that advance together
@@ -30,7 +32,8 @@ class Member(NamedTuple):
 
 
 def most_in_lockstep(method: Method, rows: int, inputs: int, outputs: int) -> int:
-    return max(_ACCELERATOR_BYTES // method.working_bytes(rows, inputs, outputs), 1)
+    distances = 4 * 2 * MOST_QUERIES * min(rows, DEFAULT_ROWS)  # of the Delta Test's large blocks
+    return max(_ACCELERATOR_BYTES // (method.working_bytes(rows, inputs, outputs) + distances), 1)
 
 
 def solve(member: Member, driver: Driver) -> Solution:
@@ -79,8 +82,9 @@ def members_on_host(
     progress: Callable[[float], None] | None,
 ) -> Solution:
     """Solve a member for each problem, in a plain call. The results are NumPy arrays."""
+    devices.refuse_after_fork()
     count, (rows, inputs), outputs = len(problems), problems[0].x.shape, problems[0].y.shape[1]
-    with reproducible():
+    with reproducible(), cache.mending():
         bits = np.asarray(compiler.compiled(_split, optimise=False)(key, np.zeros(count, bool)))
 
     def keys(which: Any) -> Key:
@@ -105,7 +109,8 @@ def _split(key: Key, members: Array) -> Array:
 
 def _row_weights(problems: list[Problem], chunk: Any) -> dict[str, Any]:
     """What differs between the problems of one ensemble, stacked; nothing if all are the same."""
-    names = () if problems[0] is problems[-1] else ("weight", "num_rows", "effective_rows")
+    same = all(problem.weight is problems[0].weight for problem in problems)
+    names = () if same else ("weight", "num_rows", "effective_rows")
     return {name: host.stack([getattr(problems[i], name) for i in chunk]) for name in names}
 
 
@@ -113,6 +118,7 @@ def _solve_chunk(job: tuple[Member, dict[str, Any]], driver: Driver) -> Solution
     return driver.run(_in_lockstep, *job, hot=True)
 
 
+@elementwise
 def _in_lockstep(chunk: Member, row_weights: dict[str, Array]) -> Solution:
     def of_member(key: Key, own: dict[str, Array]) -> Solution:
         return solve(Member(key, chunk.problem._replace(**own), chunk.method), Driver())

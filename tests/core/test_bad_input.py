@@ -1,11 +1,12 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import jelm
 from jelm import Data, Status
-from tests.samples import METHODS, ROWS, table
+from tests.samples import METHODS, ROWS, mostly_slow, table
 
 KEY = jax.random.key(0)
 X, Y = table()
@@ -32,10 +33,15 @@ BAD_VALUES = [
 
 
 @every_method
-def test_bad_values_raise_or_set_a_status_under_jit(make):
-    for data, status, message in BAD_VALUES:
+def test_bad_values_raise(make):
+    for data, _, message in BAD_VALUES:
         with pytest.raises(ValueError, match=message):
             jelm.fit(KEY, data, make())
+
+
+@pytest.mark.parametrize("make", mostly_slow(METHODS, quick="elm"))
+def test_bad_values_set_a_status_under_jit(make):
+    for data, status, _ in BAD_VALUES:
         model, info = jax.jit(jelm.fit)(KEY, data, make())
         assert info.status == status
         assert np.isnan(jelm.predict(model, X)).all()
@@ -84,6 +90,12 @@ def test_bad_shapes_and_types_name_their_cause(data, message):
         (lambda: jax.jit(lambda size: jelm.elm(num_neurons=size))(3), "must be static"),
         (lambda: jelm.growing_elm(jelm.sigmoids(), []), "one or more criteria"),
         (lambda: jelm.growing_elm(jelm.sigmoids(), [jelm.bic]), "list of criteria"),
+        (lambda: jelm.elm(neurons=jelm.waves), "must be a jelm.NeuronFamily"),
+        (lambda: jelm.elm(neurons=jelm.waves(), scale=2), "give the scale to the family"),
+        (lambda: jelm.online_elm(forgetting=1.1), "forgetting must be .* at most 1"),
+        (lambda: jelm.grower(jelm.elm()), "a method that grows"),
+        (lambda: jelm.solve_readout(Y, Y), "h must have shape"),
+        (lambda: jelm.fit(KEY, Data(X, Y), jelm.elm(), n_jobs=0), "n_jobs"),
         (lambda: jelm.fit(0, Data(X, Y), jelm.elm()), "must be a key"),
         (lambda: jelm.fit(KEY, Data(X, Y), jelm.elm), "method must be a value"),
         (lambda: jelm.fit_ensemble(KEY, Data(X, Y), jelm.elm(), 0), "num_members"),
@@ -115,4 +127,45 @@ def test_awkward_tables_just_work(make):
     assert_allclose(error(0 * X, Y), Y.var(), rtol=1e-4)
     assert error((1e12 * X).astype(np.int64), (10 * line).astype(int)) < 2
     assert error(X, Y, np.arange(ROWS) < 2) <= 1.001 * Y[:2].var()
-    assert np.isfinite(error(*table(rows=12, inputs=40), np.ones(12)))
+
+
+@pytest.mark.parametrize("make", mostly_slow(METHODS, quick="op_elm"))
+def test_more_columns_than_rows(make):
+    x, y = table(rows=12, inputs=40)
+    prediction = jelm.predict(jelm.fit(KEY, jelm.Data(x, y), make())[0], x)
+    assert np.mean((prediction - y) ** 2) <= 1.001 * y.var()
+
+
+def nan_from_the_third_neuron(trial, settings):
+    return jnp.where(trial.num_neurons < 3, trial.mse, jnp.nan)
+
+
+def test_a_criterion_that_returns_nan_is_named():
+    rule = [jelm.bic(), jelm.Criterion("mine", nan_from_the_third_neuron)]
+    with pytest.raises(ValueError, match="'mine' returned NaN for a network of 3 neuron"):
+        jelm.fit_ensemble(KEY, Data(X, Y), jelm.growing_elm(jelm.sigmoids(), rule), 2)
+
+
+def with_a_scalar_leaf(key, count, problem, settings):
+    return {"weights": jnp.ones((count, 3)), "gain": jnp.ones(())}
+
+
+def transposed(neurons, x):
+    return neurons[:, :-1] @ x.T
+
+
+def not_a_number(neurons, x):
+    return jnp.nan * transposed(neurons, x).T
+
+
+@pytest.mark.parametrize("method", ["elm", "op_elm", "growing_elm"])
+def test_a_family_that_misbehaves_is_named(method):
+    draw, activate, settings = vars(jelm.sigmoids()).values()
+    options = {"rule": [jelm.bic()]} if method == "growing_elm" else {}
+    for family, message in [
+        (jelm.NeuronFamily(with_a_scalar_leaf, activate), r"with_a_scalar_leaf.*\['gain'\]"),
+        (jelm.NeuronFamily(draw, transposed, settings), "transposed, must return shape"),
+        (jelm.NeuronFamily(draw, not_a_number, settings), "`activate` returned NaN"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            jelm.fit(KEY, Data(X, Y), getattr(jelm, method)(neurons=family, **options))

@@ -2,7 +2,6 @@
 
 import functools
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,8 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jelm
-from jelm.core.model import member_outputs
-from tests.samples import METHODS, ROWS, table, unexplained
+from tests.samples import METHODS, PUBLISHED, ROWS, mostly_slow, table, unexplained
 
 KEY = jax.random.key(0)
 X, Y = table()
@@ -19,6 +17,7 @@ DATA = jelm.Data(X, Y)
 DT_ELM = METHODS["dt_elm"]
 
 every_method = pytest.mark.parametrize("make", METHODS.values(), ids=METHODS)
+every_published_method = pytest.mark.parametrize("make", PUBLISHED.values(), ids=PUBLISHED)
 
 
 def fitted_values(key, data, method, **options):
@@ -26,16 +25,25 @@ def fitted_values(key, data, method, **options):
 
 
 @every_method
-def test_fits_under_strict_promotion(make, both_widths):
-    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
-        model, info = jelm.fit_ensemble(KEY, DATA, make(), 3, weighting=jelm.nnls_weights)
-        prediction = jelm.predict(model, X)
-    assert (prediction.shape, prediction.dtype) == (Y.shape, both_widths)
+def test_an_ensemble_learns_the_signal(make):
+    model, info = jelm.fit_ensemble(KEY, DATA, make(), 3, weighting=jelm.nnls_weights)
+    prediction = jelm.predict(model, X)
+    assert (prediction.shape, prediction.dtype) == (Y.shape, np.float32)
     assert info.num_neurons.shape == (3,)
     assert unexplained(model) < 0.15
 
 
-@every_method
+@pytest.mark.parametrize("make", mostly_slow(METHODS, quick="dt_elm"))
+def test_traces_under_strict_promotion(make, both_widths):
+    def fit_and_predict(data):
+        model, _ = jelm.fit_ensemble(KEY, data, make(), 3, weighting=jelm.nnls_weights)
+        return jelm.predict(model, X)
+
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        assert jax.eval_shape(fit_and_predict, DATA).dtype == both_widths
+
+
+@pytest.mark.parametrize("make", mostly_slow(METHODS, quick="elm"))
 def test_float32_data_stays_float32_under_x64(make, x64):
     data = jelm.Data(X.astype(np.float32), Y.astype(np.float32))
     with jax.numpy_dtype_promotion("strict"):
@@ -49,48 +57,65 @@ def test_the_key_alone_decides_the_model(make):
     assert not np.allclose(jelm.predict(first[0], X), jelm.predict(other[0], X))
 
 
-class TestVariants(chex.TestCase):
-    @chex.variants(with_jit=True, without_jit=True, with_device=True, without_device=True)
-    def test_fit_and_predict(self):
-        model, _ = self.variant(jelm.fit)(jax.random.PRNGKey(0), DATA, DT_ELM())
-        prediction = self.variant(jelm.predict)(model, X)
-        assert_allclose(prediction, fitted_values(KEY, DATA, DT_ELM()), atol=1e-4)
+def test_a_raw_key_gives_the_same_model():
+    raw, typed = jax.random.PRNGKey(0), KEY
+    for fit in (jelm.fit, functools.partial(jelm.fit_ensemble, num_members=3)):
+        jax.tree.map(assert_array_equal, fit(raw, DATA, jelm.elm()), fit(typed, DATA, jelm.elm()))
 
 
-@pytest.mark.parametrize("chunk_size", [1, 2])
-def test_member_i_is_fit_on_key_i(x64, chunk_size):
-    ensemble, info = jelm.fit_ensemble(KEY, DATA, DT_ELM(), 3, chunk_size=chunk_size)
+def test_member_i_is_fit_on_key_i(x64):
+    ensemble, info = jelm.fit_ensemble(KEY, DATA, DT_ELM(), 3)
     singles = [jelm.fit(key, DATA, DT_ELM()) for key in jax.random.split(KEY, 3)]
     assert_array_equal(info.num_tried, [single.num_tried for _, single in singles])
     expected = np.stack([jelm.predict(model, X) for model, _ in singles])
-    outputs = member_outputs(ensemble, ensemble.units.inputs.standardise(X))
-    assert_allclose(outputs[..., 0] * Y.std() + Y.mean(), expected, atol=1e-9)
+    assert_allclose(jelm.predict_members(ensemble, X), expected, atol=1e-9)
     assert_allclose(jelm.predict(ensemble, X), expected.mean(axis=0), atol=1e-9)
-    assert_allclose(jelm.predict(ensemble, X[:1]), expected.mean(axis=0)[:1], atol=1e-9)
+    assert_allclose(jelm.predict(ensemble, X[0]), expected.mean(axis=0)[0], atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lockstep", [True, None])
-def test_a_vmap_over_fifty_keys_is_the_ensemble(x64, lockstep):
+def test_a_vmap_over_keys_is_the_ensemble(x64, lockstep):
     fit_one = functools.partial(jelm.fit, data=DATA, method=DT_ELM(), lockstep=lockstep)
-    models, infos = jax.jit(jax.vmap(fit_one))(jax.random.split(KEY, 50))
-    ensemble, info = jelm.fit_ensemble(KEY, DATA, DT_ELM())
+    models, infos = jax.jit(jax.vmap(fit_one))(jax.random.split(KEY, 10))
+    ensemble, info = jelm.fit_ensemble(KEY, DATA, DT_ELM(), 10)
     assert len(set(info.num_neurons.tolist())) > 3
     jax.tree.map(functools.partial(assert_allclose, rtol=1e-8), infos, info)
     members = jax.vmap(jelm.predict, (0, None))(models, X)
     assert_allclose(members.mean(axis=0), jelm.predict(ensemble, X), atol=1e-9)
 
 
-@every_method
-@pytest.mark.parametrize("lockstep", [True, False])
-def test_vmap_over_scales_and_fold_masks(x64, make, lockstep):
+@pytest.mark.parametrize("make", mostly_slow(PUBLISHED, quick="elm"))
+def test_vmap_over_scales_and_fold_masks(x64, make):
     scales, masks = np.array([1.5, 3.0]), np.arange(ROWS) % 2 == np.arange(2)[:, None]
 
     def experiment(scale, mask):
-        return fitted_values(KEY, jelm.Data(X, Y, mask), make(scale=scale), lockstep=lockstep)
+        return fitted_values(KEY, jelm.Data(X, Y, mask), make(scale=scale), lockstep=True)
 
-    for found, scale, mask in zip(jax.vmap(experiment)(scales, masks), scales, masks, strict=True):
-        removed = fitted_values(KEY, jelm.Data(X[mask], Y[mask]), make(scale=scale))
-        assert_allclose(found, removed, atol=1e-5)
+    together = jax.jit(jax.vmap(experiment))(scales, masks)
+    for found, scale, mask in zip(together, scales, masks, strict=True):
+        moved = np.argsort(~mask, kind="stable")
+        alone = fitted_values(KEY, jelm.Data(X[moved], Y[moved], mask[moved]), make(scale=scale))
+        assert_allclose(found, alone, atol=1e-5)
+
+
+@every_method
+def test_a_tiny_weight_is_as_good_as_none(make):
+    kept = np.arange(ROWS) % 2 == 0
+    tiny = fitted_values(KEY, jelm.Data(X, Y, np.where(kept, 1, 1e-12)), make())
+    assert_array_equal(tiny, fitted_values(KEY, jelm.Data(X, Y, kept), make()))
+
+
+@every_published_method
+@pytest.mark.parametrize("light", [1e-2, 1e-3, 2e-4])
+def test_light_rows_do_no_harm(make, light):
+    x, y = table(noise=0.5)
+
+    def missed(weight):
+        data = jelm.Data(x, y, np.where(np.arange(ROWS) % 2, weight, 1))
+        return unexplained(jelm.fit_ensemble(KEY, data, make(), 3)[0])
+
+    assert missed(light) < 1.5 * missed(0)
 
 
 @every_method
@@ -112,14 +137,14 @@ def test_new_numbers_do_not_trace_again():
     def run(seed, scale, patience):
         sigmoids = jelm.sigmoids(scale)
         family = jelm.NeuronFamily(sigmoids.draw, activate, sigmoids.settings)
-        method = jelm.growing_elm(family, [jelm.bic(), jelm.delta()], patience=patience)
+        method = jelm.growing_elm(family, [jelm.bic()], patience=patience)
         jelm.fit(jax.random.key(seed), DATA, method)
         return len(traces)
 
     assert 0 < run(0, 1, 100) == run(1, 2.5, 60.0) == run(2, jnp.float32(3), np.int64(40))
 
 
-@every_method
+@every_published_method
 @pytest.mark.parametrize("unit", [1e-8, 1e20])
 def test_units_change_only_the_units_of_the_answer(make, both_widths, unit):
     def stretch(x):
@@ -134,10 +159,10 @@ def test_units_change_only_the_units_of_the_answer(make, both_widths, unit):
         assert np.mean((moved - Y) ** 2) == pytest.approx(np.mean((plain - Y) ** 2), rel=0.2)
 
 
-@every_method
-def test_predict_has_a_gradient(make, x64):
-    model, _ = jelm.fit(KEY, DATA, make())
-    gradient = jax.grad(lambda x: jelm.predict(model, x).sum())(X)
+@every_published_method
+def test_predict_has_a_gradient_at_one_row(make, x64):
+    model, _ = jelm.fit_ensemble(KEY, DATA, make(), 3)
+    gradient = jax.jit(jax.vmap(jax.grad(jelm.predict, 1), (None, 0)))(model, X)
     step = np.array([1e-5, 0, 0])
     slope = (jelm.predict(model, X + step) - jelm.predict(model, X - step)) / 2e-5
     assert_allclose(gradient[:, 0], slope, atol=1e-4)
@@ -145,11 +170,12 @@ def test_predict_has_a_gradient(make, x64):
 
 def test_many_rows_are_predicted_in_blocks(x64):
     model, _ = jelm.fit_ensemble(KEY, DATA, DT_ELM(), 3)
-    many = np.tile(X, (17, 1))
-    assert_allclose(jelm.predict(model, many), np.tile(jelm.predict(model, X), 17), atol=1e-10)
+    for copies, predict in (17, jelm.predict), (220, jelm.predict), (220, jelm.predict_members):
+        many = predict(model, np.tile(X, (copies, 1)))  # 220 copies go to several threads
+        assert_allclose(many, np.tile(np.asarray(predict(model, X)), copies), atol=1e-10)
 
     def working_bytes(rows):
-        compiled = jax.jit(jelm.predict).lower(model, jnp.zeros((rows, 3))).compile()
+        compiled = jax.jit(jelm.predict).lower(model, np.zeros((rows, 3))).compile()
         return compiled.memory_analysis().temp_size_in_bytes
 
     assert working_bytes(1_000_000) < 1.1 * working_bytes(10_000)

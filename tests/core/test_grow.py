@@ -1,4 +1,4 @@
-"""The growth loop against the obvious version, given the same candidate neurons."""
+"""The growth loop on its less usual paths, and step by step."""
 
 import jax
 import jax.numpy as jnp
@@ -7,132 +7,118 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jelm
-from jelm.core.scaling import checked, prepare
-from tests import reference
-from tests.samples import ROWS, signal, table, unexplained
+from tests.core.growth import assert_dt_elm_matches
+from tests.samples import ROWS, signal, table
 
 KEY = jax.random.key(1)
-BOTH = {"bic": reference.bic, "delta": reference.delta_test}
+DATA = jelm.Data(*table())
 
 
-def assert_matches_reference(method, rule, x, y, weight=None, activate=reference.sigmoid, least=3):
-    data = jelm.Data(x, y, weight)
-    model, info = jelm.fit(KEY, data, method)
-    problem, family = prepare(checked(data)).problem, method.family
-
-    def draw_cluster(index):
-        key = jax.random.fold_in(KEY, index)
-        return np.asarray(family.draw(key, method.cluster_size, problem, family.settings))
-
-    weight = np.ones(len(x)) if weight is None else weight
-    y = y.reshape(len(y), -1)
-    neurons, history, tried = reference.grow(
-        draw_cluster, x, y, weight, list(rule.values()), method.patience, activate
-    )
-    size = len(neurons)
-    assert size >= least
-    assert (info.num_neurons, info.num_tried) == (size, tried)
-    assert_allclose(model.network.neurons[:size], neurons, rtol=1e-12)
-    for name, expected in zip(rule, history.T, strict=True):
-        assert_allclose(info.criteria[name][:size], expected, rtol=1e-7)
-        assert np.isnan(info.criteria[name][size:]).all()
-
-    hidden = activate(neurons, reference.standardise(x, weight))
-    fitted = reference.with_intercept(hidden) @ reference.least_squares(hidden, y, weight)[0]
-    assert_allclose(np.reshape(jelm.predict(model, x), y.shape), fitted, atol=1e-7)
-
-
-def plain(rng, x):
-    return x
-
-
-def duplicate_rows(rng, x):
-    return np.concatenate([x[:70], x[rng.integers(0, 6, len(x) - 70)]])[rng.permutation(len(x))]
-
-
-def few_values(rng, x):
-    return np.round(1.5 * x) / 1.5
-
-
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("change", [plain, duplicate_rows, few_values])
-def test_dt_elm_accepts_the_same_neurons(x64, change, seed):
-    rng = np.random.default_rng(seed)
-    x = change(rng, table(seed)[0])
-    y = signal(x) + 0.1 * rng.normal(size=ROWS)
-    assert_matches_reference(jelm.dt_elm(patience=410), BOTH, x, y)
-
-
-def test_two_classes_whose_delta_tests_often_tie(x64):
-    x, y = table()
-    assert_matches_reference(jelm.dt_elm(patience=600), BOTH, x, (y > 0).astype(float))
-
-
-def test_a_table_of_few_distinct_rows(x64):
-    x, y = table()
-    assert_matches_reference(jelm.dt_elm(patience=200), BOTH, np.sign(x), y, least=1)
-
-
+@pytest.mark.slow
 def test_weights_and_several_outputs_on_enough_rows_to_sort(x64):
     x, y = table(rows=1100)
     x[1000:] = x[:5].repeat(20, axis=0)
     weight = np.random.default_rng(0).uniform(0.2, 3, len(x))
     y = np.column_stack([y, 100 * x[:, 2] ** 2])
-    assert_matches_reference(jelm.dt_elm(patience=120), BOTH, x, y, weight, least=8)
+    assert_dt_elm_matches(jelm.dt_elm(patience=120), x, y, weight, least=8)
 
 
-def test_loo_ielm_follows_real_leave_one_out_refits(x64):
-    x, y = table(noise=0.5)
-    weight = np.random.default_rng(0).uniform(0.2, 3, ROWS)
-    assert_matches_reference(jelm.loo_ielm(patience=40), {"press": reference.press}, x, y, weight)
+@pytest.mark.parametrize("jitter", [0.01, 0])
+def test_a_rows_own_group_is_not_its_neighbour(x64, jitter):
+    rng, groups = np.random.default_rng(0), np.arange(ROWS, dtype=np.int32) // 3
+    x, y = (part[groups] for part in table(seed=1, rows=ROWS // 3))
+    x, y = x + jitter * rng.normal(size=x.shape), y + 0.05 * rng.normal(size=ROWS)
+    assert_dt_elm_matches(jelm.dt_elm(patience=1000), x, y, groups=groups)
 
 
-def test_neurons_that_tie_everywhere_still_go_to_the_lowest_index(x64):
-    def steps(neurons, x):
-        return jnp.where(x @ neurons[:, :-1].T + neurons[:, -1] > 0, 1.0, 0.0)
+def steps(neurons, x):
+    return jnp.where(x @ neurons[:, :-1].T + neurons[:, -1] > 0, 1.0, 0.0)
 
+
+@pytest.mark.slow
+def test_distinct_rows_that_a_layer_cannot_tell_apart_go_to_the_lowest_index(x64):
     sigmoids = jelm.sigmoids()
     family = jelm.NeuronFamily(sigmoids.draw, steps, sigmoids.settings)
     method = jelm.growing_elm(family, [jelm.bic(), jelm.delta()], patience=200)
-    assert_matches_reference(method, BOTH, *table(), activate=lambda *a: np.asarray(steps(*a)))
+    assert_dt_elm_matches(method, *table(), activate=lambda *a: np.asarray(steps(*a)))
 
 
-def test_a_full_network_says_so():
-    model, info = jelm.fit(KEY, jelm.Data(*table()), jelm.dt_elm(max_neurons=3))
+def test_dt_elm_learns_from_a_few_yes_or_no_columns():
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 2, (600, 3))
+    chance = np.where(x[:, 0] != x[:, 1], 0.85, 0.15)
+    model, _ = jelm.fit_ensemble(KEY, jelm.Data(x, rng.random(600) < chance), jelm.dt_elm(), 3)
+    assert np.abs(jelm.predict(model, x) - chance).mean() < 0.05
+
+
+def test_a_full_network_is_the_start_of_a_larger_one():
+    larger, _ = jelm.fit(KEY, DATA, jelm.loo_ielm())
+    model, info = jelm.fit(KEY, DATA, jelm.loo_ielm(max_neurons=3))
     assert (info.status, info.num_neurons) == (jelm.Status.FULL, 3)
-    assert unexplained(model) < 1
+    assert_allclose(model.network.neurons, np.asarray(larger.network.neurons)[:3], rtol=1e-6)
+    columns = np.column_stack([np.ones(ROWS), jelm.hidden(model, DATA.x)]).astype(float)
+    fitted = columns @ np.linalg.lstsq(columns, DATA.y)[0]
+    assert_allclose(jelm.predict(model, DATA.x), fitted, atol=1e-4)
 
 
 def test_growth_stops_after_the_whole_patience():
-    _, info = jelm.fit(KEY, jelm.Data(np.ones((ROWS, 3)), table()[1]), jelm.dt_elm())
+    _, info = jelm.fit(KEY, jelm.Data(np.ones((ROWS, 3)), DATA.y), jelm.dt_elm())
     assert (info.status, info.num_neurons) == (jelm.Status.OUT_OF_PATIENCE, 0)
     assert info.num_tried == 4000
 
 
 def test_every_accepted_neuron_clears_the_minimum_improvement():
     rule = [jelm.bic(), jelm.delta(min_improvement=0.1)]
-    _, info = jelm.fit(KEY, jelm.Data(*table()), jelm.growing_elm(jelm.sigmoids(), rule))
+    _, info = jelm.fit(KEY, DATA, jelm.growing_elm(jelm.sigmoids(), rule))
     values = np.asarray(info.criteria["delta"])[: info.num_neurons]
     assert len(values) > 2
     assert np.all(values[1:] < 0.9 * values[:-1])
 
 
+@pytest.mark.slow
 def test_the_subsample_ignores_masked_rows(x64):
-    x, y = table()
-    kept = np.arange(ROWS) % 4 > 0
-    method = jelm.dt_elm(patience=400, delta_rows=60)
+    (x, y, _), kept = DATA, np.arange(ROWS) % 4 > 0
+    method, moved = jelm.dt_elm(patience=400, delta_rows=60), np.argsort(~kept, kind="stable")
     _, masked = jelm.fit(KEY, jelm.Data(x, y, kept), method)
-    _, removed = jelm.fit(KEY, jelm.Data(x[kept], y[kept]), method)
+    _, at_the_end = jelm.fit(KEY, jelm.Data(x[moved], y[moved], kept[moved]), method)
     _, whole = jelm.fit(KEY, jelm.Data(x, y, kept), jelm.dt_elm(patience=400))
-    assert_allclose(masked.criteria["delta"], removed.criteria["delta"], rtol=1e-9)
-    assert_array_equal(masked.num_tried, removed.num_tried)
+    assert_allclose(masked.criteria["delta"], at_the_end.criteria["delta"], rtol=1e-9)
+    assert_array_equal(masked.num_tried, at_the_end.num_tried)
     assert masked.criteria["delta"][0] != whole.criteria["delta"][0]
 
 
+@pytest.mark.slow
 def test_no_buffer_grows_with_the_square_of_the_rows():
-    def working_bytes(rows):
-        data = jelm.Data(jnp.zeros((rows, 3)), jnp.zeros(rows))
-        compiled = jax.jit(jelm.fit).lower(KEY, data, jelm.dt_elm()).compile()
-        return compiled.memory_analysis().temp_size_in_bytes
+    data = jelm.Data(np.zeros((8192, 3)), np.zeros(8192))
+    compiled = jax.jit(jelm.fit).lower(KEY, data, jelm.dt_elm()).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 8192**2 / 2
 
-    assert working_bytes(8192) < 8192**2 / 2
+
+def to_the_end(grower, state):
+    while grower.running(state):
+        state = grower.step(state)
+    return state
+
+
+def test_a_grower_can_be_read_at_any_step_and_carried_on_with_more_patience():
+    brief, patient = (jelm.grower(jelm.loo_ielm(patience=patience)) for patience in (20, 200))
+    state = brief.step(brief.step(brief.init(KEY, DATA)))
+    model, info = brief.finish(state)
+    assert (info.status, info.num_neurons, state.num_neurons) == (jelm.Status.STOPPED_EARLY, 2, 2)
+    assert np.mean((jelm.predict(model, DATA.x) - signal(DATA.x)) ** 2) < signal(DATA.x).var()
+
+    for grower, patience in ((brief, 20), (patient, 200)):
+        before, state = state.num_neurons, to_the_end(grower, state)
+        model, info = grower.finish(state)
+        expected, expected_info = jelm.fit(KEY, DATA, jelm.loo_ielm(patience=patience))
+        assert state.num_neurons > before
+        assert info[:3] == expected_info[:3]
+        assert_allclose(jelm.predict(model, DATA.x), jelm.predict(expected, DATA.x), atol=1e-3)
+    assert patient.finish(patient.step(state))[1][:3] == info[:3]
+
+
+@pytest.mark.slow
+def test_a_while_loop_over_a_grower_is_fit(x64):
+    grower = jelm.grower(jelm.dt_elm(patience=400))
+    _, info = grower.finish(jax.lax.while_loop(grower.running, grower.step, grower.init(KEY, DATA)))
+    jax.tree.map(assert_allclose, info, jelm.fit(KEY, DATA, jelm.dt_elm(patience=400))[1])

@@ -1,4 +1,4 @@
-"""ELM, OP-ELM and NNLS against outside references."""
+"""The ridge readout, MRSR and NNLS against outside references."""
 
 import jax
 import numpy as np
@@ -10,67 +10,70 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge, lars_path
 
 import jelm
-from jelm.core import moments, mrsr
-from jelm.core.driver import Driver
-from jelm.core.fitting import solve
-from jelm.core.nnls import nnls
-from jelm.core.scaling import checked, prepare
+from jelm.core.driver import Block, Driver
+from jelm.core.lstsq import moments, mrsr
+from jelm.core.lstsq.nnls import nnls
 from tests import reference
-from tests.samples import ROWS, table, unexplained
+from tests.core.problems import first_member, problem_of, solved
+from tests.samples import ROWS, table
 
 KEY = jax.random.key(0)
-WEIGHT = np.random.default_rng(0).uniform(0.2, 3, ROWS)
 seeded = settings(derandomize=True, deadline=None, max_examples=25, database=None)
-
-
-def solved(method, x, y, weight=None):
-    """The solution, then its hidden layer and the standardised target and weights."""
-    problem = prepare(checked(jelm.Data(x, y, weight))).problem
-    solution = jax.jit(lambda *args: solve(*args, Driver()))(KEY, problem, method)
-    hidden = solution.network.activate(solution.network.neurons, problem.x)
-    return solution, np.asarray(hidden), np.asarray(problem.y), np.asarray(problem.weight)
-
-
-def two_outputs():
-    x, y = table(noise=0.3)
-    return x, np.column_stack([y, x[:, 0] + np.random.default_rng(1).normal(size=ROWS)])
 
 
 @jax.jit
 def ranked(hidden, y):
-    sums = moments.measure(hidden, y, jax.numpy.ones(len(y)))
-    return mrsr.rank(moments.centred(sums), hidden.shape[1], Driver())
-
-
-def ridge_refits(hidden, y, weight, penalty):
-    others = ~np.eye(len(y), dtype=bool)
-    fits = [Ridge(penalty).fit(hidden[rest], y[rest], weight[rest]) for rest in others]
-    return np.vstack([fit.predict(hidden[[row]]) for row, fit in enumerate(fits)])
-
-
-@pytest.mark.parametrize("penalty", [1e-4, 2])
-def test_elm_is_scikit_learns_ridge(x64, penalty):
-    solution, hidden, y, weight = solved(jelm.elm(ridge=penalty), *two_outputs(), WEIGHT)
-    expected = Ridge(penalty).fit(hidden, y, weight)
-    assert_allclose(solution.network.readout, expected.coef_.T, atol=1e-6)
-    assert_allclose(solution.network.intercept, expected.intercept_, atol=1e-6)
-    assert_allclose(solution.held_out, ridge_refits(hidden, y, weight, penalty), atol=1e-6)
+    sums = moments.measure(lambda h: h, Block(hidden, y, jax.numpy.ones(len(y))))
+    return mrsr.rank(sums, hidden.shape[1], Driver())[1]
 
 
 def test_elm_without_a_ridge_is_least_squares_over_several_blocks(x64):
-    x, y = table(rows=9001)
-    solution, hidden, y, weight = solved(jelm.elm(num_neurons=10, ridge=0), x, y)
-    assert_allclose(solution.network.readout, reference.least_squares(hidden, y, weight)[0][1:])
-    residual = y - hidden @ solution.network.readout - solution.network.intercept
-    assert_allclose(y - solution.held_out, residual, rtol=0.02)
+    problem = problem_of(*table(rows=9001))
+    network, _, held_out = first_member(solved(KEY, problem, jelm.elm(num_neurons=10, ridge=0)))
+    x, y, weight = map(np.asarray, problem[:3])
+    hidden = reference.sigmoid(network.neurons, x) - 0.5
+    assert_allclose(network.readout, reference.least_squares(hidden, y, weight)[0][1:])
+    assert_allclose(y - held_out, y - hidden @ network.readout - network.intercept, rtol=0.02)
+
+
+def test_elm_interpolates_as_accurately_as_lstsq(x64):
+    t = np.linspace(0, 1, ROWS)[:, None]
+    y = np.sin(6 * t[:, 0])
+    model, _ = jelm.fit(KEY, jelm.Data(t, y), jelm.elm(ridge=0))
+    columns = reference.with_intercept(jelm.hidden(model, t))
+    by_lstsq = np.abs(columns @ np.linalg.lstsq(columns, y)[0] - y).max()
+    assert np.abs(jelm.predict(model, t) - y).max() < 10 * by_lstsq < 1e-6
 
 
 @pytest.mark.parametrize("scale", [1e-4, 1e-2, 1, 1e4])
-@pytest.mark.parametrize("ridge", [0, None])
-def test_a_singular_layer_gives_a_sensible_fit_in_float32(scale, ridge):
-    method = jelm.elm(num_neurons=300, scale=scale, ridge=ridge)
-    model, _ = jelm.fit(KEY, jelm.Data(*table(rows=600)), method)
-    assert unexplained(model) < (0.05 if scale == 1 else 1)
+def test_a_singular_layer_in_float32_fits_as_its_clear_directions_do_in_float64(scale):
+    x, y = table()
+    model, _ = jelm.fit(KEY, jelm.Data(x, y), jelm.elm(scale=scale, ridge=0))
+    hidden = np.asarray(jelm.hidden(model, x), float)
+    hidden -= hidden.mean(axis=0)
+
+    def error(rcond):
+        return np.var(y - hidden @ np.linalg.lstsq(hidden, y - y.mean(), rcond)[0])
+
+    found = np.mean((jelm.predict(model, x) - y) ** 2)
+    assert 0.99 * error(1e-12) < found < 1.01 * error(1e-4)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_solve_readout_is_a_ridge_with_real_refits(x64, intercept):
+    rng = np.random.default_rng(0)
+    h, y, weight = rng.normal(3, 1, (40, 6)), rng.normal(50, 4, 40), rng.uniform(0.2, 3, 40)
+    weight[:3] = 0
+    fitted = jelm.solve_readout(h, y, weight, ridge=0.7, intercept=intercept)
+    weight *= 37 / weight.sum()
+
+    def refit(rows):
+        return Ridge(0.7, fit_intercept=intercept).fit(h[rows], y[rows], weight[rows])
+
+    assert_allclose(fitted.weights, refit(weight > 0).coef_)
+    assert_allclose(fitted.intercept, refit(weight > 0).intercept_)
+    expected = [refit(np.arange(40) != row).predict(h[[row]])[0] for row in range(40)]
+    assert_allclose(fitted.held_out, expected)
 
 
 def test_the_chosen_ridge_does_not_fit_pure_noise():
@@ -114,34 +117,6 @@ def test_the_ranking_leaves_out_constant_and_repeated_neurons():
     ranking = ranked(hidden, hidden.sum(axis=1, keepdims=True))
     assert ranking.size == 10
     assert 3 not in ranking.order[:10]
-
-
-def test_op_elm_keeps_the_prefix_with_the_least_real_press(x64):
-    solution, hidden, y, weight = solved(jelm.op_elm(num_neurons=40), *two_outputs(), WEIGHT)
-    about = moments.centred(moments.measure(hidden, y, weight))
-    order = np.asarray(mrsr.rank(about, 43, Driver()).order)
-    press = [reference.press(hidden[:, order[:size]], y, weight) for size in range(1, 44)]
-    size = np.argmin(press) + 1
-    assert solution.info.num_neurons == size < 43
-    assert_allclose(solution.info.criteria["press"][:size], press[:size], rtol=1e-6)
-    assert set(np.flatnonzero(solution.network.readout[:, 0])) == set(order[:size])
-    expected = reference.leave_one_out(hidden[:, order[:size]], y, weight)
-    assert_allclose(solution.held_out, expected, atol=1e-6)
-
-
-def test_trop_elm_is_a_ridge_near_the_least_press(x64):
-    solution, hidden, y, weight = solved(jelm.op_elm(trop=True), *two_outputs(), WEIGHT)
-    kept = np.flatnonzero(solution.network.readout[:, 0])
-    standard = reference.standardise(hidden[:, kept], weight)
-    readout = solution.network.readout[kept] * (hidden[:, kept].std(0) / standard.std(0))[:, None]
-    # At a ridge solution, each neuron's correlation with the residual is penalty × its weight.
-    penalties = standard.T @ (weight[:, None] * (y - standard @ readout)) / readout
-    penalty = float(np.median(penalties))
-    assert_allclose(penalties, penalty, rtol=1e-4)
-    assert_allclose(solution.held_out, ridge_refits(standard, y, weight, penalty), atol=1e-6)
-    ours = reference.mean_square(y - np.asarray(solution.held_out), weight)
-    for other in (penalty / 5, penalty * 5):
-        assert ours < reference.mean_square(y - ridge_refits(standard, y, weight, other), weight)
 
 
 @seeded

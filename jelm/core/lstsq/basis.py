@@ -14,13 +14,15 @@ from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
+from jelm.core import lockstep
 from jelm.core.equations import leave_one_out, span_tolerance
-from jelm.core.indexing import ceil_div, round_up, write_if
+from jelm.core.indexing import ceil_div, cut, round_up, write_if
 from jelm.core.types import Problem
 
 # Products run over slabs of this many vectors, so they cost the size in use, not the capacity.
-_SLAB = 16
-_BLOCK_ROWS = 1024  # keeps the outputs of the neurons being scored in cache
+_SLAB = 32
+_BLOCK_ROWS = 768  # keeps the outputs of the neurons being scored in cache
+_ACCELERATOR_BLOCK_ROWS = 16_384
 
 
 class Basis(NamedTuple):
@@ -60,25 +62,26 @@ def start(problem: Problem, capacity: int) -> Basis:
     )
 
 
-def gains(basis: Basis, layer: Callable[[Array], Array], x: Float[Array, "n d"]) -> Array:
+def gains(basis: Basis, layer: Callable[[Array], Array], problem: Problem) -> Array:
     """How far each neuron of `layer` alone would lower the MSE; −∞ if the basis spans it."""
-    blocks = ceil_div(len(x), _BLOCK_ROWS)
+    x = problem.x
+    blocks = ceil_div(len(x), _ACCELERATOR_BLOCK_ROWS if problem.on_accelerator else _BLOCK_ROWS)
     rows = ceil_div(len(x), blocks)
 
     def add_block(index: Array, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         norm, correlation, overlap = sums
         start = jnp.minimum(index * rows, len(x) - rows)  # the last block may overlap
         fresh = start + jnp.arange(rows, dtype=jnp.int32) >= index * rows
-        root_share = jnp.where(fresh, lax.dynamic_slice_in_dim(basis.root_share, start, rows), 0)
-        columns = layer(lax.dynamic_slice_in_dim(x, start, rows)) * root_share[:, None]
+        root_share = jnp.where(fresh, cut(basis.root_share, start, rows), 0)
+        columns = layer(cut(x, start, rows)) * root_share[:, None]
 
         def add_slab(overlap: Array, first: Array) -> Array:
-            slab = lax.dynamic_slice(basis.vectors, (first, start), (_SLAB, rows))
+            slab = cut(cut(basis.vectors, first, _SLAB), start, rows, axis=1)
             return _add_at(overlap, first, slab @ columns)
 
         return (
             norm + jnp.sum(columns**2, axis=0),
-            correlation + lax.dynamic_slice_in_dim(basis.residual, start, rows, axis=1) @ columns,
+            correlation + cut(basis.residual, start, rows, axis=1) @ columns,
             _over_slabs(basis, add_slab, overlap),
         )
 
@@ -86,7 +89,11 @@ def gains(basis: Basis, layer: Callable[[Array], Array], x: Float[Array, "n d"])
     shapes = (count,), (len(basis.residual), count), (len(basis.vectors), count)
     zeros = tuple(jnp.zeros(shape, x.dtype) for shape in shapes)
     norm, correlation, overlap = lax.fori_loop(jnp.int32(0), jnp.int32(blocks), add_block, zeros)
-    novel = norm - jnp.sum(overlap**2, axis=0)
+
+    def remove(novel: Array, first: Array) -> Array:
+        return novel - jnp.sum(cut(overlap, first, _SLAB) ** 2, axis=0)
+
+    novel = _over_slabs(basis, remove, norm)
     gain = jnp.mean(correlation**2, axis=0) / novel
     return jnp.where(novel > span_tolerance(x.dtype) * norm, gain, -jnp.inf)
 
@@ -95,7 +102,7 @@ def extend(basis: Basis, activation: Float[Array, " n"]) -> Extension:
     """Orthogonalise a neuron against the basis: twice, as once is not enough in float32."""
 
     def remove(carry: tuple[Array, Array], first: Array) -> tuple[Array, Array]:
-        (vector, loadings), slab = carry, lax.dynamic_slice_in_dim(basis.vectors, first, _SLAB)
+        (vector, loadings), slab = carry, cut(basis.vectors, first, _SLAB)
         overlap = slab @ vector
         return vector - overlap @ slab, _add_at(loadings, first, overlap)
 
@@ -146,7 +153,7 @@ def _over_slabs(
     basis: Basis, update: Callable[[Any, Array], Any], carry: Any, sweeps: int = 1
 ) -> Any:
     """Call `update` with the first slot of each slab in use."""
-    slabs = ceil_div(basis.size, _SLAB)
+    slabs = lockstep.greatest(ceil_div(basis.size, _SLAB))  # the others are zero
 
     def visit(index: Array, carry: Any) -> Any:
         return update(carry, lax.rem(index, slabs) * _SLAB)
@@ -155,5 +162,5 @@ def _over_slabs(
 
 
 def _add_at(totals: Array, first: Array, part: Array) -> Array:
-    updated = lax.dynamic_slice_in_dim(totals, first, len(part)) + part
-    return lax.dynamic_update_slice_in_dim(totals, updated, first, axis=0)
+    updated = cut(totals, first, len(part)) + part
+    return lax.dynamic_update_slice_in_dim(totals, updated, first, 0, allow_negative_indices=False)

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jelm.core.driver import Block
+from jelm.core.driver import Block, elementwise
 
 Features: TypeAlias = Callable[[Array], Array]  # from x to the hidden layer; a pytree
 
@@ -38,6 +38,7 @@ class CentredMoments(NamedTuple):
     mean_leverage: Float[Array, ""]  # what the intercept gives a row of weight 1: 1 / N
 
 
+@elementwise
 def measure(features: Features, block: Block) -> Moments:
     """The moments of one block of rows."""
     x, y, weight = block

@@ -14,7 +14,7 @@ from jax import lax
 from jax.scipy.linalg import block_diag, solve_triangular
 from jaxtyping import Array, Float
 
-from jelm.core.driver import Block, Driver
+from jelm.core.driver import Block, Driver, elementwise
 from jelm.core.equations import epsilon, leave_one_out, span_tolerance
 from jelm.core.lstsq import moments, spectrum
 from jelm.core.lstsq.moments import CentredMoments, Features, Moments
@@ -37,6 +37,7 @@ class LinearFit(NamedTuple):
         return cls(weights, intercept, centred.mean_h, centred.mean_leverage, whitener)
 
 
+@elementwise
 def held_out(fitted: tuple[Features, LinearFit], block: Block) -> Float[Array, "n k"]:
     """Leave-one-out predictions. A row of weight 0 gets the ordinary one."""
     (features, fit), (x, y, weight) = fitted, block
@@ -97,7 +98,7 @@ def _find_basis(ridge: Ridge, sums: Moments, effective_rows: Array) -> _Basis:
 
     found = spectrum.decompose(hh, hy, centred.size[links:].sum())
     if ridge.penalty is None:
-        penalty = spectrum.penalty_by_gcv(found, total, effective_rows - ridge.intercept - links)
+        penalty = spectrum.penalty_by_gcv(found, total, effective_rows - (ridge.intercept + links))
     else:
         penalty = jnp.asarray(ridge.penalty, hh.dtype)
     change = found.whitener(jnp.maximum(penalty, found.floor))
@@ -114,6 +115,7 @@ def _pseudo_whitener(gram: Float[Array, "d d"]) -> Float[Array, "d d"]:
     return vectors * jnp.where(kept, values**-0.5, 0)[None]
 
 
+@elementwise
 def _measure_in_basis(shared: tuple[Features, _Basis], block: Block) -> Moments:
     features, basis = shared
     return moments.measure(

@@ -1,4 +1,4 @@
-"""A ridge readout for every penalty at once, from one eigendecomposition, and two ways to choose."""
+"""A ridge readout for every penalty at once, from one eigendecomposition."""
 
 from typing import NamedTuple
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from jelm.core.driver import Block, Driver
@@ -27,7 +28,8 @@ class RunningSums(NamedTuple):
 def start(width: int, y: Float[Array, "n k"]) -> RunningSums:
     outputs = y.shape[1]
     shapes = (), (), (width,), (outputs,), (width, width), (width, outputs), (outputs,)
-    zeros = StreamSums(Moments(*(jnp.zeros(s, y.dtype) for s in shapes)), jnp.zeros((), y.dtype))
+    *parts, squared_weight = jax.device_put([np.zeros(shape, y.dtype) for shape in (*shapes, ())])
+    zeros = StreamSums(Moments(*parts), squared_weight)
     return RunningSums(zeros, zeros)
 
 

@@ -5,53 +5,68 @@ picks wrong neighbours. Ties go to the lowest index.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core.indexing import ceil_div, positions, take
+from jelm.core import lockstep
+from jelm.core.indexing import ceil_div, cut, positions, take
+from jelm.core.settings import pytree, static
 
-Carry = TypeVar("Carry")
+Result = TypeVar("Result")
 
-AXES_AT_ONCE = 4
+AXIS_MULTIPLE = 16
 ROW_MULTIPLE = 64
 UNKNOWN = -1  # in place of a neighbour
-_QUERIES = 16  # their distances to 8,192 rows stay in cache
-_MIN_GROUPS = 144  # with fewer, two near rows would often share a group
+MOST_QUERIES = 512
+_MIN_GROUPS = 96  # with fewer, two near rows would often share a group
 
 
-class Cloud(NamedTuple):
+@pytree
+class Cloud:
     """Points stored an axis to a row. Unused axes are zero."""
 
-    axes: Float[Array, "slots n"]  # slots divide by AXES_AT_ONCE, and n by ROW_MULTIPLE
+    axes: Float[Array, "slots n"]  # slots divide by AXIS_MULTIPLE, and n by ROW_MULTIPLE
     size: Int[Array, ""]  # axes in use
     barrier: Float[Array, " n"]  # ∞ for a point that is nobody's neighbour, otherwise 0
     group: Int[Array, " n"]  # points of one group are not neighbours
+    on_accelerator: bool = static()
+
+    @property
+    def block(self) -> tuple[int, int]:
+        """The queries and the axes that one turn of a loop takes.
+
+        A CPU wants their distances in cache. An accelerator pays the host a visit for each turn.
+        """
+        wide = min(MOST_QUERIES, len(self.barrier)), AXIS_MULTIPLE
+        return wide if self.on_accelerator else (16, 4)
 
 
 def squared_distances(
     cloud: Cloud, queries: Int[Array, " q"], extra_axis: Float[Array, " n"] | None = None
 ) -> Float[Array, "q n"]:
     """From each query to every other point; ∞ within its own group."""
+    _, at_once = cloud.block
 
-    def along(axis: Array) -> Array:
-        return (axis[None] - take(axis, queries)[:, None]) ** 2
-
-    def add_axes(step: Array | int, total: Array) -> Array:
-        for offset in range(AXES_AT_ONCE):  # cut as one slab, XLA does not vectorise them
-            total += along(cloud.axes[step * AXES_AT_ONCE + offset])
+    def add_axes(first: Array | int, total: Array) -> Array:
+        own = take(cloud.axes, (first + np.arange(at_once, dtype=np.int32)[None], queries[:, None]))
+        for offset in range(at_once):  # cut as one slab, XLA does not vectorise them
+            total += lax.square(cut(cloud.axes, first + offset, 1) - own[:, offset, None])
         return total
 
     itself = cloud.group[None] == take(cloud.group, queries)[:, None]
     total = jnp.where(itself, jnp.inf, cloud.barrier[None])
     if extra_axis is not None:
-        total += along(extra_axis)
-    steps = ceil_div(cloud.size, AXES_AT_ONCE)
-    distances: Array = lax.fori_loop(jnp.int32(1), steps, add_axes, add_axes(0, total))
-    return distances
+        total += lax.square(extra_axis[None] - take(extra_axis, queries)[:, None])
+    return lockstep.repeat(
+        ceil_div(cloud.size, at_once) - 1,
+        lambda turn, total: add_axes((turn + 1) * at_once, total),
+        add_axes(0, total),
+    )
 
 
 def argmin(distances: Float[Array, "q n"]) -> Int[Array, " q"]:
@@ -85,17 +100,25 @@ def _first_least(values: Float[Array, "q m"]) -> Int[Array, " q"]:
 
 
 def for_rows(
-    wanted: Bool[Array, " n"], visit: Callable[[Int[Array, " q"], Carry], Carry], carry: Carry
-) -> Carry:
-    """Call `visit` on blocks of the wanted rows. The last block may repeat its last row."""
-    order, count = positions(wanted)
+    cloud: Cloud,
+    wanted: Bool[Array, " n"],
+    visit: Callable[[Int[Array, " q"]], Result],
+    results: Result,
+) -> Result:
+    """Overwrite the wanted rows of `results`, on the last axis, with `visit` of a few at a time."""
+    (order, count), (size, _) = positions(wanted), cloud.block
 
-    def visit_block(block: Array, carry: Carry) -> Carry:
-        ranks = block * _QUERIES + jnp.arange(_QUERIES, dtype=jnp.int32)
-        return visit(order[jnp.minimum(ranks, count - 1)], carry)
+    def visit_block(block: Array, results: Result) -> Result:
+        ranks = block * size + jnp.arange(size, dtype=jnp.int32)
+        queries = take(order, jnp.minimum(ranks, len(order) - 1))
+        places = jnp.where(ranks < count, queries, len(order))
 
-    result: Carry = lax.fori_loop(jnp.int32(0), ceil_div(count, _QUERIES), visit_block, carry)
-    return result
+        def write(old: Array, new: Array) -> Array:
+            return old.at[..., places].set(new, mode="drop", wrap_negative_indices=False)
+
+        return jax.tree.map(write, results, visit(queries))  # type: ignore[no-any-return]
+
+    return lockstep.repeat(ceil_div(count, size), visit_block, results)
 
 
 @jax.named_scope("scanning")
@@ -107,7 +130,7 @@ def fill_nearest(
 ) -> Int[Array, " n"]:
     """Overwrite `nearest` at the wanted rows with each one's nearest other point."""
 
-    def visit(queries: Array, nearest: Array) -> Array:
-        return nearest.at[queries].set(argmin(squared_distances(cloud, queries, extra_axis)))
+    def visit(queries: Array) -> Array:
+        return argmin(squared_distances(cloud, queries, extra_axis))
 
-    return for_rows(wanted, visit, nearest)
+    return for_rows(cloud, wanted, visit, nearest)

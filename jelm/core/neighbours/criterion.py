@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
@@ -12,12 +13,13 @@ from jelm.core.criteria import Shortlist, StatefulCriterion, Trial
 from jelm.core.equations import epsilon
 from jelm.core.indexing import pad_rows, round_up, take
 from jelm.core.neighbours import lists
-from jelm.core.neighbours.brute_force import ROW_MULTIPLE, UNKNOWN
+from jelm.core.neighbours.brute_force import ROW_MULTIPLE
 from jelm.core.neighbours.twins import first_twin
 from jelm.core.settings import number, pytree, size, static
 from jelm.core.types import Key, Problem
 
 DEFAULT_ROWS = 8192
+_LANES = 16  # XLA takes less time over a whole vector of candidates than over half of one
 _LEAST_LONE = 0.3  # the share of rows without a twin, below which the test has too little to go on
 
 
@@ -47,11 +49,12 @@ class _Sample(NamedTuple):
     twins_part: Float[Array, ""]  # of the test, which no neuron changes
     abstains: Bool[Array, ""]
 
-    def terms(self, nearest: Int[Array, " s"]) -> Float[Array, " s"]:
-        """½ (yᵢ − y_NN(i))² for each row; 0 where its neighbour is not known."""
-        known = jnp.maximum(nearest, 0)
-        gaps = jnp.mean((take(self.twins_mean, known) - self.y) ** 2, axis=1)
-        return jnp.where(nearest == UNKNOWN, 0, (gaps + take(self.twins_variance, known)) / 2)
+    def terms(self, queries: Int[Array, " q"], nearest: Int[Array, "... q"]) -> Array:
+        """½ (yᵢ − y_NN(i))² for each query, times its share."""
+        y = jnp.broadcast_to(take(self.y, queries), (*nearest.shape, self.y.shape[1]))
+        gaps = jnp.mean((take(self.twins_mean, nearest) - y) ** 2, axis=-1)
+        share = jnp.broadcast_to(take(self.share, queries), nearest.shape)
+        return share * (gaps + take(self.twins_variance, nearest)) / 2
 
 
 class _DeltaState(NamedTuple):
@@ -79,22 +82,26 @@ class _Delta:
             weight = jnp.where(filled, weight[rows], 0)
         rows, share = pad_rows((rows, weight / weight.sum()), round_up(len(rows), ROW_MULTIPLE))
         sample, barrier, group = _set_twins_aside(problem, rows, share)
-        return _DeltaState(sample, lists.start(barrier, group, capacity), jnp.zeros_like(share))
+        space = lists.start(barrier, group, capacity, problem.on_accelerator)
+        return _DeltaState(sample, space, jnp.zeros_like(share))
 
     @jax.named_scope("checking_lists")
     def may_improve(self, state: _DeltaState, best: Array, shortlist: Shortlist) -> Array:
         """The rows that need no search give a lower bound, which rejects most candidates."""
-        nearest = lists.certain(state.space.lists, shortlist.activations[state.sample.rows])
-        terms = jax.vmap(state.sample.terms, 1, 1)(nearest)
-        return self._improves(state, best, state.sample.share @ (terms - state.terms[:, None]))
+        count, candidates = len(shortlist.mse), take(shortlist.activations, state.sample.rows)
+        # A product pads them once. XLA would repeat a `pad` for every entry of every list.
+        candidates @= np.eye(count, round_up(count, _LANES), dtype=candidates.dtype)
+        changes = lists.least_terms(state.space.lists, candidates) - state.terms[:, None]
+        return self._improves(state, best, changes.sum(axis=0)[:count])
 
     def propose(
         self, state: _DeltaState, best: Array, trial: Trial
     ) -> tuple[Array, Array, _Proposal]:
-        sample, axis = state.sample, trial.activation[state.sample.rows]
-        nearest, space = lists.search(state.space, axis, sample.share > 0)
-        terms = sample.terms(nearest)
-        value, change = jnp.stack([terms, terms - state.terms]) @ sample.share
+        sample, axis = state.sample, take(trial.activation, state.sample.rows)
+        wanted = (sample.share > 0) & (best > -jnp.inf)
+        nearest, space = lists.search(state.space, axis, wanted, sample.terms)
+        terms = sample.terms(jnp.arange(len(axis), dtype=jnp.int32), jnp.maximum(nearest, 0))
+        value, change = jnp.stack([terms, terms - state.terms]).sum(axis=1)
         lower = self._improves(state, best, change)
         return value + sample.twins_part, lower, _Proposal(axis, terms, space)
 

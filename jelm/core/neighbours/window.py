@@ -11,10 +11,10 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jelm.core.equations import epsilon
-from jelm.core.indexing import take
-from jelm.core.neighbours.brute_force import AXES_AT_ONCE, ROW_MULTIPLE, UNKNOWN, Cloud
+from jelm.core.indexing import cut, take
+from jelm.core.neighbours.brute_force import ROW_MULTIPLE, UNKNOWN, Cloud
 
-MAX_AXES = AXES_AT_ONCE
+MAX_AXES = 4
 MIN_ROWS = 1024  # below this, a full scan is as quick
 _REACH = 256  # rows on each side
 
@@ -36,10 +36,10 @@ def nearest(cloud: Cloud, extra_axis: Float[Array, " n"]) -> Int[Array, " n"]:
 
     def search(first: Array) -> Array:
         def window(values: Array) -> Array:
-            return lax.dynamic_slice_in_dim(values, first, span)[None]
+            return cut(values, first, span)[None]
 
         def own(values: Array) -> Array:
-            return lax.dynamic_slice_in_dim(values, first + _REACH, ROW_MULTIPLE)[:, None]
+            return cut(values, first + _REACH, ROW_MULTIPLE)[:, None]
 
         distances = jnp.where(window(group) == own(group), jnp.inf, window(barrier))
         for axis in axes:

@@ -5,14 +5,18 @@ from pathlib import Path
 
 import pytest
 
+from tests.runtime.mesh_worker import DIED
+
 ROOT = Path(__file__).parents[2]
+
+pytestmark = pytest.mark.slow
 
 
 def run_together(*argument_lists):
     """Each worker's exit code and output. A hang fails the test."""
     workers = [
         subprocess.Popen(
-            [sys.executable, "-m", "tests.core.mesh_worker", *map(str, arguments)],
+            [sys.executable, "-m", "tests.runtime.mesh_worker", *map(str, arguments)],
             cwd=ROOT,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -48,6 +52,10 @@ def test_two_processes_agree_with_one(port):
 
 @pytest.mark.parametrize("victim", [0, 1])
 def test_a_process_that_dies_ends_the_other(port, victim):
-    code, output = run_together([port, 0, "die", victim], [port, 1, "die", victim])[1 - victim]
+    ends = run_together([port, 0, "die", victim], [port, 1, "die", victim])
+    assert all("fitted together" in output for _, output in ends), ends
+    assert ends[victim][0] == DIED
+    code, output = ends[1 - victim]
     assert code != 0, output
-    assert "Error" in output or "error" in output
+    assert "fitted alone" not in output
+    assert "error" in output.partition("fitted together")[2].lower()

@@ -1,0 +1,3 @@
+from tests.core.conftest import x64
+
+__all__ = ["x64"]

@@ -1,0 +1,106 @@
+"""Compare fits on a mesh with fits on one device. Device counts are fixed when a process starts.
+
+Usage: mesh_worker.py                           four devices in this process
+       mesh_worker.py PORT PROCESS [die WHO]    one of two processes, joined on loopback
+"""
+
+import functools
+import os
+import sys
+import time
+
+import jax
+import numpy as np
+from jax.sharding import AxisType, NamedSharding, PartitionSpec
+from numpy.testing import assert_allclose, assert_array_equal
+
+import jelm
+from tests.samples import table
+
+DIED = 17
+KEY = np.zeros(2, np.uint32)
+X, Y = table(rows=148)
+DATA = jelm.Data(X, Y)
+
+
+def join(port, process):
+    address = f"127.0.0.1:{port}"
+    jax.distributed.initialize(
+        address,
+        num_processes=2,
+        process_id=process,
+        coordinator_bind_address=address,
+        cluster_detection_method="deactivate",
+        heartbeat_timeout_seconds=30,
+    )
+
+
+def assert_same(found, expected):
+    (model, info), (expected_model, expected_info) = found, expected
+    assert_array_equal(info.num_neurons, expected_info.num_neurons)
+    assert_allclose(jelm.predict(model, X), jelm.predict(expected_model, X), atol=1e-6)
+
+
+def on_four_devices(mesh):
+    fit = functools.partial(jelm.fit, KEY, method=jelm.elm())
+    ensemble = functools.partial(jelm.fit_ensemble, KEY, method=jelm.elm(), num_members=5)
+    for call in (fit, ensemble):
+        expected = call(DATA)
+        with jax.set_mesh(mesh):
+            results = [call(DATA), call(DATA, mesh=mesh)]
+            inside = jelm.predict(results[0][0], X)
+        assert_allclose(inside, jelm.predict(expected[0], X), atol=1e-6)
+        for kind in (AxisType.Explicit, AxisType.Auto):
+            own = jax.make_mesh((4,), ("devices",), (kind,))
+            rows = jax.device_put(DATA, NamedSharding(own, PartitionSpec("devices")))
+            results += [call(rows), call(rows, mesh=own)]
+            assert_allclose(jelm.predict(results[-1][0], rows.x), inside, atol=1e-6)
+        for result in results:
+            assert len(result[0].network.readout.devices()) == 4
+            assert_same(result, expected)
+
+    second = jax.devices()[1]
+    with jax.default_device(second):
+        results = [fit(DATA), ensemble(DATA)]
+    for model, _ in (*results, fit(jax.device_put(DATA, second))):
+        assert model.network.readout.devices() == {second}
+
+    for method in (jelm.elm(), jelm.op_elm()):
+        program = jax.jit(functools.partial(jelm.fit, mesh=mesh)).lower(KEY, DATA, method)
+        assert "all_reduce" in program.as_text()
+    for method in (jelm.op_elm(), jelm.pool_elm()):
+        assert_same(jelm.fit(KEY, DATA, method, mesh=mesh), jelm.fit(KEY, DATA, method))
+    sweep = jax.vmap(lambda s: jelm.fit_ensemble(KEY, DATA, jelm.elm(scale=s), 5, mesh=mesh)[0])
+    found = np.asarray(sweep(np.array([2.0, 1.0])).network.readout)
+    assert_allclose(found[1], ensemble(DATA)[0].network.readout, atol=1e-5)
+
+
+def main(arguments):
+    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", 1 if arguments else 4)
+    if arguments:
+        join(arguments[0], int(arguments[1]))
+    mesh = jax.make_mesh((jax.device_count(),), ("devices",))
+    assert mesh.size == (2 if arguments else 4)
+
+    fit = functools.partial(jelm.fit, KEY, jelm.Data(X[1:], Y[1:]), jelm.elm())  # uneven shares
+    assert_same(fit(mesh=mesh), fit())
+    print("fitted together", flush=True)
+    if "die" in arguments:
+        if arguments[1] == arguments[3]:
+            time.sleep(3)  # until the other has said so too
+            os._exit(DIED)
+        jax.block_until_ready(fit(mesh=mesh))
+        print("fitted alone", flush=True)
+        return
+
+    ensemble = functools.partial(jelm.fit_ensemble, KEY, DATA, jelm.dt_elm(patience=400), 5)
+    assert_same(ensemble(mesh=mesh), ensemble())
+    if not arguments:
+        on_four_devices(mesh)
+    print("agreed", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,89 @@
+import gc
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import jelm
+from jelm.runtime import compiler, padding
+from tests.samples import PUBLISHED, mostly_slow, table
+
+KEY = jax.random.key(0)
+DATA = jelm.Data(*table())
+
+
+@pytest.mark.parametrize("make", mostly_slow(PUBLISHED, quick="dt_elm"))
+def test_optimised_programs_agree_with_the_plain_ones_that_tests_use(x64, make):
+    def fitted(plain):
+        before = jax.config.read("jax_disable_most_optimizations")
+        jax.config.update("jax_disable_most_optimizations", plain)
+        try:
+            model, info = jelm.fit_ensemble(KEY, DATA, make(), 3)
+            return info[:3], jelm.predict(model, DATA.x)
+        finally:
+            jax.config.update("jax_disable_most_optimizations", before)
+
+    (sizes, prediction), (expected_sizes, expected) = fitted(False), fitted(True)
+    assert_array_equal(sizes, expected_sizes)
+    assert_allclose(prediction, expected, atol=1e-6)
+
+
+@pytest.fixture
+def compiled_programs():
+    names = []
+
+    def listen(event, seconds, fun_name=None, **_):
+        if event.endswith("backend_compile_duration"):
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.mark.parametrize("make", [jelm.op_elm, jelm.loo_ielm])
+def test_each_program_is_compiled_once(make, compiled_programs):
+    method = make(max_neurons=13)
+    jelm.fit(KEY, DATA, method)
+    assert 0 < len(compiled_programs) == len(set(compiled_programs))
+    compiled_programs.clear()
+    jelm.fit(KEY, jelm.Data(*table(seed=1)), make(max_neurons=13, scale=2))
+    assert compiled_programs == []
+
+
+def test_an_option_that_xla_does_not_know_is_left_out():
+    assert not compiler._accepted(("xla_no_such_option", True))
+    assert compiler._accepted(("xla_backend_optimization_level", 0))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
+def test_when_code_crowds_the_process_only_jelms_programs_go(monkeypatch, compiled_programs):
+    def mappings():
+        gc.collect()
+        return Path("/proc/self/maps").read_bytes().count(b"\n")
+
+    monkeypatch.setattr(compiler, "_jitted", {})
+    monkeypatch.setattr(compiler, "_foreseen", set())
+    ours, theirs = compiler.compiled(lambda x: jax.lax.sin(x)), jax.jit(lambda x: x + 1)
+    for length in range(1, 11):
+        ours(np.ones(length)).block_until_ready()
+    theirs(1.0)
+    before = mappings()
+    monkeypatch.setattr(compiler, "_mappings_used", lambda: 0.6)
+    compiler._release_if_crowded()
+    assert mappings() <= before - 10
+    compiled_programs.clear()
+    theirs(1.0)
+    assert compiled_programs == []
+
+
+def test_padding_makes_few_shapes_and_wastes_little():
+    rows = np.arange(1, 10_000)
+    lengths = np.array([padding.padded_length(int(count)) for count in rows])
+    assert len(set(lengths)) <= 26
+    assert np.all((rows <= lengths) & (lengths <= np.maximum(rows + 127, 1.25 * rows)))
+    assert padding.padded_length(1_000_000) < 1_030_000
+    assert all(d <= padding.padded_width(d) <= max(d + 7, 1.25 * d) for d in range(1, 3000))

@@ -1,0 +1,84 @@
+"""A plain call: threads, progress and Ctrl-C, and that it gives what the pure program gives."""
+
+import multiprocessing
+import os
+import sys
+import threading
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import jelm
+from jelm.runtime import devices
+from tests.samples import PUBLISHED, mostly_slow, table
+
+KEY = jax.random.key(0)
+DATA = jelm.Data(*table())
+
+
+@pytest.mark.parametrize("make", mostly_slow(PUBLISHED, quick="dt_elm"))
+def test_threads_give_the_ensemble_of_one_pure_program(x64, make):
+    fractions = []
+    model, info = jelm.fit_ensemble(KEY, DATA, make(), 3, progress=fractions.append)
+    expected, expected_info = jax.jit(jelm.fit_ensemble, static_argnums=3)(KEY, DATA, make(), 3)
+    assert_array_equal(info[:3], expected_info[:3])
+    assert_allclose(jelm.predict(model, DATA.x), jelm.predict(expected, DATA.x), atol=1e-7)
+    assert fractions == sorted(fractions)
+    assert fractions[-1] == 1
+
+
+@pytest.mark.parametrize("name", ["dt_elm", "op_elm"])
+def test_the_number_of_threads_changes_no_bit(name):
+    one, every = (jelm.fit_ensemble(KEY, DATA, PUBLISHED[name](), 3, n_jobs=n) for n in (1, -1))
+    jax.tree.map(assert_array_equal, one, every)
+
+
+def test_ctrl_c_stops_members_that_would_run_for_hours():
+    data, workers = jelm.Data(np.ones_like(DATA.x), DATA.y), set()
+    jelm.fit_ensemble(KEY, data, jelm.loo_ielm(), 3)
+    before = set(threading.enumerate())
+
+    def press_ctrl_c(fraction):
+        workers.update(set(threading.enumerate()) - before)
+        raise KeyboardInterrupt  # on the main thread, where a real one arrives
+
+    endless = jelm.loo_ielm(patience=2**30)
+    with pytest.raises(KeyboardInterrupt):
+        jelm.fit_ensemble(KEY, data, endless, 3, progress=press_ctrl_c)
+    assert workers
+    for worker in workers:
+        worker.join(timeout=60)
+        assert not worker.is_alive()
+
+
+def test_n_jobs_counts_as_in_joblib(monkeypatch):
+    monkeypatch.setattr(devices, "_cores", lambda: 8)
+    assert [devices.workers_for(n) for n in (None, 3, 99, -1, -2, -99)] == [8, 3, 8, 8, 7, 1]
+
+
+def refuses_by_naming_spawn(call):
+    try:
+        call()
+    except RuntimeError as error:
+        os._exit(0 if "spawn" in str(error) else 1)
+    os._exit(1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+def test_a_forked_child_gets_an_error_and_does_not_hang():
+    model, _ = jelm.fit(KEY, DATA, jelm.elm())
+    for call in (
+        lambda: jelm.fit(KEY, DATA, jelm.elm()),
+        lambda: jelm.fit_ensemble(KEY, DATA, jelm.elm(), 3),
+        lambda: jelm.predict(model, DATA.x),
+    ):
+        child = multiprocessing.get_context("fork").Process(
+            target=refuses_by_naming_spawn, args=(call,)
+        )
+        child.start()
+        child.join(timeout=60)
+        child.kill()
+        assert child.exitcode == 0
