@@ -59,7 +59,19 @@ def test_an_estimator_fitted_on_arrays_with_two_targets(run, csv, tmp_path):
     frame = pd.DataFrame(x, columns=list("abc"))
     table = run("predict", tmp_path / "m.jelm", csv(frame)).table()
     np.testing.assert_allclose(table[["prediction", "prediction_2"]], model.predict(x), atol=1e-5)
+    flags = [tmp_path / "m.jelm", csv(frame.assign(y=1))]
+    assert "several targets" in run("score", *flags, "--target", "y").error()
+    assert "--keep needs" in run("predict", *flags, "--keep", "y").error()
     assert "its 3 inputs" in run("predict", tmp_path / "m.jelm", csv(frame.assign(d=1))).error()
+
+
+def test_a_classifier_with_two_targets(run, homes, homes_csv, tmp_path):
+    inputs = homes[["area", "price"]]
+    model = jelm.ELMClassifier(random_state=0).fit(inputs, (inputs > inputs.mean()).to_numpy(int))
+    jelm.save(tmp_path / "m.jelm", model)
+    table = run("predict", tmp_path / "m.jelm", homes_csv).table()
+    np.testing.assert_array_equal(table[["prediction", "prediction_2"]], model.predict(inputs))
+    np.testing.assert_allclose(table["probability_2_1"], model.predict_proba(inputs)[1][:, 1])
 
 
 def test_kept_columns_come_first_as_they_were_written(run, fitted, expected, tmp_path, homes):

@@ -106,4 +106,6 @@ def test_mistakes(run, fitted, classifier, homes, loans, csv):
     assert "'dear', which is not a number" in error(fitted, homes.assign(price="dear"))
     assert "one of the model's inputs" in error(fitted, homes, "--target", "Area")
     assert "both the target and --weight" in error(fitted, homes, "--weight", "Price")
+    assert "does not hold numbers" in error(fitted, homes, "--weight", "district")
+    assert "'area' is negative" in error(fitted, homes, "--weight", "Area")
     assert "classes are '<=50K', '>50K'" in error(classifier, loans.assign(income=[0, 1] * 60))

@@ -9,9 +9,10 @@ from jelm.cli.output.messages import Refusal
 RNG = np.random.default_rng(0)
 
 
-def folds(target, has_classes=False, seed=0, **roles):
+def folds(target, has_classes=False, seed=0, x=None, **roles):
     roles = {role: pd.Series(values) for role, values in roles.items()}
-    return splits(LabelledRows(pd.DataFrame(), pd.Series(target), **roles), has_classes, seed)
+    inputs = pd.DataFrame({"x": np.arange(len(target), dtype=float) if x is None else x})
+    return splits(LabelledRows(inputs, pd.Series(target), **roles), has_classes, seed)
 
 
 def test_each_row_is_held_out_once_and_every_class_is_always_trained_on():
@@ -34,6 +35,15 @@ def test_a_group_is_held_out_whole_and_once(count, has_classes):
     for train, test in found:
         assert len(train) + len(test) == len(group)
         assert not set(group[train]) & set(group[test])
+
+
+def test_a_row_and_its_copy_stay_together_unless_rows_repeat_by_nature():
+    x, y = np.tile(RNG.normal(size=(2, 50)), 2)
+    for train, test in folds(y, x=x):
+        assert not set(x[train]) & set(x[test])
+    x, y = RNG.integers(2, size=(2, 100))
+    for train, test in folds(y, has_classes=True, x=x.astype(float)):
+        assert set(x[train]) == set(x[test]) == {0, 1}
 
 
 def test_the_seed_draws_the_groups():

@@ -64,7 +64,7 @@ def test_the_yardsticks_heed_weights(name):
         ((0.90, 0.10), 0.15, None),
         ((0.90, 0.16), 0.15, "no better than a linear model (Brier score 0.1600 against 0.1500)"),
         ((0.90, 0.21), 0.15, "no better than 'always the commonest class'"),
-        ((0.90, 0.21), 0.22, "The inputs may say little"),
+        ((0.90, 0.1999999), 0.22, "The inputs may say little"),
         ((0.85, 0.10), 0.15, "(accuracy 85.0% against 88.8%), though its probabilities are better"),
     ],
 )

@@ -17,12 +17,13 @@ from jelm.cli.evaluation.training import TrainingFile
 from jelm.cli.evaluation.yardsticks import YARDSTICKS, fit_trivial
 from jelm.cli.options import MethodName
 from jelm.cli.output import describe
+from jelm.cli.output.messages import note
 from jelm.cli.output.terminal import Report, progress, show, show_table
 from jelm.tables import counted, quoted
 
 _COLUMNS_SHOWN = 40
 _LABELS_KEPT = 1000
-_POOL_ROWS = 1000  # from which Pool ELM is nearly always the most accurate method
+_POOL_ROWS = 1000
 
 
 def run(
@@ -35,6 +36,10 @@ def run(
 ) -> None:
     task, rows = TASKS[training.task], training.rows
     seen, unseen = map(rows.take, splits(rows, task.has_classes, seed)[0])
+    suggest_pool = method is not MethodName.POOL_ELM
+    if suggest_pool and len(rows) >= _POOL_ROWS:  # said now, while stopping still saves time
+        quicker = ", and quicker" if method is MethodName.DT_ELM else ""
+        note(f"on a table of this size, --method pool-elm is usually more accurate{quicker}")
 
     # Whatever the estimator has to say of the table, it says again when it is given all rows.
     with (
@@ -69,9 +74,7 @@ def run(
         "out": str(out),
         "plot": plot and str(plot),
     }
-    suggest_pool = method is not MethodName.POOL_ELM
     findings = verdict.shortfalls(task, scores, "on held-out rows the model", suggest_pool)
-    mention_pool = suggest_pool and not findings and len(rows) >= _POOL_ROWS
     if task.has_classes:
         warn_of_unknown_classes(unseen, trial.classes_)
         report["by_class"] = class_scores(answers.predicted, unseen, model.classes_)
@@ -81,13 +84,7 @@ def run(
 
         save_plot(plot, model, method, unseen, answers, with_growth=True)
 
-    def show_text() -> None:
-        _show(report, training, unseen, model)
-        if mention_pool:
-            show()
-            show("On a table of this size, --method pool-elm is usually more accurate.")
-
-    describe.conclude(report, findings, as_json, show_text)
+    describe.conclude(report, findings, as_json, lambda: _show(report, training, unseen, model))
 
 
 def _metadata(training: TrainingFile) -> Report:

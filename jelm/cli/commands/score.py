@@ -18,6 +18,8 @@ from jelm.cli.saved import Decision, as_number, load_estimator, parse_threshold,
 from jelm.estimators import ESTIMATORS
 from jelm.tables import Hints, Kind, counted, folded, listed, quoted, spell
 
+_SEVERAL_TARGETS = "this model predicts several targets: score it in Python"
+
 
 def run(
     model_path: Path,
@@ -33,11 +35,11 @@ def run(
     decision = parse_threshold(threshold, model)
     task_name = TaskName.CLASSIFICATION if hasattr(model, "classes_") else TaskName.REGRESSION
     task = TASKS[task_name]
-    rows, without_target = _read_labelled(model, file, hints, target, weight)
+    rows, without_target = _read_labelled(model, file, hints, *_column_names(model, target, weight))
 
     answers = task.answer(model, rows.inputs)
     if answers.predicted.shape != (len(rows),):
-        raise Refusal("this model predicts several targets: score it in Python")
+        raise Refusal(_SEVERAL_TARGETS)
     if decision:
         answers = decision.applied(answers)
     scores = {
@@ -65,30 +67,36 @@ def run(
 
         save_plot(plot, model, method or "a model", rows, answers, with_growth=False)
 
-    def show_text() -> None:
-        _show(report, model_path, file, decision)
+    describe.conclude(report, findings, as_json, lambda: _show(report, model_path, file, decision))
 
-    describe.conclude(report, findings, as_json, show_text)
+
+def _column_names(model: Any, target: str | None, weight: str | None) -> tuple[str, str | None]:
+    """The target and the weight, checked against what the model knows of its columns."""
+    target = target or model.metadata_.get("target")
+    if not isinstance(target, str):
+        raise Refusal("the model does not know its target's name: pass --target")
+    named = hasattr(model, "feature_names_in_")
+    columns = {folded(column.name): column for column in model.columns_ if named}
+    if target != model.metadata_.get("target") and folded(target) in columns:
+        raise Refusal(f"--target {quoted(target)} is one of the model's inputs")
+    if weight is not None and folded(weight) == folded(target):
+        raise Refusal(f"{quoted(target)} cannot be both the target and --weight")
+    if weight is not None and (column := columns.get(folded(weight))):
+        if Kind(column.kind) is not Kind.NUMBER:
+            raise Refusal(f"--weight {quoted(weight)} is an input that does not hold numbers")
+        weight = column.name
+    if weight is None and (trained_with := model.metadata_.get("weight")):
+        note(f"rows count equally here, unlike in training (--weight {quoted(trained_with)})")
+    return target, weight
 
 
 def _read_labelled(
-    model: Any, file: Path, hints: Hints, target: str | None, weight: str | None
+    model: Any, file: Path, hints: Hints, target: str, weight: str | None
 ) -> tuple[LabelledRows, int]:
     """The rows to score, with the model's own labels, and how many rows had no target."""
     classes = getattr(model, "classes_", None)
     if isinstance(classes, list):
-        raise Refusal("this model predicts several targets: score it in Python")
-    target = target or model.metadata_.get("target")
-    if not isinstance(target, str):
-        raise Refusal("the model does not know its target's name: pass --target")
-    names = list(getattr(model, "feature_names_in_", ()))
-    if target != model.metadata_.get("target") and folded(target) in map(folded, names):
-        raise Refusal(f"--target {quoted(target)} is one of the model's inputs")
-    if weight is not None and folded(weight) == folded(target):
-        raise Refusal(f"{quoted(target)} cannot be both the target and --weight")
-    if weight is None and (trained_with := model.metadata_.get("weight")):
-        note(f"rows count equally here, unlike in training (--weight {quoted(trained_with)})")
-
+        raise Refusal(_SEVERAL_TARGETS)
     labels = {} if classes is None else {spell(c).strip(): c for c in classes.tolist()}
     kinds = {target: _kind_of(labels)} | ({} if weight is None else {weight: Kind.NUMBER})
     inputs, others, _ = read_rows(model, file, hints, kinds)

@@ -37,7 +37,7 @@ class LabelledRows:
         if self.weight is None:
             return None
         shares = self.weight.to_numpy(np.float64) / self.weight.max()  # their sum may overflow
-        return shares / shares.mean()
+        return np.asarray(shares / shares.mean())
 
 
 def usable_rows(

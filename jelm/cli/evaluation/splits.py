@@ -11,6 +11,7 @@ from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, TimeSeries
 
 from jelm.cli.evaluation.labelled import LabelledRows
 from jelm.cli.output.messages import Refusal
+from jelm.estimators.calibration.dependence import originals
 
 Positions = NDArray[np.intp]
 
@@ -34,6 +35,8 @@ def splits(rows: LabelledRows, has_classes: bool, seed: int) -> list[Split]:
             folds = [_without_shared_groups(fold, groups, seed) for fold in folds]
     elif groups is not None:
         folds = _by_group(strata, groups, seed)
+    elif (copied := originals(rows.inputs, rows.target, has_classes)) is not None:
+        folds = _by_group(strata, copied, seed)  # or else a row would be tested on its copy
     else:
         folds = list(_at_random(strata, seed))
 
@@ -55,7 +58,7 @@ def _at_random(strata: Positions, seed: int) -> Iterator[Split]:
         yield Split(np.flatnonzero(~held_out), np.flatnonzero(held_out))
 
 
-def _by_group(strata: Positions, groups: Positions, seed: int) -> list[Split]:
+def _by_group(strata: Positions, groups: NDArray[np.integer], seed: int) -> list[Split]:
     """The folds, beginning with the one that is nearest to a fifth of the rows."""
     count = len(np.unique(groups))
     can_stratify = count <= _MOST_STRATIFIED_GROUPS and np.bincount(strata).max() >= FOLDS

@@ -53,7 +53,7 @@ class Regression:
     headings: ClassVar[Headings] = {
         "rmse": ("RMSE", in_units),
         "mae": ("MAE", in_units),
-        "r2": ("R²", "{:.3f}".format),
+        "r2": ("R²", "{:z.3f}".format),
         "coverage": (f"in {COVERAGE:.0%} interval", "{:.1%}".format),
     }
     loss: ClassVar[str] = "rmse"
@@ -165,7 +165,8 @@ def warn_of_unknown_classes(rows: LabelledRows, known: NDArray[Any]) -> None:
 def _index(*labels: Any) -> pd.Index:
     """The distinct labels in order, as Python objects: scikit-learn refuses a mix of types."""
     distinct = (label for some in labels for label in pd.Series(some).unique().tolist())
-    return pd.Index(list(dict.fromkeys(distinct)), dtype=object)
+    index: pd.Index = pd.Index(list(dict.fromkeys(distinct)), dtype=object)
+    return index
 
 
 def _codes(classes: pd.Index, labels: Any) -> NDArray[np.intp]:

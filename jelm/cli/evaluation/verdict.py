@@ -8,12 +8,16 @@ from jelm.cli.output.terminal import Report
 from jelm.tables import quoted
 
 _POOR_RECALL = 0.5
+_TIE = 1e-3  # of the loss: a model that has shrunk to the mean differs from it by rounding
 
 
 def unbeaten(task: Task, scores: Mapping[str, Scores]) -> list[str]:
-    """The yardsticks whose loss is no greater than that of `scores["model"]`."""
-    loss = scores["model"][task.loss]
-    return [name for name in scores if name != "model" and not loss < scores[name][task.loss]]
+    """The yardsticks that do as well as `scores["model"]`."""
+    return [n for n in scores if n != "model" and not _beats(scores["model"], scores[n], task)]
+
+
+def _beats(scores: Scores, other: Scores, task: Task) -> bool:
+    return scores[task.loss] * (1 + _TIE) < other[task.loss]
 
 
 def shortfalls(
@@ -31,9 +35,10 @@ def shortfalls(
         return f"{heading} {layout(model[score])} against {layout(scores[yardstick][score])}"
 
     found = []
-    for yardstick, name in (("trivial", f"'{task.trivial_name}'"), ("linear", "a linear model")):
-        if yardstick in lost and not found:
-            found.append(f"{subject} does no better than {name} ({figures(task.loss, yardstick)})")
+    if lost:
+        worst = "trivial" if "trivial" in lost else "linear"
+        name = f"'{task.trivial_name}'" if worst == "trivial" else "a linear model"
+        found.append(f"{subject} does no better than {name} ({figures(task.loss, worst)})")
     is_less_accurate = task.has_classes and model["accuracy"] <= trivial["accuracy"]
     if by_accuracy and is_less_accurate and "trivial" not in lost:
         found.append(
@@ -41,7 +46,7 @@ def shortfalls(
             f"({figures('accuracy', 'trivial')}), though its probabilities are better"
         )
     if found and suggest_pool:
-        no_signal = "linear" in scores and scores["linear"][task.loss] >= trivial[task.loss]
+        no_signal = "linear" in scores and not _beats(scores["linear"], trivial, task)
         found[0] += (
             ". The inputs may say little, but --method pool-elm tries more kinds of pattern"
             if no_signal and "trivial" in lost
@@ -57,6 +62,6 @@ def missed_class(by_class: Sequence[Report]) -> list[str]:
         return []
     flag = shlex.quote(f"{rare['label']}=0.2")
     return [
-        f"only {rare['recall']:.0%} of the rows of {quoted(rare['label'])} are found. To find "
+        f"the model finds {rare['recall']:.0%} of the rows of {quoted(rare['label'])}. To find "
         f"more, with more false alarms, give predict or score a threshold: --threshold {flag}"
     ]

@@ -91,7 +91,7 @@ def _collecting() -> Iterator[None]:
     package_log.addHandler(_LINES)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = _show_warning  # type: ignore[assignment]
             yield
     finally:
         package_log.removeHandler(_LINES)

@@ -42,7 +42,7 @@ _MOST_CLASSES = 15
 _MOST_INPUTS = 15
 _THRESHOLDS = (0.1, 0.2, 0.5, 0.8)
 _BINS = 10
-_SHARES = (-0.03, 1.03)  # the limits of an axis from 0 to 1
+_SHARES = (-0.05, 1.05)  # the limits of an axis from 0 to 1
 
 
 def save_plot(
@@ -101,8 +101,8 @@ def _growth(axes: Axes, criterion: str, curves: Floats) -> None:
         axes.plot(neurons, curve, color=_COLOUR, **style)  # type: ignore[arg-type]
         if (reached := np.flatnonzero(np.isfinite(curve))).size:
             axes.plot(neurons[reached[-1]], curve[reached[-1]], ".", color=_COLOUR)
-    each = f", each of {members} members" if members > 1 else ""
-    axes.set(title=f"{criterion} as neurons are added{each}", xlabel="neurons", ylabel=criterion)
+    each = f", for {members} members" if members > 1 else ""
+    axes.set(title=f"Growth{each}", xlabel="neurons", ylabel=criterion)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
@@ -197,8 +197,8 @@ def _importance(axes: Axes, names: list[str], shares: Floats) -> None:
     axes.barh(range(len(shown)), 100 * shares[shown], color=_COLOUR)
     axes.set_yticks(range(len(shown)), [_short(names[index], 28) for index in shown])
     axes.invert_yaxis()
-    some = f", the first {len(shown)} of {len(names):,}" if len(shown) < len(names) else ""
-    axes.set(title=f"Importance of inputs{some}", xlabel="% of the total")
+    some = f", top {len(shown)} of {len(names):,}" if len(shown) < len(names) else ""
+    axes.set(title=f"Importance{some}", xlabel="% of all inputs' importance")
 
 
 def _short(text: object, width: int) -> str:
