@@ -51,10 +51,10 @@ def only(values: list[str] | None) -> str | None:
 def single(metavar: str, help: str, panel: str | None = None) -> Any:
     """A flag that is refused if repeated, since all but its last value would be lost."""
 
-    def check(values: list[str] | None) -> list[str] | None:
+    def check(values: list[str] | None) -> list[str]:
         if values and len(values) > 1:
             raise BadParameter("give it only once")
-        return values
+        return values or []  # older typers fail on None
 
     return Option(metavar=metavar, help=help, callback=check, rich_help_panel=panel)
 

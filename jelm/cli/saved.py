@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import jelm
+from jelm.cli.cache import keep_compiled_programs
 from jelm.cli.evaluation.tasks import Answers
 from jelm.cli.output.messages import Refusal, log
 from jelm.tables import (
@@ -48,6 +49,7 @@ class Decision(NamedTuple):
 
 
 def load_estimator(path: Path) -> Any:
+    keep_compiled_programs()
     model = jelm.load(path)
     if not hasattr(model, "columns_"):
         raise Refusal(

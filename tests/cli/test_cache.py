@@ -41,7 +41,17 @@ def hits_and_programs(home, code, *arguments):
 
 @pytest.mark.slow
 def test_a_second_fit_compiles_nothing(homes_csv, tmp_path):
-    fit = (MAIN, "fit", homes_csv, "--target", "price", "--out", tmp_path / "model.jelm")
+    fit = (
+        MAIN,
+        "fit",
+        homes_csv,
+        "--target",
+        "price",
+        "--method",
+        "op-elm",
+        "--out",
+        tmp_path / "model.jelm",
+    )
     hits, programs = hits_and_programs(tmp_path, *fit)
     assert hits < programs
     hits, programs = hits_and_programs(tmp_path, *fit)
@@ -58,21 +68,13 @@ def test_a_prediction_is_cached_too(fitted, homes_csv, tmp_path):
 
 def test_quick_compiles_are_stored_in_a_folder_of_the_users_too(tmp_path):
     code = f"""
-import os, sys
-os.environ["JAX_COMPILATION_CACHE_DIR"] = {str(tmp_path / "own")!r}
-from jelm.cli import main
-from jelm.cli.app import app
-
-@app.command()
-def quick():
-    import jax
-    jax.jit(lambda x: x + 1)(1)
-
-main()
+jax.config.update("jax_compilation_cache_dir", {str(tmp_path / "own")!r})
+from jelm.cli.cache import keep_compiled_programs
+keep_compiled_programs()
+jax.jit(lambda x: x + 1)(1)
 """
-    env = {name: value for name, value in os.environ.items() if "_CACHE" not in name}
-    subprocess.run([sys.executable, "-c", code, "quick"], env=env, check=True)
-    assert len(list((tmp_path / "own").iterdir())) == 1
+    hits_and_programs(tmp_path, code)
+    assert [path.parent.name for path in tmp_path.rglob("*-cache")] == ["own"]
 
 
 @pytest.mark.slow

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from sklearn.datasets import make_friedman1
 
 import jelm
+from jelm.cli.cache import keep_compiled_programs
 from jelm.cli.options import MethodName
 from jelm.cli.output.messages import Refusal
 from jelm.cli.output.terminal import Advance, Report, part_of, progress, show, show_json, show_table
 from jelm.estimators import ESTIMATORS
-from jelm.runtime.cache import use_compilation_cache
 
 Floats = NDArray[np.floating]
 
@@ -35,7 +35,7 @@ class TimedFit(NamedTuple):
 
 
 def run(methods: Sequence[MethodName], rows: int, as_json: bool) -> None:
-    use_compilation_cache()
+    keep_compiled_programs()
     try:
         device, cpu = jax.devices()[0], jax.devices("cpu")[0]
     except RuntimeError as error:

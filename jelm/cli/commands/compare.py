@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jelm.cli.cache import keep_compiled_programs
 from jelm.cli.evaluation import verdict
 from jelm.cli.evaluation.labelled import LabelledRows
 from jelm.cli.evaluation.splits import Split, splits
@@ -22,6 +23,7 @@ from jelm.tables import counted, quoted
 
 
 def run(training: TrainingFile, methods: Sequence[MethodName], seed: int, as_json: bool) -> None:
+    keep_compiled_programs()
     task, rows = TASKS[training.task], training.rows
     folds = splits(rows, task.has_classes, seed)
     results = []

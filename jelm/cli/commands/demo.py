@@ -6,6 +6,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 
 import jelm
+from jelm.cli.cache import keep_compiled_programs
 from jelm.cli.output import describe
 from jelm.cli.output.terminal import progress, show, show_json
 
@@ -14,6 +15,7 @@ TRAINING_ROWS = 379  # as in the paper
 
 
 def run(seed: int, as_json: bool) -> None:
+    keep_compiled_programs()
     x, y = load_breast_cancer(return_X_y=True)
     x_train, x_test, y_train, y_test = train_test_split(
         x, y, train_size=TRAINING_ROWS, stratify=y, random_state=seed

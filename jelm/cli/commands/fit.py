@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import jelm
+from jelm.cli.cache import keep_compiled_programs
 from jelm.cli.evaluation import verdict
 from jelm.cli.evaluation.labelled import LabelledRows
 from jelm.cli.evaluation.splits import splits
@@ -34,6 +35,7 @@ def run(
     plot: Path | None,
     as_json: bool,
 ) -> None:
+    keep_compiled_programs()
     task, rows = TASKS[training.task], training.rows
     seen, unseen = map(rows.take, splits(rows, task.has_classes, seed)[0])
     suggest_pool = method is not MethodName.POOL_ELM
