@@ -1,4 +1,4 @@
-"""An oblivious tree: a few cuts along single inputs, each of which halves every leaf."""
+"""An oblivious tree: a few cuts, along one input or two, each of which halves every leaf."""
 
 from typing import NamedTuple
 
@@ -12,15 +12,23 @@ from jelm.core.indexing import take
 
 
 class Cuts(NamedTuple):
+    """A row lies above a cut if x[column] + slope · x[other] > threshold. Most slopes are 0."""
+
     column: Int[Array, "..."]
     threshold: Float[Array, "..."]
+    other: Int[Array, "..."]
+    slope: Float[Array, "..."]
+
+    def above(self, columns: Float[Array, "d n"]) -> Bool[Array, "... n"]:
+        height = take(columns, self.column) + self.slope[..., None] * take(columns, self.other)
+        return height > self.threshold[..., None]
 
 
 def leaf_of(columns: Float[Array, "d n"], cuts: Cuts) -> Int[Array, " n"]:
     """Each row's leaf: a bit for each cut that the row lies above."""
     bits = [
-        jnp.where(take(columns, cuts.column[level]) > cuts.threshold[level], jnp.int32(2**level), 0)
-        for level in range(len(cuts.column))
+        jnp.where(Cuts(*cut).above(columns), jnp.int32(2**level), 0)
+        for level, cut in enumerate(zip(*cuts, strict=True))
     ]
     return sum(bits[1:], bits[0])
 

@@ -34,7 +34,7 @@ class FoldMean:
         return jax.lax.map(lambda network: network(x), self.networks)  # type: ignore[no-any-return]
 
 
-class _Path(NamedTuple):
+class _Readouts(NamedTuple):
     """One fold's readouts, for a range of penalties."""
 
     neurons: PyTree
@@ -50,10 +50,10 @@ class Linear:
     max_neurons: int = static(default=1024)
     reads_warped = False
 
-    def fit_fold(self, rows: Shuffled, plain: Array, fold: Array, driver: Driver) -> _Path:
+    def fit_fold(self, rows: Shuffled, plain: Array, fold: Array, driver: Driver) -> _Readouts:
         return driver.run(_fit_linear, self, rows, plain, fold)
 
-    def join(self, rows: Shuffled, fitted: _Path) -> LayerFit:
+    def join(self, rows: Shuffled, fitted: _Readouts) -> LayerFit:
         return _at_best_penalty(linear, fitted)
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
@@ -65,7 +65,7 @@ def linear(span: Float[Array, "d m"] | None, x: Float[Array, "n d"]) -> Float[Ar
     return x if span is None else x @ span
 
 
-def _fit_linear(layer: Linear, rows: Shuffled, plain: Array, fold: Array) -> _Path:
+def _fit_linear(layer: Linear, rows: Shuffled, plain: Array, fold: Array) -> _Readouts:
     x = take(plain, rows.order[:_LINEAR_ROWS])
     wide = x.shape[1] > min(len(x), layer.max_neurons)
     span = jnp.linalg.qr(x[: layer.max_neurons].T).Q if wide else None
@@ -89,10 +89,10 @@ class Radial:
     max_centres: int = static(default=1024)
     reads_warped = True
 
-    def fit_fold(self, rows: Shuffled, plain: Array, fold: Array, driver: Driver) -> _Path:
+    def fit_fold(self, rows: Shuffled, plain: Array, fold: Array, driver: Driver) -> _Readouts:
         return driver.run(_fit_radial, self, rows, fold, hot=True)
 
-    def join(self, rows: Shuffled, fitted: _Path) -> LayerFit:
+    def join(self, rows: Shuffled, fitted: _Readouts) -> LayerFit:
         return _at_best_penalty(radial, fitted)
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
@@ -118,7 +118,7 @@ def matern(
     return (1 + distance + distance**2 / 3) * jnp.exp(-distance)
 
 
-def _fit_radial(layer: Radial, rows: Shuffled, fold: Array) -> _Path:
+def _fit_radial(layer: Radial, rows: Shuffled, fold: Array) -> _Readouts:
     x, size = rows.columns[:, :_RADIAL_ROWS].T, layer.size(len(rows.y))
     learnt, count = positions(((rows.fold != fold) & (rows.weight > 0))[: len(x)])
     slots, start = jnp.arange(size, dtype=jnp.int32), hashed(rows.seed, fold) >> 2
@@ -137,7 +137,7 @@ def _fit_radial(layer: Radial, rows: Shuffled, fold: Array) -> _Path:
     return path._replace(readouts=jnp.tensordot(whitener, path.readouts, axes=1))
 
 
-def _ridge_path(neurons: PyTree, h: Float[Array, "n m"], rows: Shuffled, fold: Array) -> _Path:
+def _ridge_path(neurons: PyTree, h: Float[Array, "n m"], rows: Shuffled, fold: Array) -> _Readouts:
     """Solve on the leading rows, whose hidden layer is `h`."""
     y, weight, held = rows.y[: len(h)], rows.weight[: len(h)], rows.fold[: len(h)] == fold
     sums = moments.centred(moments.measure(lambda h: h, Block(h, y, jnp.where(held, 0, weight))))
@@ -150,10 +150,10 @@ def _ridge_path(neurons: PyTree, h: Float[Array, "n m"], rows: Shuffled, fold: A
     h, y, weight = (take(part, judges[:_JUDGES]) for part in (h, y, weight))
     weight = jnp.where(jnp.arange(len(h), dtype=jnp.int32) < count, weight, 0)
     errors = jnp.tensordot(h, readouts, axes=1) + intercepts[None] - y[:, None]
-    return _Path(neurons, readouts, intercepts, weight @ jnp.sum(errors**2, axis=2))
+    return _Readouts(neurons, readouts, intercepts, weight @ jnp.sum(errors**2, axis=2))
 
 
-def _at_best_penalty(activate: PyTree, paths: _Path) -> LayerFit:
+def _at_best_penalty(activate: PyTree, paths: _Readouts) -> LayerFit:
     """The folds choose together, since one fold's rows alone would flatter their own choice."""
     best = jnp.argmin(paths.errors.sum(axis=0))
     readouts, intercepts = paths.readouts[:, :, best], paths.intercepts[:, best]

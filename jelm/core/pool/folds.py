@@ -1,5 +1,6 @@
 """The training rows as every layer of the pool sees them: shuffled, and dealt into folds."""
 
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -12,6 +13,8 @@ from jelm.core.pool.link import Link
 from jelm.core.types import Predictor, Problem
 
 SMALL_TABLE = 1024  # rows
+# Up to so many rows: the folds, and the parts that the rows are dealt into.
+_FOLDS = (SMALL_TABLE, 8, 8), (8192, 6, 6), (16_384, 4, 8), (65_536, 2, 8), (math.inf, 1, 16)
 _LAST = 2**31  # sorts after every halved hash
 
 
@@ -39,12 +42,12 @@ class LayerFit(NamedTuple):
 
 def num_folds(rows: int) -> int:
     """A small table needs all its rows to judge by, and gains most from a mean of many fits."""
-    return 8 if rows <= SMALL_TABLE else 6 if rows <= 16_384 else 2 if rows <= 65_536 else 1
+    return next(folds for most, folds, _ in _FOLDS if rows <= most)
 
 
 def num_parts(rows: int) -> int:
     """How many parts the rows are dealt into. Each fold holds one out."""
-    return num_folds(rows) if rows <= 16_384 else 8 if rows <= 65_536 else 16
+    return next(parts for most, _, parts in _FOLDS if rows <= most)
 
 
 def shuffled_order(seed: Array, weight: Float[Array, " n"]) -> Int[Array, " n"]:

@@ -21,7 +21,7 @@ from jelm.core.types import Info, Key, Predictor, Problem, PyTree, Solution, Sta
 _WARP_ROWS = 1024
 
 
-class Layer(Protocol):
+class PoolLayer(Protocol):
     """One kind of model in the pool."""
 
     @property
@@ -62,9 +62,9 @@ class Blend:
 class Pool:
     """The method that `pool_elm` returns."""
 
-    layers: tuple[Layer, ...]
+    layers: tuple[PoolLayer, ...]
     rank_share: Array | float = 1.0  # in the warp
-    log_odds: Array | bool = True  # whether to look for classes
+    curved: Array | bool = True  # whether to look for classes and for skew
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         rows, warp, targets, labels = driver.run(set_up, self, key, problem)
@@ -93,7 +93,7 @@ def set_up(pool: Pool, key: Key, problem: Problem) -> tuple[Shuffled, Warp, Scal
     """Also returns each row's fold as a column, in the problem's own order."""
     seed = _seed(key)
     order, fold = folds.shuffled_order(seed, problem.weight), folds.deal(seed, problem)
-    link, targets = find_link(problem, pool.log_odds)
+    link, targets = find_link(problem, pool.curved)
     x, weight = take(problem.x, order), take(problem.weight, order)
     warp = measure_warp(x[:_WARP_ROWS], weight[:_WARP_ROWS] > 0, pool.rank_share)
     rows = Shuffled(

@@ -32,12 +32,13 @@ class Net:
     weights: tuple[Array, Array, Array]
     biases: tuple[Array, Array, Array]
 
-    def __call__(self, x: Float[Array, "n d"]) -> Float[Array, "n k"]:
+    def __call__(self, x: Float[Array, "n d"], kept: Any = (1, 1)) -> Float[Array, "n k"]:
+        """In training, `kept` scales the inputs and the first layer, to drop some of each."""
         run = 4 / len(self.ramps)
         starts = run * jnp.arange(len(self.ramps), dtype=x.dtype)[:, None, None] - 2
         climbed = jnp.clip((x[None] - starts) / run, 0, 1) - jnp.where(starts < 0, 1, 0)
-        h = (x + jnp.einsum("rnd,rd->nd", climbed, self.ramps)) * self.gates[None]
-        h = _knee(h @ self.weights[0] + self.biases[0][None])
+        h = (x + jnp.einsum("rnd,rd->nd", climbed, self.ramps)) * self.gates[None] * kept[0]
+        h = _knee(h @ self.weights[0] + self.biases[0][None]) * kept[1]
         h = _knee(h @ self.weights[1] + self.biases[1][None])
         return h @ self.weights[2] + self.biases[2][None]
 
@@ -66,9 +67,11 @@ class Trained:
     """The weight decay shrinks with the rows, as a prior would."""
 
     effort: Array | float = 1.0  # at 1, training sees 250 N^¾ rows
+    length: Array | float = 1.0  # the share of those rows that this network sees
     rate: Array | float = 0.03
     ramp_pace: Array | float = 2.0  # the ramps' multiple of the rate
     decay: Array | float = 200.0  # of the weights and ramps
+    dropout: Array | float = 0.0  # of the inputs and the first layer
     width: int = static(default=64)
     reads_warped = True
 
@@ -118,7 +121,8 @@ def _start_training(settings: Trained, rows: Shuffled, fold: Array) -> tuple[_Sc
         biases=(0.5 * drawn[width], jnp.zeros(width, dtype), readout[0]),
     )
     learnt, count = positions((rows.fold != fold) & (rows.weight > 0))
-    steps = jnp.ceil(settings.effort * 250 * rows.num_rows.astype(dtype) ** 0.75 / batch)
+    seen = settings.effort * settings.length * 250 * rows.num_rows.astype(dtype) ** 0.75
+    steps = jnp.ceil(seen / batch)
     plan = _Schedule(settings, learnt, jnp.maximum(count, 1), steps.astype(jnp.int32))
     return plan, _Descent(net, _ADAM.init(ravel_pytree(net)[0]), jnp.int32(0))
 
@@ -134,7 +138,10 @@ def _train(job: tuple[Shuffled, _Schedule], state: _Descent) -> _Descent:
     index = take(plan.learnt, lax.rem(seen, plan.count))
     x = jax.vmap(take, (0, None), 1)(rows.columns, index)
 
-    scores, pull_back = jax.vjp(lambda net: net(x), state.net)
+    inputs, width = state.net.weights[0].shape
+    dropped = uniforms(hashed(rows.seed + 3, state.step), (batch, inputs + width)).astype(dtype)
+    kept = jnp.where(dropped < settings.dropout, 0, 1 / (1 - settings.dropout))
+    scores, pull_back = jax.vjp(lambda net: net(x, jnp.split(kept, [inputs], 1)), state.net)
     errors = rows.link(scores) - take(rows.y, index)
     gain = jnp.where(rows.link.classes, 2, 1)  # zeros and ones spread by ½ at most, not by 1
     (gradient,) = pull_back(take(rows.weight, index)[:, None] * errors * gain / batch)

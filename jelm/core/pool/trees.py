@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core.driver import Driver
+from jelm.core.driver import Driver, elementwise
 from jelm.core.indexing import ceil_div, round_up, take
 from jelm.core.pool.cuts import Cuts, choose, leaf_of, leaf_sums
 from jelm.core.pool.folds import SMALL_TABLE, LayerFit, Shuffled, out_of_fold
@@ -17,6 +17,7 @@ from jelm.core.pool.link import Link
 from jelm.core.settings import pytree, static
 
 _BATCH = 32  # trees that predict together
+_SEARCH = 2**19  # rows times candidate cuts for one tree, within bounds
 _RECENT = 20  # trees whose cuts are tried again
 _SKETCH = 3  # random directions of a many-column residual, which judge cuts in its place
 _MARGIN = 1e-3  # between a cut and a column's extremes, so that rounding moves no tied rows
@@ -31,15 +32,18 @@ class Forest:
     threshold: Float[Array, "folds capacity depth"]
     readout: Float[Array, "folds capacity leaves k"]
     num_grids: Int[Array, ""]  # the most trees in a fold
+    other: Int[Array, "folds capacity depth"] | None = None  # both None in older model files
+    slope: Float[Array, "folds capacity depth"] | None = None
 
     def __call__(self, x: Float[Array, "n d"]) -> Float[Array, "n k"]:
-        columns = lax.stop_gradient(x).T
+        columns, other = lax.stop_gradient(x).T, self.column if self.other is None else self.other
+        slope = jnp.zeros_like(self.threshold) if self.slope is None else self.slope
+        parts = self.readout, self.column, self.threshold, other, slope
 
-        def tree(column: Array, threshold: Array, readout: Array) -> Array:
-            return take(readout, leaf_of(columns, Cuts(column, threshold)))
+        def tree(readout: Array, *cuts: Array) -> Array:
+            return take(readout, leaf_of(columns, Cuts(*cuts)))
 
         def add_batch(index: Array, scores: Array) -> Array:
-            parts = self.column, self.threshold, self.readout
             batch = (lax.dynamic_slice_in_dim(part, index * _BATCH, _BATCH, 1) for part in parts)
             return scores + jax.vmap(jax.vmap(tree))(*batch).sum(axis=1)
 
@@ -70,9 +74,10 @@ class _Grown(NamedTuple):
 class Boosted:
     """Trees are added until the held-out rows stop improving."""
 
-    rate: Array | float = 0.125  # the share of each tree's readout that is kept
-    penalty: Array | float = 2.0  # on a leaf's readout, in rows
-    retry_share: Array | float = 0.5  # of the candidates, which are recent cuts moved a little
+    rate: Array | float = 0.11  # the share of each tree's readout that is kept
+    penalty: Array | float = 1.0  # on a leaf's readout, in rows
+    retry_share: Array | float = 0.35  # of the candidates, which are recent cuts moved a little
+    pair_share: Array | float = 0.35  # of the candidates, which cut across two inputs
     refit: Array | float = 1.0  # the weight of the held-out rows in the readouts that are kept
     patience: Array | float = 80.0
     max_trees: int = static(default=1024)
@@ -83,7 +88,8 @@ class Boosted:
         return driver.loop(_improving, _add_tree, _Boosting(settings, rows, fold, bounds), state)
 
     def join(self, rows: Shuffled, fitted: _Grown) -> LayerFit:
-        forest = Forest(rows.link, *fitted.cuts, fitted.readout, fitted.num_trees.max())
+        cuts, most = fitted.cuts._asdict(), fitted.num_trees.max()
+        forest = Forest(rows.link, readout=fitted.readout, num_grids=most, **cuts)
         leaves = fitted.num_trees.sum(dtype=jnp.int32) * fitted.readout.shape[2]
         return LayerFit(forest, leaves, rows.link(out_of_fold(rows.fold, fitted.scores[:, 0])))
 
@@ -105,11 +111,12 @@ class Boosted:
         )
 
     def sizes(self, rows: int, inputs: int) -> _TreeSizes:
+        affordable = min(max(_SEARCH // rows // 16 * 16, 32), 128)
         return _TreeSizes(
             capacity=min(int(24 * rows**0.5), self.max_trees),
             depth=4 if rows <= 2048 else 5 if rows <= 8192 else 6,
             # With few rows, the best of many candidates is mostly luck.
-            candidates=min(max(32, inputs), 512) // (2 if rows <= SMALL_TABLE else 1),
+            candidates=min(max(affordable, inputs // 2), 512) // (2 if rows <= SMALL_TABLE else 1),
             window=min(rows, max(16_384, rows // 32)),
         )
 
@@ -134,7 +141,7 @@ def _start_boosting(settings: Boosted, rows: Shuffled) -> tuple[Boosted, Array, 
     slots = round_up(sizes.capacity, _BATCH)
     cuts = jnp.zeros((slots, sizes.depth), dtype)
     state = _Grown(
-        cuts=Cuts(cuts.astype(jnp.int32), cuts),
+        cuts=Cuts(cuts.astype(jnp.int32), cuts, cuts.astype(jnp.int32), cuts),
         readout=jnp.zeros((slots, 2**sizes.depth, rows.y.shape[1]), dtype),
         scores=jnp.zeros((2, *rows.y.shape), dtype),
         num_trees=jnp.int32(0),
@@ -149,6 +156,7 @@ def _improving(job: _Boosting, state: _Grown) -> Bool[Array, ""]:
     return patient & (state.num_trees < job.sizes.capacity)
 
 
+@elementwise
 def _add_tree(job: _Boosting, state: _Grown) -> _Grown:
     settings, rows, sizes, index = job.settings, job.rows, job.sizes, state.num_trees
     seed, outputs = hashed(hashed(rows.seed + 1, job.fold), index), rows.y.shape[1]
@@ -167,9 +175,11 @@ def _add_tree(job: _Boosting, state: _Grown) -> _Grown:
     drawn, guide = _draw_cuts(job, seed, state), learnt[:, None] * residual[0]
     if outputs > _SKETCH:
         guide @= (2 * uniforms(~seed, (outputs, _SKETCH)) - 1).astype(guide.dtype)
-    above = take(window(rows.columns, axis=1), drawn.column) > drawn.threshold[:, None]
-    chosen = choose(above, guide, learnt, settings.penalty, sizes.depth)
-    cuts = Cuts(take(drawn.column, chosen), take(drawn.threshold, chosen))
+    steepest = jnp.where(rows.link.classes, 0.25, 1)  # a row's greatest curvature, if not skewed
+    mass = learnt * curvature[0].mean(axis=1) / steepest
+    above = drawn.above(window(rows.columns, axis=1))
+    chosen = choose(above, guide, mass, settings.penalty, sizes.depth)
+    cuts = Cuts(*(take(part, chosen) for part in drawn))
 
     leaf = leaf_of(rows.columns, cuts)
     weights = learnt, jnp.where(held, settings.refit * weight, weight), weight - learnt
@@ -180,7 +190,7 @@ def _add_tree(job: _Boosting, state: _Grown) -> _Grown:
     ]
     sums = leaf_sums(window(leaf), jnp.hstack(terms), 2**sizes.depth)
     slopes, curvatures = sums.reshape(-1, 2, 3, outputs).transpose(1, 2, 0, 3)
-    penalty = settings.penalty * jnp.where(rows.link.classes, 0.25, 1)  # a row's greatest curvature
+    penalty = settings.penalty * steepest
     readouts = settings.rate * slopes[:2] / (curvatures[:2] + penalty)  # Newton's step
     # The same sums give the fall in the held-out loss, to second order.
     excess = state.excess - jnp.sum(readouts[0] * (slopes[2] - readouts[0] * curvatures[2] / 2))
@@ -205,15 +215,35 @@ def _window_start(index: Array, rows: Array, window: int) -> Int[Array, ""]:
 
 
 def _draw_cuts(job: _Boosting, seed: Array, state: _Grown) -> Cuts:
-    """Cuts near random rows, and near the cuts of recent trees."""
-    rows, index, count = job.rows, state.num_trees, job.sizes.candidates
-    first, second, side, reach = (uniforms(hashed(seed, i), (count,)) for i in range(4))
-    column = pick(first, rows.num_inputs)
-    fresh = Cuts(column, take(rows.columns, (column, pick(second, rows.num_rows))))
-    tree = jnp.maximum(index - 1 - pick(first, jnp.minimum(index, _RECENT)), 0)
-    recent = Cuts(*(take(part, (tree, pick(second, part.shape[1]))) for part in state.cuts))
-    retry = (jnp.arange(count, dtype=rows.y.dtype) < job.settings.retry_share * count) & (index > 0)
-    column, threshold = jax.tree.map(lambda a, b: jnp.where(retry, a, b), recent, fresh)
-    shift = jnp.sign(side - 0.5) * 0.5 * 0.01**reach  # log-uniform, 0.005 to 0.5
-    lowest, highest = (take(bound, column) for bound in job.bounds)
-    return Cuts(column, jnp.clip(threshold + shift.astype(threshold.dtype), lowest, highest))
+    """Recent cuts moved a little, new ones along one input, and new ones across two.
+
+    An input that a recent tree used is likely to matter again, so half are drawn from those.
+    """
+    rows, settings, count = job.rows, job.settings, job.sizes.candidates
+    index, dtype = state.num_trees, rows.y.dtype
+    chances = iter(uniforms(seed, (10, count)).astype(dtype))
+
+    def toss() -> Array:
+        return next(chances) < 0.5
+
+    def recent() -> Cuts:
+        tree = jnp.maximum(index - 1 - pick(next(chances), jnp.minimum(index, _RECENT)), 0)
+        level = pick(next(chances), job.sizes.depth)
+        return Cuts(*(take(part, (tree, level)) for part in state.cuts))
+
+    place = (jnp.arange(count, dtype=dtype) + 0.5) / count
+    retried = (place < settings.retry_share) & (index > 0)
+    paired = (place > 1 - settings.pair_share) & (index > 0)
+    old, anywhere, familiar = recent(), pick(next(chances), rows.num_inputs), toss() & (index > 0)
+    column = jnp.where(paired | familiar, old.column, anywhere)
+    other = jnp.where(familiar, recent().column, anywhere)
+    slope = jnp.clip(4 * next(chances) - 2, -1, 1)  # half are plain sums and differences
+    slope = jnp.where(paired & (other != column), slope, 0)
+    row = pick(next(chances), rows.num_rows)
+    through = take(rows.columns, (column, row)) + slope * take(rows.columns, (other, row))
+    new = Cuts(column, through, other, slope)
+    cuts: Cuts = jax.tree.map(lambda a, b: jnp.where(retried, a, b), old, new)
+
+    shift = jnp.where(toss(), 0.5, -0.5) * 0.01 ** next(chances)  # log-uniform, 0.005 to 0.5
+    moved, (lowest, highest) = cuts.threshold + shift, (take(b, cuts.column) for b in job.bounds)
+    return cuts._replace(threshold=jnp.where(cuts.slope == 0, moved.clip(lowest, highest), moved))
