@@ -4,6 +4,7 @@ Distances are sums of squared differences. The quicker ‖a‖² + ‖b‖² −
 picks wrong neighbours. Ties go to the lowest index.
 """
 
+import math
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -23,7 +24,7 @@ AXIS_MULTIPLE = 16
 ROW_MULTIPLE = 64
 UNKNOWN = -1  # in place of a neighbour
 MOST_QUERIES = 512
-_MIN_GROUPS = 96  # with fewer, two near rows would often share a group
+_LANES = 128  # points in a tile
 
 
 @pytree
@@ -43,25 +44,33 @@ class Cloud:
         A CPU wants their distances in cache. An accelerator pays the host a visit for each turn.
         """
         wide = min(MOST_QUERIES, len(self.barrier)), AXIS_MULTIPLE
-        return wide if self.on_accelerator else (16, 4)
+        return wide if self.on_accelerator else (16, 8)
 
 
 def squared_distances(
     cloud: Cloud, queries: Int[Array, " q"], extra_axis: Float[Array, " n"] | None = None
-) -> Float[Array, "q n"]:
-    """From each query to every other point; ∞ within its own group."""
-    _, at_once = cloud.block
+) -> Float[Array, "tiles q lanes"]:
+    """From each query to every other point; ∞ within its own group.
+
+    The points are cut into tiles, so that one stays in the fastest cache while every query uses it.
+    """
+    (_, at_once), lanes = cloud.block, math.gcd(len(cloud.barrier), _LANES)
+
+    def tiled(values: Array) -> Array:
+        return values.reshape(-1, 1, lanes)
 
     def add_axes(first: Array | int, total: Array) -> Array:
         own = take(cloud.axes, (first + np.arange(at_once, dtype=np.int32)[None], queries[:, None]))
         for offset in range(at_once):  # cut as one slab, XLA does not vectorise them
-            total += lax.square(cut(cloud.axes, first + offset, 1) - own[:, offset, None])
+            total += lax.square(
+                tiled(cut(cloud.axes, first + offset, 1)) - own[None, :, offset, None]
+            )
         return total
 
-    itself = cloud.group[None] == take(cloud.group, queries)[:, None]
-    total = jnp.where(itself, jnp.inf, cloud.barrier[None])
+    itself = tiled(cloud.group) == take(cloud.group, queries)[None, :, None]
+    total = jnp.where(itself, jnp.inf, tiled(cloud.barrier))
     if extra_axis is not None:
-        total += lax.square(extra_axis[None] - take(extra_axis, queries)[:, None])
+        total += lax.square(tiled(extra_axis) - take(extra_axis, queries)[None, :, None])
     return lockstep.repeat(
         ceil_div(cloud.size, at_once) - 1,
         lambda turn, total: add_axes((turn + 1) * at_once, total),
@@ -69,34 +78,54 @@ def squared_distances(
     )
 
 
-def argmin(distances: Float[Array, "q n"]) -> Int[Array, " q"]:
-    """XLA's minimum is many times quicker than its arg-min, so first find the right group."""
-    groups = distances.reshape(len(distances), -1, ROW_MULTIPLE)
-    group = _first_least(groups.min(axis=2))
-    return group * ROW_MULTIPLE + _first_least(take(groups, (jnp.arange(len(groups)), group)))
+def argmin(distances: Float[Array, "tiles q lanes"]) -> Int[Array, " q"]:
+    """XLA's minimum is many times quicker than its arg-min, so first find the right tile."""
+    _, queries, lanes = distances.shape
+    tile = _first_least(distances.min(axis=2), axis=0)
+    return tile * lanes + _first_least(take(distances, (tile, jnp.arange(queries))), axis=1)
 
 
-def near_rows(distances: Float[Array, "q n"], count: int) -> tuple[Array, Array, Array]:
-    """`count` near columns of each row, their distances, and the least distance to any other.
+def near_rows(distances: Float[Array, "tiles q lanes"], count: int) -> tuple[Array, Array, Array]:
+    """`count` near points of each query, their distances, and the least distance to any other.
 
-    The columns are dealt into groups, and the best groups each give their best. That is not quite
-    the nearest `count`, but it is far cheaper than `top_k` over all of them.
+    The best lanes each give their best. That is not quite the nearest `count`, but it is far
+    cheaper than `top_k` over all points.
     """
-    depth = 1
-    while depth < ROW_MULTIPLE and 2 * depth * _MIN_GROUPS <= distances.shape[1]:
-        depth *= 2
-    dealt = distances.reshape(len(distances), depth, -1)
-    negated, groups = lax.top_k(-dealt.min(axis=1), count)  # slicing this turns it into a sort
-    least = -negated
-    members = jnp.take_along_axis(dealt, groups[:, None], axis=2, mode="promise_in_bounds")
-    places = jnp.arange(depth, dtype=jnp.int32)[None, :, None]
-    place = jnp.where(members == least[:, None], places, depth).min(axis=1)
-    others = jnp.where(places == place[:, None], jnp.inf, members).min(axis=(1, 2))
-    return place * dealt.shape[2] + groups, least, jnp.minimum(others, least.max(axis=1))
+    tiles, queries, lanes = distances.shape
+    least = distances.min(axis=0)
+    best, passed_over = _least_lanes(least, count)
+    places = jnp.arange(queries, dtype=jnp.int32)[None], best
+    members = distances.at[:, *places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    members = members.reshape(tiles, -1)
+    tile = _first_least(members, axis=0)
+    is_listed = jnp.arange(tiles, dtype=jnp.int32)[:, None] == tile[None]
+    others = jnp.where(is_listed, jnp.inf, members).min(axis=0).reshape(best.shape).min(axis=0)
+    rows = tile.reshape(best.shape) * lanes + best
+    return rows, take(least, places), jnp.minimum(others, passed_over)
 
 
-def _first_least(values: Float[Array, "q m"]) -> Int[Array, " q"]:
-    return lax.top_k(-values, 1)[1].ravel()
+def _least_lanes(least: Float[Array, "q lanes"], count: int) -> tuple[Array, Array]:
+    """About the least `count` lanes of each query, and the least value in the others.
+
+    With its lane written in the last bits, each value is unique, and a minimum finds both.
+    """
+    bits = lax.bitcast_convert_type(least.astype(jnp.float32).clip(1e-30, 1e30), jnp.int32)
+    lane = jnp.arange(least.shape[1], dtype=jnp.int32)[None]
+    keys = lax.bitcast_convert_type(bits & -_LANES | lane, jnp.float32)
+
+    def next_least(last: Array, _: None) -> tuple[Array, Array]:
+        found = jnp.where(keys > last[:, None], keys, jnp.inf).min(axis=1)
+        return found, found
+
+    last, found = lax.scan(next_least, jnp.zeros_like(keys[:, 0]), length=count)
+    passed_over = jnp.where(keys > last[:, None], least, jnp.inf).min(axis=1)
+    return lax.bitcast_convert_type(found, jnp.int32) & (_LANES - 1), passed_over
+
+
+def _first_least(values: Array, axis: int) -> Int[Array, " q"]:
+    places = lax.broadcasted_iota(values.dtype, values.shape, axis)
+    is_least = values == values.min(axis, keepdims=True)
+    return jnp.where(is_least, places, values.shape[axis] - 1).min(axis).astype(jnp.int32)
 
 
 def for_rows(

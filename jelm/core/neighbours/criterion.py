@@ -92,7 +92,7 @@ class _Delta:
         # A product pads them once. XLA would repeat a `pad` for every entry of every list.
         candidates @= np.eye(count, round_up(count, _LANES), dtype=candidates.dtype)
         changes = lists.least_terms(state.space.lists, candidates) - state.terms[:, None]
-        return self._improves(state, best, changes.sum(axis=0)[:count])
+        return self._improves(state, best, (jnp.ones_like(state.terms) @ changes)[:count])
 
     def propose(
         self, state: _DeltaState, best: Array, trial: Trial

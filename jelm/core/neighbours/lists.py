@@ -87,7 +87,7 @@ def search(
     def remake(queries: Array) -> tuple[Lists, Array]:
         distances = brute_force.squared_distances(cloud, queries)
         rows, distance, bound = brute_force.near_rows(distances, LIST_LENGTH)
-        fresh = Lists(rows.T, distance.T, terms(queries, rows.T), bound)
+        fresh = Lists(rows, distance, terms(queries, rows), bound)
         return fresh, _listed_nearest(fresh, axis, take(axis, queries))
 
     # Among the first few axes a new list is soon useless, unless growth has stalled there.
