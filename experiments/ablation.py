@@ -1,4 +1,4 @@
-"""`python -m experiments.ablation`: Pool ELM without each ingredient, on the development sets."""
+"""`python -m experiments.ablation`: Pool ELM without each ingredient, on the tables that chose it."""
 
 import json
 from dataclasses import replace
@@ -13,49 +13,39 @@ from experiments.reports import markdown
 from experiments.runner import console
 from experiments.store import write_text
 from jelm.core.pool import Pool
-from jelm.core.pool.boxes import Boxes
-from jelm.core.pool.drawn import Linear
-from jelm.core.pool.radial import Radial
-from jelm.core.pool.refined import Refined
-from jelm.core.pool.tuned import Tuned
 from jelm.estimators.training import Plan
 
-SPLITS, LARGE_SPLITS = 10, 3
+SPLITS, LARGE_SPLITS = 3, 1
 LARGE = 2500  # rows
 WHOLE = "nothing"
 POOL = jelm.pool_elm()
+LINEAR, RADIAL, TREES, NET, NOISY_NET = range(5)
 
 
-def _without(kind: type) -> Pool:
-    return replace(POOL, layers=tuple(layer for layer in POOL.layers if type(layer) is not kind))
+def _without(place: int) -> Pool:
+    return replace(POOL, layers=POOL.layers[:place] + POOL.layers[place + 1 :])
 
 
-def _changed(kind: type, **settings: float) -> Pool:
-    def change(layer: Any) -> Any:
-        changes = settings if type(layer) is kind else {}
-        return replace(layer, **changes)
-
-    return replace(POOL, layers=tuple(map(change, POOL.layers)))
+def _changed(*places: int, **settings: Any) -> Pool:
+    layers: list[Any] = list(POOL.layers)
+    for place in places:
+        layers[place] = replace(layers[place], **settings)
+    return replace(POOL, layers=tuple(layers))
 
 
 VARIANTS = {
     WHOLE: POOL,
-    "linear neurons": _without(Linear),
-    "radial neurons": _without(Radial),
-    "tuned neurons": _without(Tuned),
-    "box neurons": _without(Boxes),
-    "refined neurons": _without(Refined),
+    "the linear ELM": _without(LINEAR),
+    "the radial ELM": _without(RADIAL),
+    "the trees": _without(TREES),
+    "the net": _without(NET),
+    "the net with dropout": _without(NOISY_NET),
     "ranks in the warp": replace(POOL, rank_share=0.0),
-    "log-odds for classes": replace(POOL, log_odds=False),
-    "tuned: a width for each input": _changed(Tuned, freedom=1e-3),
-    "tuned: taking out the skew": _changed(Tuned, unskew=False),
-    "boxes: retrying recent cuts": _changed(Boxes, retry_share=0.0),
-    "boxes: readout on all rows": _changed(Boxes, refit=0.0),
-    "refined: ramps": _changed(Refined, ramp_pace=0.0),
-    "refined: L1 on the gates": _changed(Refined, sparsity=0.0),
-    "refined: decay set by the noise": _changed(Refined, decay=0.0),
-    "blend: credit for averaging folds": replace(POOL, fold_credit=0.0),
-    "blend: shares from quarters": replace(POOL, outside_quarter=1.0),
+    "the link": replace(POOL, curved=False),
+    "trees: cuts across two inputs": _changed(TREES, pair_share=0.0),
+    "trees: retrying recent cuts": _changed(TREES, retry_share=0.0),
+    "trees: readout on all rows": _changed(TREES, refit=0.0),
+    "nets: ramps": _changed(NET, NOISY_NET, ramp_pace=0.0),
 }
 
 
@@ -76,10 +66,13 @@ def measure(pool: Pool, split: datasets.Split, seed: int) -> float:
     return float(np.mean(errors**2))
 
 
+def _is_small(name: str) -> bool:
+    return len(datasets.load(name)[1]) <= LARGE
+
+
 def measure_set(name: str) -> dict[str, float]:
     """Each variant's mean loss."""
-    _, target = datasets.load(name)
-    splits = list(datasets.splits(name, LARGE_SPLITS if len(target) > LARGE else SPLITS))
+    splits = list(datasets.splits(name, SPLITS if _is_small(name) else LARGE_SPLITS))
     return {
         variant: float(np.mean([measure(pool, split, seed) for seed, split in enumerate(splits)]))
         for variant, pool in VARIANTS.items()
@@ -100,8 +93,13 @@ def report(results: dict[str, dict[str, float]]) -> str:
 
 
 def main(sets: Sets = None, out: Out = WORKSPACE) -> None:
-    """Leave out each ingredient of Pool ELM in turn. Results are saved after every set."""
-    names = tuple(datasets.DEV) if sets is None else command.choose("--sets", sets, datasets.DEV)
+    """Leave out each ingredient of Pool ELM in turn, on the everyday and the small dev sets.
+
+    Results are saved after every set.
+    """
+    known = datasets.EVERYDAY | datasets.DEV
+    small = [name for name in datasets.DEV if sets is None and _is_small(name)]
+    names = [*datasets.EVERYDAY, *small] if sets is None else command.choose("--sets", sets, known)
     results: dict[str, dict[str, float]] = {}
     saved = {"environment": environment.describe(), "sets": results}
     for number, name in enumerate(names, start=1):

@@ -126,9 +126,9 @@ class PoolELMRegressor(_PoolELM, RegressorBase):
     """Pool ELM: the most accurate method here, with nothing to tune.
 
     Args:
-        max_centres: the most radial neurons.
-        max_grids: the most boosted trees.
-        effort: multiplies the steps that train the last layer.
+        max_centres: bounds the radial neurons, of which a fold gets at most half as many.
+        max_grids: the most boosted trees in a fold.
+        effort: multiplies the steps that train the networks.
         random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
         n_jobs: the most threads. The default is one for each core.
     """
@@ -139,9 +139,9 @@ class PoolELMClassifier(_PoolELM, ClassifierBase):
     """Pool ELM for classes, with calibrated probabilities: the most accurate method here.
 
     Args:
-        max_centres: the most radial neurons.
-        max_grids: the most boosted trees.
-        effort: multiplies the steps that train the last layer.
+        max_centres: bounds the radial neurons, of which a fold gets at most half as many.
+        max_grids: the most boosted trees in a fold.
+        effort: multiplies the steps that train the networks.
         class_weight: "balanced", a dict from label to factor, or one dict for each target.
         random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
         n_jobs: the most threads. The default is one for each core.

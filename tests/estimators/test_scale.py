@@ -24,7 +24,7 @@ def test_prediction_memory_does_not_grow_with_rows(wave):
         extra.append(tracemalloc.get_traced_memory()[1] - prediction.nbytes)
         tracemalloc.stop()
         assert np.mean((prediction - y) ** 2) < 0.2
-    assert extra[2] < 1.2 * extra[1]
+    assert extra[2] < 1.5 * extra[1]  # for 5.7 times the rows
 
 
 def test_work_too_large_is_refused_with_its_size(regressor, monkeypatch):

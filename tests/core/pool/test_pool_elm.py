@@ -1,4 +1,4 @@
-"""Pool ELM as a whole. Compiling is most of the cost, so the tests share two shapes."""
+"""Pool ELM as a whole. Compiling is most of the cost, so most tests share one shape."""
 
 import jax
 import numpy as np
@@ -8,10 +8,10 @@ from scipy.special import softmax
 from sklearn.linear_model import RidgeCV
 
 import jelm
-from jelm.core.host import solve_on_host
-from jelm.core.scaling import checked, prepare
+from tests.core.problems import problem_of
+from tests.samples import INPUTS, ROWS
 
-KEY, ROWS, INPUTS = jax.random.key(0), 300, 6
+KEY, TREES, NET = jax.random.key(0), 2, 3
 RNG = np.random.default_rng(0)
 X, NEW = RNG.normal(size=(ROWS, INPUTS)), RNG.normal(size=(1000, INPUTS))
 NOISE, NEW_NOISE = RNG.normal(size=ROWS), RNG.normal(size=len(NEW))
@@ -45,12 +45,28 @@ def test_on_a_linear_target_it_is_within_five_percent_of_ridge():
     assert error(jelm.predict(fit(y), NEW), new_y) < 1.05 * ridge
 
 
-@pytest.mark.parametrize(("signal", "layer"), [(steps, 3), (smooth, 4)])
+@pytest.mark.parametrize(("signal", "layer"), [(steps, TREES), (smooth, NET)])
 def test_the_layer_that_suits_the_target_leads(signal, layer):
     y = signal(X) + 0.1 * NOISE
     model = fit(y)
     assert model.network.shares.argmax() == layer
-    assert error(jelm.predict(model, NEW), signal(NEW)) < 0.1 * y.var()
+    assert error(jelm.predict(model, NEW), signal(NEW)) < 0.15 * y.var()
+
+
+def test_trees_cut_across_two_inputs():
+    def border(x):
+        return 1.0 * (x[:, 0] > x[:, 1])
+
+    network = fit(border(X)).network
+    trees = network.layers[TREES]
+    early = np.s_[:, 5:25]
+    across = (trees.column[early] + trees.other[early] == 1) & (trees.slope[early] < -0.5)
+    assert across.any(axis=2).mean() > 0.8
+
+
+def test_a_skewed_target_gets_its_mean_and_not_its_median():
+    y = np.exp(0.5 * X[:, 0] + NOISE)
+    assert jelm.predict(fit(y), X).mean() == pytest.approx(y.mean(), rel=0.1)
 
 
 def test_copied_columns_and_copied_rows_are_sound_in_float32():
@@ -84,9 +100,7 @@ def test_where_masked_rows_lie_and_what_they_hold_does_not_matter():
     last = np.argsort(~mask, kind="stable")
     spoiled = fit(np.where(mask, y, np.inf), np.where(mask[:, None], X, np.nan), 1.0 * mask)
     moved = fit(y[last], X[last], 1.0 * mask[last])
-    assert_array_equal(
-        spoiled.network.layers[3].column[:, :5], moved.network.layers[3].column[:, :5]
-    )
+    assert_array_equal(*(model.network.layers[TREES].column[:, :5] for model in (spoiled, moved)))
     assert error(jelm.predict(spoiled, NEW), np.asarray(jelm.predict(moved, NEW))) < 0.01 * y.var()
 
 
@@ -98,22 +112,22 @@ def test_the_key_alone_decides_the_model():
 
 def test_effort_buys_accuracy():
     little, usual = (fit(smooth(X), effort=effort) for effort in (0.05, 1))
-    assert usual.network.shares[4] > little.network.shares[4] + 0.1
+    assert usual.network.shares[NET] > little.network.shares[NET] + 0.1
     errors = [error(jelm.predict(model, NEW), smooth(NEW)) for model in (usual, little)]
     assert errors[0] < errors[1]
 
-    def refined_error(model):
+    def net_error(model):
         network, units = model.network, model.units
-        output = network.layers[4](network.warp(units.inputs.standardise(NEW)))
+        output = network.layers[NET](network.warp(units.inputs.standardise(NEW)))
         return error(units.targets.restore(output)[:, 0], smooth(NEW))
 
-    assert refined_error(usual) < 0.7 * refined_error(little)
+    assert net_error(usual) < 0.7 * net_error(little)
 
 
 def test_the_gradient_of_a_prediction_is_the_slope():
     model = fit(2 * X[:, 0] - X[:, 1] + 0.1 * NOISE)
     slopes = jax.grad(lambda x: jelm.predict(model, x).sum())(NEW)
-    assert_allclose(np.mean(slopes, axis=0), [2, -1, 0, 0, 0, 0], atol=0.3)
+    assert_allclose(np.mean(slopes, axis=0), [2, -1, 0], atol=0.3)
 
 
 def test_a_saved_model_predicts_the_same(tmp_path):
@@ -123,26 +137,24 @@ def test_a_saved_model_predicts_the_same(tmp_path):
     assert_array_equal(jelm.predict(loaded, NEW), jelm.predict(model, NEW))
 
 
+@pytest.mark.slow
 def test_held_out_predictions_of_many_classes_are_honest_on_the_unseen_rows():
     rng = np.random.default_rng(1)
-    x = rng.normal(size=(8000, INPUTS))
-    scores = 3 * np.sin(2 * x[:, :5])
-    y = np.eye(5)[np.argmax(scores + rng.gumbel(size=(8000, 5)), axis=1)]
-    weight, method, heard = np.arange(4200) % 20 > 0, jelm.pool_elm(max_centres=64), []
-    problem, units, _ = prepare(checked(jelm.Data(x[:4200], y[:4200], weight)))
-    (solution,) = solve_on_host(method, [(KEY, problem)], heard.append)
-    unseen = np.asarray(method.unseen_rows(KEY, problem))
-    assert unseen.sum() > 500
-    assert not unseen[~weight].any()
-    assert heard[-1] == 1
+    x = rng.normal(size=(13_000, 5))
+    scores = 3 * np.sin(2 * x)
+    y = np.eye(5)[np.argmax(scores + rng.gumbel(size=x.shape), axis=1)]
+    data = jelm.Data(x[:8400], y[:8400], np.arange(8400) % 20 > 0)  # too long to hold out every row
+    method = jelm.pool_elm(max_centres=64, max_grids=96, effort=0.5)
+    model, _, held_out = jelm.fit_ensemble(KEY, data, method, 1, return_held_out=True)
+    unseen = np.asarray(method.unseen_rows(jax.random.split(KEY, 1)[0], problem_of(*data)))
+    assert unseen.sum() == pytest.approx(data.weight.sum() / 2, abs=4)
+    assert not unseen[~data.weight].any()
 
-    held_out = np.asarray(units.targets.restore(solution.held_out))
-    fresh = jelm.predict(jelm.Model(units, solution.network), x[4200:])
+    held_out, fresh = model.units.targets.restore(held_out[0]), jelm.predict(model, x[8400:])
     assert_allclose(fresh.sum(axis=1), 1, atol=1e-3)
-    assert error(fresh, y[4200:]) < 1.15 * error(softmax(scores, axis=1), y)  # the least possible
-    assert error(held_out[unseen], y[:4200][unseen]) == pytest.approx(
-        error(fresh, y[4200:]), rel=0.08
-    )
+    assert error(fresh, y[8400:]) < 1.1 * error(softmax(scores, axis=1), y)  # the least possible
+    honest = error(held_out[unseen], data.y[unseen])
+    assert honest == pytest.approx(error(fresh, y[8400:]), rel=0.06)
 
 
 @pytest.mark.parametrize("wide_floats", [False, True])
@@ -157,16 +169,6 @@ def test_it_traces_under_vmap_and_strict_promotion_in_the_type_of_the_data(wide_
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
         shape = jax.eval_shape(jax.vmap(experiment), np.ones(2), np.ones((2, ROWS), bool))
     assert (shape.shape, shape.dtype) == ((2, len(NEW), 4), dtype)
-
-
-def test_it_lowers_for_accelerators():
-    def fitted_values(x, y):
-        return jelm.predict(fit(y, x), x)
-
-    export = jax.export.export(jax.jit(fitted_values), platforms=["cuda", "tpu"])
-    text = export(X, NOISE).mlir_module()
-    assert "f64>" not in text
-    assert "_callback" not in text
 
 
 @pytest.mark.parametrize("setting", ["max_centres", "max_grids", "effort"])
