@@ -1,4 +1,4 @@
-"""`python -m experiments.ablation`: Pool ELM without each ingredient, on the tables that chose it."""
+"""`python -m experiments.ablation`: Pool ELM's loss without each of its ingredients."""
 
 import json
 from dataclasses import replace

@@ -140,7 +140,8 @@ def fit_ensemble(  # type: ignore[misc]
     if chunk_size is not None:
         chunk_size = size("chunk_size", chunk_size, most=MAX_MEMBERS)
     elif accelerated:
-        chunk_size = schedule.most_in_lockstep(method, *rows.x.shape, rows.y.size // len(rows.y))
+        length, inputs = rows.x.shape
+        chunk_size = schedule.most_in_lockstep(method, length, inputs, rows.y.size // length)
     else:
         chunk_size = 1
 

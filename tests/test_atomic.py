@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from jelm.atomic import atomic_write
-from jelm.cli.output.messages import Refusal
 from jelm.cli.output.destinations import check_model_path
+from jelm.cli.output.messages import Refusal
 
 
 def write(path, contents, error=None):

@@ -1,4 +1,4 @@
-"""The pure functions beside the estimator, and a `vmap` beside a loop."""
+"""The pure functions beside the estimator, a `vmap` beside a loop, and the two schedules."""
 
 from collections.abc import Callable
 
@@ -20,13 +20,20 @@ def run() -> Figures:
     def fit(scale: float) -> tuple[jelm.Model, jelm.Info]:
         return jelm.fit(key, data, jelm.dt_elm(scale=scale))
 
-    compiled, batched = jax.jit(jelm.fit_ensemble), jax.jit(jax.vmap(fit))
+    batched = jax.jit(jax.vmap(fit))
+    members = jax.jit(jelm.fit_ensemble, static_argnames=("num_members", "chunk_size"))
+
+    def ten_members(chunk_size: int) -> object:
+        return jax.block_until_ready(members(key, data, jelm.dt_elm(), 10, chunk_size=chunk_size))
+
     contestants: dict[str, Callable[[], object]] = {
         "estimator": lambda: jelm.DTELMRegressor(random_state=0).fit(data.x, data.y),
         "plain": lambda: jax.block_until_ready(jelm.fit_ensemble(key, data, jelm.dt_elm())),
-        "jit": lambda: jax.block_until_ready(compiled(key, data, jelm.dt_elm())),
+        "jit": lambda: jax.block_until_ready(members(key, data, jelm.dt_elm())),
         "vmap": lambda: jax.block_until_ready(batched(scales)),
         "loop": lambda: jax.block_until_ready([fit(scale) for scale in scales]),
+        "lockstep": lambda: ten_members(10),
+        "in_turn": lambda: ten_members(1),
     }
     # They take turns, so that a slow spell of the machine falls on all. The first turn compiles.
     times = [[seconds(work) for work in contestants.values()] for _ in range(1 + REPEATS)]

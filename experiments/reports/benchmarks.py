@@ -108,6 +108,7 @@ def _functional(figures: Figures) -> str:
         ("`fit_ensemble`, called plainly", "plain", "`DTELMRegressor().fit`", "estimator"),
         ("`jit(fit_ensemble)`", "jit", "`DTELMRegressor().fit`", "estimator"),
         ("a `vmap` of `fit` over 10 scales", "vmap", "a Python loop", "loop"),
+        ("10 members in lockstep, as on an accelerator", "lockstep", "the same in turn", "in_turn"),
     )
     rows = (
         [work, beside, ratio(figures[f"{ours}_seconds"] / figures[f"{theirs}_seconds"])]

@@ -53,9 +53,9 @@ def take_members(model: Model, indices: Any) -> Model:
     count = len(model.member_weights)
     if any(isinstance(index, jax.core.Tracer) for index in jax.tree.leaves(indices)):
         chosen: Any = jnp.atleast_1d(jnp.asarray(indices))
-        valid = jnp.all((-count <= chosen) & (chosen < count))
+        valid: Any = jnp.all((-count <= chosen) & (chosen < count))
     else:  # NumPy refuses an index out of range, which JAX would clamp
-        picks = indices if isinstance(indices, slice) else np.asarray(indices)
+        picks: Any = indices if isinstance(indices, slice) else np.asarray(indices)
         chosen, valid = np.atleast_1d(np.arange(count)[picks] if np.size(picks) else []), True
     if chosen.ndim != 1 or len(chosen) == 0:
         raise ValueError(f"indices must name one or more members, not {indices!r}")

@@ -5,10 +5,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Int
 
 
-def take(values: Array, index: Array | tuple[Array, ...]) -> Array:
+def take(values: Array, index: Array | tuple[ArrayLike, ...]) -> Array:
     """`values[index]` for indices known to be in range, without the passes that check them."""
     return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 

@@ -119,7 +119,7 @@ def _in_raw_units(networks: Callable[[Array], Array], units: Units, x: Array) ->
 def _member_outputs(members: Predictor, x: Float[Array, "n d"]) -> Float[Array, "members n k"]:
     of_member = Partial(_network_outputs, x=x)
     if len(jax.tree.leaves(members)[0]) == 1:
-        return of_member(jax.tree.map(lambda leaf: leaf[0], members))[None]
+        return _network_outputs(jax.tree.map(lambda leaf: leaf[0], members), x)[None]
     # One member at a time keeps the hidden layer in cache; for a few rows the loop costs more.
     return jax.vmap(of_member)(members) if len(x) <= _FEW_ROWS else lax.map(of_member, members)  # type: ignore[no-any-return]
 

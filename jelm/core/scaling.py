@@ -45,7 +45,8 @@ class Units:
     def identity(cls, inputs: int, outputs: int, dtype: DTypeLike) -> "Units":
         """For rows that are standardised already."""
         pairs = [(np.zeros(width, dtype), np.ones(width, dtype)) for width in (inputs, outputs)]
-        return cls(*(Scaler(*pair) for pair in jax.device_put(pairs)), flat_target=False)
+        of_inputs, of_targets = jax.device_put(pairs)
+        return cls(Scaler(*of_inputs), Scaler(*of_targets), flat_target=False)
 
 
 class Prepared(NamedTuple):

@@ -202,7 +202,7 @@ def _unless_constant(scaler: Scaler) -> Scaler:
 
 def _update(method: FixedLayer, forgetting: Array, state: OnlineState, batch: Data) -> OnlineState:
     if isinstance(batch, Data) and checked_rows(batch.x, state.units.inputs).ndim == 1:
-        batch = Data(*(None if part is None else jnp.asarray(part)[None] for part in batch))
+        batch = Data._make(None if part is None else jnp.asarray(part)[None] for part in batch)
     batch, outputs = checked(batch, least_rows=1), len(state.units.targets.centre)
     if jnp.size(batch.y) != len(jnp.asarray(batch.x)) * outputs:
         raise ValueError(f"y has shape {jnp.shape(batch.y)}, but the first had {outputs} output(s)")

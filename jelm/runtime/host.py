@@ -89,7 +89,7 @@ class _HostDriver(Driver):
         indices, turn = range(blocks(rows)[0]), 4 * self.workers
         turns = (indices[start : start + turn] for start in range(0, len(indices), turn))
         parts = (part for some in turns for part in self._on_blocks(measure, shared, rows, some))
-        return functools.reduce(add, parts)
+        return functools.reduce(add, parts)  # type: ignore[no-any-return]
 
     def map_rows(
         self, transform: Callable[[Shared, Block], Array], shared: Shared, rows: Block
@@ -177,7 +177,7 @@ class _Rehearsal(Driver):
 
 
 def _has_large_square(arguments: Any) -> bool:
-    shapes = (getattr(leaf, "shape", ()) for leaf in jax.tree.leaves(arguments))
+    shapes = (np.shape(leaf) for leaf in jax.tree.leaves(arguments))
     return any(len(shape) == 2 and shape[0] == shape[1] > _LARGE_SQUARE for shape in shapes)
 
 

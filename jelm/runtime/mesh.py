@@ -41,7 +41,7 @@ def on_every_device(
         arguments = jax.sharding.reshard(arguments, NamedSharding(mesh, whole))
     # Each device loops for as long as its own members need, which `check_vma` would refuse.
     spread = jax.shard_map(function, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
-    return spread(*arguments)  # type: ignore[no-any-return]
+    return spread(*arguments)
 
 
 class MeshDriver(Driver):

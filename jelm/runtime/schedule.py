@@ -58,7 +58,7 @@ def solve_traced(member: Member, driver: Driver, lockstep: bool) -> Solution:
 
     guarded = jax.custom_jvp(plain if lockstep else sequential_vmap(plain))
     guarded.defjvp(derivative)
-    return guarded(member)  # type: ignore[no-any-return]
+    return guarded(member)
 
 
 def members_traced(keys: Key, problem: Problem, method: Method, chunk_size: int) -> Solution:
@@ -88,7 +88,7 @@ def members_on_host(
         bits = np.asarray(compiler.compiled(_split, optimise=False)(key, np.zeros(count, bool)))
 
     def keys(which: Any) -> Key:
-        return jax.random.wrap_key_data(bits[which], impl=jax.random.key_impl(key))
+        return jax.random.wrap_key_data(bits[which], impl=jax.random.key_impl(key))  # type: ignore[no-any-return]
 
     if min(chunk_size, count) == 1:
         members = [Member(keys(i), problem, method) for i, problem in enumerate(problems)]

@@ -112,7 +112,8 @@ def _pseudo_whitener(gram: Float[Array, "d d"]) -> Float[Array, "d d"]:
     """W with WᵀGW = I, less the directions in which the columns repeat each other."""
     values, vectors = jnp.linalg.eigh(gram)
     kept = values > span_tolerance(gram.dtype) * values[-1]
-    return vectors * jnp.where(kept, values**-0.5, 0)[None]
+    whitener: Array = vectors * jnp.where(kept, values**-0.5, 0)[None]
+    return whitener
 
 
 @elementwise

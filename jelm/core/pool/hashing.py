@@ -15,7 +15,7 @@ def hashed(seed: UInt32[Array, ""], counter: ArrayLike) -> UInt32[Array, "..."]:
     bits = (jnp.asarray(counter).astype(jnp.uint32) + 1) * jnp.uint32(0x9E3779B9) ^ seed
     bits = (bits ^ bits >> 16) * jnp.uint32(0x85EBCA6B)
     bits = (bits ^ bits >> 13) * jnp.uint32(0xC2B2AE35)
-    return bits ^ bits >> 16
+    return jnp.bitwise_xor(bits, bits >> 16)
 
 
 def uniforms(seed: UInt32[Array, ""], shape: tuple[int, ...]) -> Float[Array, "..."]:

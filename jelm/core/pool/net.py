@@ -97,7 +97,7 @@ class Trained:
 class _Schedule(NamedTuple):
     settings: Trained
     learnt: Int[Array, " n"]  # the rows to learn from, then zeros
-    count: Int[Array, ""]
+    num_learnt: Int[Array, ""]
     steps: Int[Array, ""]
 
 
@@ -135,7 +135,7 @@ def _train(job: tuple[Shuffled, _Schedule], state: _Descent) -> _Descent:
     (rows, plan), dtype = job, job[0].y.dtype
     settings, (_, batch) = plan.settings, plan.settings.sizes(len(rows.y))
     seen = state.step * batch + jnp.arange(batch, dtype=jnp.int32)
-    index = take(plan.learnt, lax.rem(seen, plan.count))
+    index = take(plan.learnt, lax.rem(seen, plan.num_learnt))
     x = jax.vmap(take, (0, None), 1)(rows.columns, index)
 
     inputs, width = state.net.weights[0].shape
@@ -149,7 +149,8 @@ def _train(job: tuple[Shuffled, _Schedule], state: _Descent) -> _Descent:
         updates, moments = _ADAM.update(ravel_pytree(gradient)[0], state.moments)
 
     def for_each_value(rest: Any, **parts: Any) -> Net:
-        return replace(jax.tree.map(lambda _: rest, state.net), **parts)
+        alike: Net = jax.tree.map(lambda _: rest, state.net)
+        return replace(alike, **parts)
 
     done = (state.step.astype(dtype) + 0.5) / plan.steps.astype(dtype)
     rate = settings.rate * jnp.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))

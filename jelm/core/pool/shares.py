@@ -22,5 +22,5 @@ def best_shares(errors: Float[Array, "m n k"], weight: Float[Array, " n"]) -> Fl
     grams = jnp.where(used[:, :, None] & used[:, None], gram[None], identity[None])
     # With G w = 1, w / Σw is the best blend of a subset, and its error is 1 / Σw.
     shares = jnp.linalg.solve(grams, jnp.asarray(used[..., None], gram.dtype))[..., 0]
-    best = shares[jnp.argmax(jnp.where((shares >= 0).all(axis=1), shares.sum(axis=1), 0))]
+    best: Array = shares[jnp.argmax(jnp.where((shares >= 0).all(axis=1), shares.sum(axis=1), 0))]
     return best / best.sum()

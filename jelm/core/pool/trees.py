@@ -205,7 +205,8 @@ def _add_tree(job: _Boosting, state: _Grown) -> _Grown:
 
 
 def _write(buffer: Array, index: Array, value: Array) -> Array:
-    return lax.dynamic_update_index_in_dim(buffer, value, index, 0, allow_negative_indices=False)
+    entry = value[None]
+    return lax.dynamic_update_slice_in_dim(buffer, entry, index, 0, allow_negative_indices=False)
 
 
 def _window_start(index: Array, rows: Array, window: int) -> Int[Array, ""]:
@@ -224,7 +225,7 @@ def _draw_cuts(job: _Boosting, seed: Array, state: _Grown) -> Cuts:
     chances = iter(uniforms(seed, (10, count)).astype(dtype))
 
     def toss() -> Array:
-        return next(chances) < 0.5
+        return jnp.less(next(chances), 0.5)
 
     def recent() -> Cuts:
         tree = jnp.maximum(index - 1 - pick(next(chances), jnp.minimum(index, _RECENT)), 0)

@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 from jax import lax
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float
 
 from jelm.core.settings import pytree
@@ -25,7 +26,7 @@ class Warp:
         return lax.scan(climb, jnp.arcsinh(x / 2) + self.ranks[:1], segments)[0]
 
 
-def measure_warp(x: Float[Array, "n d"], exists: Bool[Array, " n"], rank_share: Array) -> Warp:
+def measure_warp(x: Float[Array, "n d"], exists: Bool[Array, " n"], rank_share: ArrayLike) -> Warp:
     """With a `rank_share` of 1, each half of the warp has a standard deviation near ½."""
     count = jnp.maximum(exists.sum(dtype=jnp.int32), 1)
     ordered = jnp.sort(jnp.where(exists[:, None], x, jnp.inf), axis=0, stable=False)

@@ -59,17 +59,20 @@ def find_unknown(encoder: Encoder, staged: Staged) -> Values:
 
 
 def warn_of_unknown(encoder: Encoder, counts: Ints, rows: int) -> None:
-    """Name the columns with far more unknown values than training had."""
+    """Name the columns with far more unknown values than training had, the worst first."""
     if not counts.any():
         return
     schema = encoder.schema
     usual = np.r_[encoder.numbers.missing_share, [text.new_share for text in encoder.texts]]
     unusual = (counts > 3 * usual * rows) & ((usual == 0) | (counts >= _FAMILIAR))
-    for slot in np.flatnonzero(unusual):
-        name = schema.names[(schema.numeric + schema.textual)[slot]]
-        fault = "is blank" if slot < len(schema.numeric) else "has a level never seen, or a gap,"
-        warnings.warn(
-            f"column {name!r} {fault} in {counts[slot]:,} of {rows:,} rows, against "
-            f"{usual[slot]:.0%} in training. Their predictions are less sure.",
-            stacklevel=2,
-        )
+    slots = [slot for slot in np.argsort(-counts, kind="stable") if unusual[slot]]
+    if not slots:
+        return
+    first, *others = (repr(schema.names[(schema.numeric + schema.textual)[s]]) for s in slots)
+    fault = "is blank" if slots[0] < len(schema.numeric) else "has a level never seen, or a gap,"
+    also = f" There are new gaps or levels in {', '.join(others)} too." if others else ""
+    warnings.warn(
+        f"column {first} {fault} in {counts[slots[0]]:,} of {rows:,} rows, against "
+        f"{usual[slots[0]]:.0%} in training.{also} Predictions for those rows are less sure.",
+        stacklevel=4,
+    )
