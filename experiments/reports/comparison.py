@@ -173,7 +173,7 @@ def _time_section(plan: Plan, warm: pd.DataFrame, first: pd.DataFrame, machine: 
 
 def _time_overview(plan: Plan, warm: pd.DataFrame, first: pd.DataFrame) -> str:
     def spread(ratios: pd.Series) -> str:
-        if ratios.isna().any():
+        if (ratios := ratios.dropna()).empty:
             return ABSENT
         mean, median, most = geometric_mean(ratios), ratios.median(), ratios.max()
         return " / ".join(number(value, 2) for value in (mean, median, most))

@@ -20,6 +20,7 @@ model, _ = jelm.fit_ensemble(jax.random.key(0), jelm.Data(x, x[:, 0]), jelm.elm(
 assert np.allclose(jelm.predict(model, x), x[:, 0], atol=0.5)
 print(events.count("compile_requests_use_cache") - events.count("cache_hits"))
 """
+MAKING_A_KEY = "jit__threefry_seed", "jit_convert_element", "jit_stage"  # the script's own programs
 
 
 def programs_compiled(home):
@@ -39,7 +40,7 @@ def programs_compiled(home):
 def test_a_damaged_cache_is_quietly_mended_and_then_nothing_is_compiled(tmp_path):
     assert programs_compiled(tmp_path) > 0
     for entry in (tmp_path / "jelm/compiled").iterdir():
-        if not entry.name.startswith(("jit__threefry_seed", "jit_convert_element")):  # the script's
+        if not entry.name.startswith(MAKING_A_KEY):
             entry.write_bytes(entry.read_bytes()[:100])
     assert programs_compiled(tmp_path) > 0
     assert programs_compiled(tmp_path) == 0

@@ -37,8 +37,9 @@ def select_inputs(data: Data) -> tuple[Bool[Array, " d"], Float[Array, ""]]:
     """The inputs, standardised, whose Delta Test is least: a mask over them, and that test.
 
     Each step adds or removes the one input that lowers the test most, until none does. The search
-    runs from no inputs and from all of them, since inputs that matter only together are found from
-    above. It takes up to 256 inputs, and its time grows with the square of the rows.
+    runs from no inputs, and from the best set met in removing all of them one by one: inputs that
+    matter only together are found from above. It takes up to 256 inputs, and its time grows with
+    the square of the rows.
 
     Example:
         mask, noise = jelm.select_inputs(jelm.Data(x, y))
@@ -113,10 +114,16 @@ def _select_inputs(data: Data) -> tuple[Array, Array, Array]:
         best = jnp.argmin(tests)
         return mask ^ flips[best], tests[best], (best > 0) & (tests[best] < before)
 
+    def remove_one(mask: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
+        tests = points.delta_tests(jnp.where(mask[None] ^ flips, stretch, 0))
+        return mask.at[jnp.argmin(jnp.where(mask, tests[1:], jnp.inf))].set(False), (mask, tests[0])
+
     def search(start: Array) -> tuple[Array, Array]:
         state = start, jnp.array(jnp.inf, stretch.dtype), jnp.array(True)
         return lax.while_loop(lambda state: state[2], step, state)[:2]
 
-    masks, tests = lax.map(search, jnp.stack([jnp.zeros_like(varies), varies]))
+    # Among many idle inputs the test is rough, and a search from all of them would stop too soon.
+    _, (masks, tests) = lax.scan(remove_one, varies, length=len(varies))
+    masks, tests = lax.map(search, jnp.stack([jnp.zeros_like(varies), masks[jnp.argmin(tests)]]))
     best = jnp.argmin(tests)
     return masks[best] & (status >= 0), jnp.where(status < 0, jnp.nan, tests[best]), status
