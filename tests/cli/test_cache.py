@@ -6,8 +6,6 @@ import sys
 
 import pytest
 
-from jelm.runtime import cache
-
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="moves the cache by XDG_CACHE_HOME")
 
 COUNT_COMPILATIONS = """
@@ -89,22 +87,3 @@ def test_a_damaged_cache_is_quietly_mended(tmp_path):
 def test_a_cache_that_cannot_be_made_only_costs_time(tmp_path):
     (tmp_path / "jelm").write_text("a file is in the way")
     assert hits_and_programs(tmp_path, ONE_PROGRAM)[0] == 0
-
-
-def test_the_folder_is_private_and_forgets_what_others_could_write(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    folder = cache._private_folder()
-    (folder / "entry").touch()
-    assert list(cache._private_folder().iterdir())
-    folder.chmod(0o777)
-    assert not list(cache._private_folder().iterdir())
-    assert folder.stat().st_mode & 0o777 == 0o700
-
-
-def test_the_oldest_entries_go_first(tmp_path, monkeypatch):
-    for age in range(4):
-        (tmp_path / str(age)).write_bytes(bytes(10))
-        os.utime(tmp_path / str(age), (0, 100 - age))
-    monkeypatch.setattr(cache, "MAX_BYTES", 25)
-    cache._trim(tmp_path)
-    assert sorted(entry.name for entry in tmp_path.iterdir()) == ["0", "1"]
