@@ -16,7 +16,10 @@ import psutil
 
 from experiments.store import ROOT, Record
 
-PACKAGES = ("jax", "optax", "numpy", "scipy", "scikit-learn", "catboost", "lightgbm", "hpelm")
+PACKAGES = (
+    *("jax", "optax", "numpy", "scipy", "scikit-learn"),
+    *("catboost", "lightgbm", "hpelm", "interpret-core"),
+)
 
 
 def describe() -> Record:

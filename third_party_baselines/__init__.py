@@ -6,7 +6,7 @@
 `x` is a DataFrame in raw units, and may hold text and missing values.
 """
 
-from third_party_baselines import gp, hpelm_op_elm, mlp, random_features, svm, trees, trivial
+from third_party_baselines import ebm, gp, hpelm_op_elm, mlp, random_features, svm, trees, trivial
 from third_party_baselines.interface import Estimator, Learner
 
 __all__ = ["BASELINES", "Estimator", "Learner"]
@@ -17,6 +17,7 @@ BASELINES = {
     "svm": svm.SVM,
     "hpelm": hpelm_op_elm.HPELM,
     "catboost": trees.CATBOOST,
+    "ebm": ebm.EBM,
     "lightgbm": trees.LIGHTGBM,
     "hist-boosting": trees.HIST_BOOSTING,
     "extra-trees": trees.EXTRA_TREES,
