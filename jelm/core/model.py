@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from jelm.core.driver import elementwise
 from jelm.core.indexing import ceil_div
-from jelm.core.scaling import Prepared, Units, spoiled
+from jelm.core.scaling import Prepared, Units, nan_if_failed
 from jelm.core.settings import pytree, reproducible, static
 from jelm.core.types import Info, Predictor, PyTree, Solution
 
@@ -63,7 +63,7 @@ def model_of(
 ) -> tuple[Model, Info]:
     """The model and the report of a fit. If anything failed, the model predicts NaN."""
     status = jnp.where(prepared.status < 0, prepared.status, solution.info.status)
-    units = spoiled(prepared.units, jnp.any(status < 0))
+    units = nan_if_failed(prepared.units, jnp.any(status < 0))
     return Model(units, solution.network, member_weights), solution.info._replace(status=status)
 
 

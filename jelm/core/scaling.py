@@ -122,7 +122,7 @@ def prepare(data: Data, settings: PyTree = ()) -> Prepared:
     x, y = jnp.where(exists, inputs.standardise(x), 0), jnp.where(exists, targets.standardise(y), 0)
     rows = jnp.fmax(effective_rows(weight), 2)
     problem = Problem(x, y, weight, count, rows, design_effect=jnp.ones_like(count))
-    return Prepared(problem, spoiled(Units(inputs, targets, flat_target), status < 0), status)
+    return Prepared(problem, nan_if_failed(Units(inputs, targets, flat_target), status < 0), status)
 
 
 def normalised(weight: Float[Array, " n"]) -> tuple[Float[Array, " n"], Float[Array, ""]]:
@@ -134,7 +134,7 @@ def normalised(weight: Float[Array, " n"]) -> tuple[Float[Array, " n"], Float[Ar
     return weight / jnp.where(weight.sum() > 0, weight.sum(), 1) * count, count
 
 
-def spoiled(units: Units, failed: Bool[Array, ""]) -> Units:
+def nan_if_failed(units: Units, failed: Bool[Array, ""]) -> Units:
     """If the fit `failed`, units in which every prediction is NaN."""
     return replace(
         units, targets=jax.tree.map(lambda a: jnp.where(failed, jnp.nan, a), units.targets)

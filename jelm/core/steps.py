@@ -23,9 +23,9 @@ from jelm.core.scaling import (
     checked,
     checked_rows,
     first_fault,
+    nan_if_failed,
     prepare,
     raise_if_failed,
-    spoiled,
 )
 from jelm.core.settings import number, reproducible
 from jelm.core.types import Data, Info, Key, Method
@@ -229,4 +229,4 @@ def _learn(forgetting: Float[Array, ""], state: OnlineState, batch: Data) -> Onl
 def _model(method: FixedLayer, state: OnlineState) -> Model:
     ridge = method.ridge(inputs=len(state.units.inputs.centre))
     network, _ = assemble(state.layer, *stream.solve(ridge, state.sums.total))
-    return Model(spoiled(state.units, state.status < 0), network)
+    return Model(nan_if_failed(state.units, state.status < 0), network)

@@ -119,7 +119,7 @@ def test_a_mistake_is_refused_before_any_fit(launch, out, sets, methods, message
 
 
 @pytest.mark.parametrize(
-    ("spoil", "message"),
+    ("corrupt", "message"),
     [
         (lambda t: t[:10], "needs 15 rows, and there are 10"),
         (lambda t: t[["price"]], "no other column"),
@@ -129,8 +129,8 @@ def test_a_mistake_is_refused_before_any_fit(launch, out, sets, methods, message
         (lambda t: t.assign(price=t["price"].mask(t.index == 3, np.inf)), "inf"),
     ],
 )
-def test_a_table_that_cannot_be_scored_is_refused(launch, out, table, spoil, message):
-    spoil(table).to_csv("my.csv", index=False)
+def test_a_table_that_cannot_be_scored_is_refused(launch, out, table, corrupt, message):
+    corrupt(table).to_csv("my.csv", index=False)
     code, _, err = launch(reproduce, "--sets", "my.csv", "--methods", "constant")
     assert (code, out.exists()) == (1, False)
     assert message in err

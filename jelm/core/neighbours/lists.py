@@ -21,7 +21,7 @@ from jelm.core.neighbours import brute_force, window
 from jelm.core.neighbours.brute_force import UNKNOWN, Cloud
 
 LIST_LENGTH = 12
-_WORN = 8  # a list this many times nearer than its bound is as good as new
+_REBUILD_RATIO = 8  # a list this many times nearer than its bound gains nothing by rebuilding
 
 # What each query adds to the Delta Test if each of the given rows is its nearest; never negative.
 Terms: TypeAlias = Callable[[Int[Array, " q"], Int[Array, "length q"]], Float[Array, "length q"]]
@@ -39,7 +39,7 @@ class Lists(NamedTuple):
 class Neighbours(NamedTuple):
     cloud: Cloud
     lists: Lists
-    worn: Bool[Array, " n"]  # new axes have brought the row's list close to its bound
+    near_bound: Bool[Array, " n"]  # new axes have brought the row's list close to its bound
     stalled: Bool[Array, ""]  # the last candidate was rejected
 
 
@@ -52,7 +52,7 @@ def start(
     return Neighbours(
         cloud=Cloud(axes, jnp.int32(0), barrier, group, on_accelerator),
         lists=Lists(jnp.zeros(zeros.shape, jnp.int32), zeros, zeros, jnp.zeros_like(barrier)),
-        worn=jnp.zeros(len(group), bool),
+        near_bound=jnp.zeros(len(group), bool),
         stalled=jnp.array(False),
     )
 
@@ -78,7 +78,7 @@ def search(
 ) -> tuple[Int[Array, " n"], Neighbours]:
     """The wanted rows' nearest neighbours under one candidate axis, by the cheapest sure way.
 
-    The space comes back with the worn lists that failed made anew.
+    A list that fails and is near its bound is rebuilt, in the space that is returned.
     """
     cloud, nearest = space.cloud, _listed_nearest(space.lists, axis, axis)
     few_axes = cloud.size <= window.MAX_AXES
@@ -91,7 +91,7 @@ def search(
         return fresh, _listed_nearest(fresh, axis, take(axis, queries))
 
     # Among the first few axes a new list is soon useless, unless growth has stalled there.
-    remade = wanted & (nearest == UNKNOWN) & space.worn & (space.stalled | ~few_axes)
+    remade = wanted & (nearest == UNKNOWN) & space.near_bound & (space.stalled | ~few_axes)
     lists, nearest = brute_force.for_rows(cloud, remade, remake, (space.lists, nearest))
     if len(axis) >= window.MIN_ROWS and not cloud.on_accelerator:
         worthwhile = few_axes & (8 * jnp.sum(wanted & (nearest == UNKNOWN)) > len(axis))
@@ -100,7 +100,7 @@ def search(
         )
         nearest = jnp.where(worthwhile & (nearest == UNKNOWN), found, nearest)
     nearest = brute_force.fill_nearest(cloud, wanted & (nearest == UNKNOWN), nearest, axis)
-    return nearest, space._replace(lists=lists, worn=space.worn & ~remade)
+    return nearest, space._replace(lists=lists, near_bound=space.near_bound & ~remade)
 
 
 def commit(space: Neighbours, axis: Float[Array, " n"], accepted: Bool[Array, ""]) -> Neighbours:
@@ -109,15 +109,15 @@ def commit(space: Neighbours, axis: Float[Array, " n"], accepted: Bool[Array, ""
 
     def lengthen() -> tuple[Array, Array]:
         distance = lists.distance + (take(axis, lists.rows) - axis[None]) ** 2
-        return distance, _WORN * functools.reduce(jnp.minimum, distance) >= lists.bound
+        return distance, _REBUILD_RATIO * functools.reduce(jnp.minimum, distance) >= lists.bound
 
-    distance, worn = lax.cond(accepted, lengthen, lambda: (lists.distance, space.worn))
+    distance, near_bound = lax.cond(accepted, lengthen, lambda: (lists.distance, space.near_bound))
     cloud = replace(
         cloud,
         axes=write_if(accepted, cloud.axes, cloud.size, axis),
         size=cloud.size + accepted.astype(jnp.int32),
     )
-    return Neighbours(cloud, lists._replace(distance=distance), worn, stalled=~accepted)
+    return Neighbours(cloud, lists._replace(distance=distance), near_bound, stalled=~accepted)
 
 
 def _listed_nearest(lists: Lists, axis: Float[Array, " n"], own: Float[Array, " q"]) -> Array:
