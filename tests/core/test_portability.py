@@ -54,11 +54,18 @@ def test_the_functions_load_no_table_library_and_change_no_setting():
 import sys, jax
 before = dict(jax.config.values)
 import jelm
-jelm.fit, jelm.predict, jelm.dt_elm(), jelm.pool_elm(), jelm.online_elm(), jelm.save
+from tests.samples import METHODS, table, unexplained
+key, data = jax.random.key(0), jelm.Data(*table())
+for make in METHODS.values():
+    make()
+single, _ = jelm.fit(key, data, jelm.elm())
+ensemble, _ = jelm.fit_ensemble(key, data, jelm.elm(), 3)
+assert unexplained(single) < 0.5 and unexplained(ensemble) < 0.5
+jelm.online_elm(), jelm.save
 assert all(jax.config.values[name] == value for name, value in before.items())
 assert not {"sklearn", "pandas"} & set(sys.modules)
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
 
 
 @pytest.mark.parametrize("name", jelm.__all__)

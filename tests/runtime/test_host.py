@@ -53,6 +53,19 @@ def test_ctrl_c_stops_members_that_would_run_for_hours():
         assert not worker.is_alive()
 
 
+def test_a_plain_call_is_told_from_a_traced_one():
+    """`is_plain_call` knows a private class of JAX by its name, so this fails if that changes."""
+    plain = []
+
+    def record(x):
+        plain.append(devices.is_plain_call())
+        return x.sum()
+
+    for call in (record, jax.jit(record), jax.vmap(record), jax.grad(record)):
+        call(np.ones(2))
+    assert plain == [True, False, False, False]
+
+
 def test_n_jobs_counts_as_in_joblib(monkeypatch):
     monkeypatch.setattr(devices, "_cores", lambda: 8)
     assert [devices.workers_for(n) for n in (None, 3, 99, -1, -2, -99)] == [8, 3, 8, 8, 7, 1]
