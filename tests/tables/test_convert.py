@@ -113,6 +113,10 @@ def test_dates(column, text):
     assert dates.iloc[1] is pd.NaT
 
 
+def test_an_offset_belongs_to_its_own_date(column):
+    assert column(["2024-01-31T02:00:00+02:00", "2024-01-31T02:00:00"]).dt.hour.tolist() == [0, 2]
+
+
 def test_times_of_day_are_kept(column):
     assert column(["1/31/2024 1:05:09 PM"]).iloc[0] == pd.Timestamp("2024-01-31 13:05:09")
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jelm.estimators.arrays import Floats, Ints, Values
+from jelm.iso_dates import utc_times
 
 Kind: TypeAlias = Literal["number", "text", "date", "boolean"]
 
@@ -118,10 +119,7 @@ def _seconds(values: pd.Series, content: str) -> Floats:
         return np.full(len(values), np.nan)
     if content == "period":
         values = pd.Series(pd.PeriodIndex(values).to_timestamp())
-    moments = pd.to_datetime(values, errors="coerce", utc=True, format="ISO8601")
-    seconds: Floats = (
-        moments.dt.tz_localize(None).to_numpy() - np.datetime64(0, "s")
-    ) / np.timedelta64(1, "s")
+    seconds: Floats = (utc_times(values) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     return seconds
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jelm.iso_dates import PANDAS_VERSION
 from jelm.tables.layout.header import SAMPLE_ROWS
 from jelm.tables.limits import check_shape
 from jelm.tables.types import TableError
@@ -22,6 +23,8 @@ _BYTES_PER_COLUMN = 600_000  # in a block; smaller blocks spend their time setti
 _MOST_BYTES = 2**27  # in a block, of which pandas makes several copies
 _COUNTING_BYTES = 2**20  # small enough to stay in the processor's cache
 _MOST_THREADS = 8
+# Older parsers count leading zeros among their 17 digits, and so read 0.000000000000000001 as 0.
+_ALL_DIGITS: dict[str, Any] = {"float_precision": "round_trip"} if PANDAS_VERSION < (3, 1) else {}
 
 
 def thread_pool() -> ThreadPoolExecutor:
@@ -84,6 +87,7 @@ def _read_block(
         skipinitialspace=delimiter != " " and _holds(block, " "),  # it costs a quarter more time
         low_memory=False,  # or else the dummy row would govern only the first rows
         engine="c",
+        **_ALL_DIGITS,
     )
     return frame.iloc[1:]
 

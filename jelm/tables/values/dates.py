@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jelm.iso_dates import utc_times
+
 _MONTH_NAMES = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
@@ -114,5 +116,4 @@ def _iso(parts: dict[str, str], month: int, day: int) -> str | None:
 
 def from_iso(texts: Sequence[str | None] | pd.Index) -> pd.DatetimeIndex:
     """ISO 8601 texts as times in UTC, with NaT for one that does not exist."""
-    times = pd.to_datetime(np.array(texts, object), format="ISO8601", utc=True, errors="coerce")
-    return pd.DatetimeIndex(times).tz_localize(None).as_unit("us")
+    return pd.DatetimeIndex(utc_times(np.array(texts, object)))
