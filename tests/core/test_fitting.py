@@ -2,6 +2,7 @@
 
 import functools
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -53,14 +54,14 @@ def test_float32_data_stays_float32_under_x64(make, x64):
 @every_method
 def test_the_key_alone_decides_the_model(make):
     first, again, other = (jelm.fit(jax.random.key(seed), DATA, make()) for seed in (0, 0, 1))
-    jax.tree.map(assert_array_equal, first, again)
+    chex.assert_trees_all_equal(first, again)
     assert not np.allclose(jelm.predict(first[0], X), jelm.predict(other[0], X))
 
 
 def test_a_raw_key_gives_the_same_model():
     raw, typed = jax.random.PRNGKey(0), KEY
     for fit in (jelm.fit, functools.partial(jelm.fit_ensemble, num_members=3)):
-        jax.tree.map(assert_array_equal, fit(raw, DATA, jelm.elm()), fit(typed, DATA, jelm.elm()))
+        chex.assert_trees_all_equal(fit(raw, DATA, jelm.elm()), fit(typed, DATA, jelm.elm()))
 
 
 def test_member_i_is_fit_on_key_i(x64):
@@ -80,7 +81,7 @@ def test_a_vmap_over_keys_is_the_ensemble(x64, lockstep):
     models, infos = jax.jit(jax.vmap(fit_one))(jax.random.split(KEY, 10))
     ensemble, info = jelm.fit_ensemble(KEY, DATA, DT_ELM(), 10)
     assert len(set(info.num_neurons.tolist())) > 3
-    jax.tree.map(functools.partial(assert_allclose, rtol=1e-8), infos, info)
+    chex.assert_trees_all_close(infos, info, rtol=1e-8)
     members = jax.vmap(jelm.predict, (0, None))(models, X)
     assert_allclose(members.mean(axis=0), jelm.predict(ensemble, X), atol=1e-9)
 

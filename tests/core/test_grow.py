@@ -1,5 +1,6 @@
 """The growth loop on its less usual paths, and step by step."""
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -121,4 +122,5 @@ def test_a_grower_can_be_read_at_any_step_and_carried_on_with_more_patience():
 def test_a_while_loop_over_a_grower_is_fit(x64):
     grower = jelm.grower(jelm.dt_elm(patience=400))
     _, info = grower.finish(jax.lax.while_loop(grower.running, grower.step, grower.init(KEY, DATA)))
-    jax.tree.map(assert_allclose, info, jelm.fit(KEY, DATA, jelm.dt_elm(patience=400))[1])
+    expected = jelm.fit(KEY, DATA, jelm.dt_elm(patience=400))[1]
+    chex.assert_trees_all_close(info, expected, rtol=1e-7)

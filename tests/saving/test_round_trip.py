@@ -1,5 +1,6 @@
 """What is saved comes back the same."""
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -51,7 +52,9 @@ def test_a_batch_of_functional_models(path):
     fit = jax.vmap(lambda key: jelm.fit(key, DATA, jelm.elm(num_neurons=8))[0])
     models, predict = fit(jax.random.split(KEY, 2)), jax.vmap(jelm.predict, (0, None))
     jelm.save(path, models)
-    np.testing.assert_array_equal(predict(jelm.load(path), X), predict(models, X))
+    loaded = jelm.load(path)
+    chex.assert_trees_all_equal(jax.tree.leaves(loaded), jax.tree.leaves(models), strict=True)
+    np.testing.assert_array_equal(predict(loaded, X), predict(models, X))
 
 
 def test_a_float64_model_warns_when_it_is_narrowed(path):

@@ -1,5 +1,6 @@
 """Pool ELM as a whole. Compiling is most of the cost, so most tests share one shape."""
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -106,7 +107,7 @@ def test_where_masked_rows_lie_and_what_they_hold_does_not_matter():
 
 def test_the_key_alone_decides_the_model():
     first, again, other = (fit(smooth(X), key=jax.random.key(seed)) for seed in (0, 0, 1))
-    jax.tree.map(assert_array_equal, first, again)
+    chex.assert_trees_all_equal(first, again)
     assert not np.allclose(jelm.predict(first, NEW), jelm.predict(other, NEW))
 
 
