@@ -44,6 +44,32 @@ def test_the_report_and_the_plot(run, classifier, loans_csv, tmp_path, svg_texts
     assert {"precision", "predicted probability of >50K"} <= svg_texts(tmp_path / "score.svg")
 
 
+@pytest.mark.parametrize(("label", "asked"), [(">50K", None), ("<=50K", 0.65)])
+def test_each_threshold_has_the_scores_of_a_run_with_it(
+    run, classifier, loans, csv, tmp_path, svg_texts, label, asked
+):
+    weight = np.arange(120) % 3 + 1
+    table, is_member = csv(loans.assign(w=weight)), loans["income"] == label
+    chance = run("predict", classifier["out"], table).table()[f"probability_{label}"]
+    flags = ["score", classifier["out"], table, "--weight", "w"]
+    flags += ["--threshold", f"{label}={asked}"] if asked else []
+    found = run(*flags, "--json").json()["thresholds"]
+    assert {0.1, 0.5, asked or 0.5} < {each["probability"] for each in found}
+    for each in found:
+        flagged = chance >= each["probability"]
+        right = weight[flagged & is_member].sum()
+        assert (each["label"], each["flagged"]) == (label, flagged.sum())
+        assert each["recall"] == pytest.approx(right / weight[is_member].sum())
+        precision = pytest.approx(right / weight[flagged].sum()) if flagged.any() else None
+        assert each["precision"] == precision
+
+    out = run(*flags, "--plot", tmp_path / "p.svg").out
+    (used,) = [line.split() for line in out.splitlines() if line.endswith("used above")]
+    assert used[:2] == [f"{asked or 0.5}", f"{np.sum(chance >= (asked or 0.5))}"]
+    rule = f"predicting {label} from a probability of {asked or 0.5}"
+    assert rule in svg_texts(tmp_path / "p.svg")
+
+
 def test_a_file_of_one_class_has_no_auc(run, classifier, loans, csv, tmp_path):
     table = csv(loans[loans["income"] == "<=50K"])
     report = run("score", classifier["out"], table, "--json", "--plot", tmp_path / "p.svg").json()

@@ -9,11 +9,18 @@ import pandas as pd
 
 from jelm.cli.evaluation import verdict
 from jelm.cli.evaluation.labelled import LabelledRows, usable_rows
-from jelm.cli.evaluation.tasks import TASKS, Answers, class_scores, warn_of_unknown_classes
+from jelm.cli.evaluation.tasks import (
+    TASKS,
+    Answers,
+    class_scores,
+    rarer_class,
+    threshold_scores,
+    warn_of_unknown_classes,
+)
 from jelm.cli.options import MethodName, TaskName
 from jelm.cli.output import describe
 from jelm.cli.output.messages import Refusal, note
-from jelm.cli.output.terminal import Report, show
+from jelm.cli.output.terminal import Report, show, show_table
 from jelm.cli.saved import Decision, as_number, load_estimator, parse_threshold, read_rows
 from jelm.estimators import ESTIMATORS
 from jelm.tables import Hints, Kind, counted, folded, listed, quoted, spell
@@ -62,10 +69,15 @@ def run(
         report["by_class"] = class_scores(answers.predicted, rows, model.classes_)
         report["threshold"] = decision and decision._asdict()
         findings += [] if decision else verdict.missed_class(report["by_class"])
+        if len(model.classes_) == 2:
+            decision = decision or Decision(rarer_class(rows, model.classes_), 0.5)
+            report["thresholds"] = threshold_scores(answers, rows, *decision)
     if plot is not None:
         from jelm.cli.output.plot import save_plot
 
-        save_plot(plot, model, method or "a model", rows, answers, with_growth=False)
+        save_plot(
+            plot, model, method or "a model", rows, answers, with_growth=False, decision=decision
+        )
 
     describe.conclude(report, findings, as_json, lambda: _show(report, model_path, file, decision))
 
@@ -148,6 +160,23 @@ def _show(report: Report, model_path: Path, file: Path, decision: Decision | Non
         show(f"Predicting {quoted(decision.label)} from a probability of {decision.probability:g}")
     show()
     describe.show_scores(report)
+    if decision:
+        show()
+        _show_thresholds(report, decision)
     if report["plot"]:
         show()
         show(f"  plot: {report['plot']}")
+
+
+def _show_thresholds(report: Report, decision: Decision) -> None:
+    show(f"Rows flagged as {quoted(decision.label)} at each --threshold", "bold")
+    rows = [
+        [
+            f"{each['probability']:g}",
+            f"{each['flagged']:,}",
+            *describe.precision_and_recall(each),
+            "used above" if each["probability"] == decision.probability else "",
+        ]
+        for each in report["thresholds"]
+    ]
+    show_table(["threshold", "rows flagged", "precision", "recall", ""], rows, text_columns=())

@@ -19,6 +19,7 @@ Scores = dict[str, float]
 Headings = Mapping[str, tuple[str, Callable[[float], str]]]  # a score's heading and its format
 
 COVERAGE = 0.9
+_THRESHOLDS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 
 
 class Answers(NamedTuple):
@@ -151,6 +152,33 @@ def class_scores(predicted: NDArray[Any], rows: LabelledRows, known: Any) -> lis
         {"label": label, "rows": int(count), "precision": float(p), "recall": float(r)}
         for label, count, p, r in zip(classes, counts, precision, recall, strict=True)
     ]
+
+
+def rarer_class(rows: LabelledRows, classes: Any) -> Any:
+    """Of two classes, the one with fewer rows; in a tie, the second."""
+    return min(reversed(_index(classes)), key=lambda label: (rows.target == label).sum())
+
+
+def threshold_scores(
+    answers: Answers, rows: LabelledRows, label: Any, asked: float
+) -> list[Report]:
+    """What follows from predicting `label` from each of several probabilities up."""
+    assert answers.probabilities is not None
+    classes = answers.probabilities.columns
+    chance = answers.probabilities.to_numpy()[:, classes.tolist().index(label)]
+    is_member, table = _codes(_index([label]), rows.target) == 0, []
+    for threshold in sorted({*_THRESHOLDS, asked}):
+        flagged = chance >= threshold
+        precision, recall, *_ = metrics.precision_recall_fscore_support(
+            is_member,
+            flagged,
+            average="binary",
+            sample_weight=rows.sample_weight,
+            zero_division=np.nan,
+        )
+        counts = {"label": label, "probability": threshold, "flagged": int(flagged.sum())}
+        table.append(counts | {"precision": float(precision), "recall": float(recall)})
+    return table
 
 
 def warn_of_unknown_classes(rows: LabelledRows, known: NDArray[Any]) -> None:

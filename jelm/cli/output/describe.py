@@ -99,16 +99,16 @@ def show_scores(report: Report) -> None:
         return
     by_class = report["by_class"]
     rows = [
-        [
-            each["label"],
-            f"{each['rows']:,}",
-            *(cell("{:.1%}".format, each[score]) or "-" for score in ("precision", "recall")),
-        ]
+        [each["label"], f"{each['rows']:,}", *precision_and_recall(each)]
         for each in map(by_class.__getitem__, classes_shown(by_class))
     ]
     show()
     show_table(["class", "rows", "precision", "recall"], rows)
     show_classes_left_out(by_class)
+
+
+def precision_and_recall(scores: Report) -> list[str]:
+    return [cell("{:.1%}".format, scores[name]) or "-" for name in ("precision", "recall")]
 
 
 def classes_shown(by_class: Sequence[Report]) -> list[int]:

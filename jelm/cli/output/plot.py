@@ -17,7 +17,7 @@ from sklearn.metrics import precision_recall_curve
 
 from jelm.atomic import atomic_write
 from jelm.cli.evaluation.labelled import LabelledRows
-from jelm.cli.evaluation.tasks import COVERAGE, Answers
+from jelm.cli.evaluation.tasks import COVERAGE, Answers, rarer_class
 from jelm.cli.output.messages import printable
 from jelm.tables import counted
 
@@ -46,10 +46,16 @@ _SHARES = (-0.05, 1.05)  # the limits of an axis from 0 to 1
 
 
 def save_plot(
-    path: Path, model: Any, method: str, rows: LabelledRows, answers: Answers, with_growth: bool
+    path: Path,
+    model: Any,
+    method: str,
+    rows: LabelledRows,
+    answers: Answers,
+    with_growth: bool,
+    decision: tuple[Any, float] | None = None,
 ) -> None:
     """Draw `answers` against the true values of `rows`, and what `model` says of itself."""
-    panels = _answer_panels(rows, answers)
+    panels = _answer_panels(rows, answers, decision)
     names = [column.name for column in model.columns_]
     panels.append(partial(_importance, names=names, shares=model.feature_importances_))
     for name, curves in model.growth_.items() if with_growth else ():
@@ -74,22 +80,25 @@ def _draw(title: str, panels: list[Panel]) -> Figure:
     return figure
 
 
-def _answer_panels(rows: LabelledRows, answers: Answers) -> list[Panel]:
+def _answer_panels(
+    rows: LabelledRows, answers: Answers, decision: tuple[Any, float] | None
+) -> list[Panel]:
     actual, probabilities = rows.target.to_numpy(), answers.probabilities
     if probabilities is None:
         return [partial(_scatter, actual=actual, answers=answers)]
-    panels: list[Panel] = [partial(_confusion, actual=actual, predicted=answers.predicted)]
-    if probabilities.shape[1] == 2:
+    confusion = partial(_confusion, actual=actual, predicted=answers.predicted)
+    if probabilities.shape[1] != 2:
+        return [partial(confusion, rule="the likeliest class")]
+    chosen, threshold = decision or (rarer_class(rows, probabilities.columns), 0.5)
+    label, is_member = _short(chosen, 24), actual == chosen
+    panels: list[Panel] = [partial(confusion, rule=f"{label} from a probability of {threshold:g}")]
+    if is_member.any():
         weight = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
-        members = [actual == label for label in probabilities.columns]
-        rare = int(members[1].sum() <= members[0].sum())
-        if members[rare].any():
-            label = _short(probabilities.columns[rare], 24)
-            chance = probabilities.to_numpy()[:, rare]
-            panels += [
-                partial(panel, label=label, is_member=members[rare], chance=chance, weight=weight)
-                for panel in (_precision_and_recall, _calibration)
-            ]
+        chance = probabilities.to_numpy()[:, probabilities.columns.tolist().index(chosen)]
+        panels += [
+            partial(panel, label=label, is_member=is_member, chance=chance, weight=weight)
+            for panel in (_precision_and_recall, _calibration)
+        ]
     return panels
 
 
@@ -169,7 +178,7 @@ def _as_shares(axes: Axes) -> None:
         axis.set_major_formatter(PercentFormatter(1))
 
 
-def _confusion(axes: Axes, actual: NDArray[Any], predicted: NDArray[Any]) -> None:
+def _confusion(axes: Axes, actual: NDArray[Any], predicted: NDArray[Any], rule: str) -> None:
     both = pd.Series(np.concatenate([actual, predicted], dtype=object))
     frequent = both.value_counts().index
     classes = sorted(frequent[:_MOST_CLASSES], key=lambda label: (isinstance(label, str), label))
@@ -189,7 +198,7 @@ def _confusion(axes: Axes, actual: NDArray[Any], predicted: NDArray[Any]) -> Non
         range(len(names)), names, rotation=40 * slanted, ha="right" if slanted else "center"
     )
     axes.set_yticks(range(len(names)), names)
-    axes.set(title="Confusion matrix", xlabel="predicted", ylabel="actual")
+    axes.set(title=f"Confusion matrix\npredicting {rule}", xlabel="predicted", ylabel="actual")
 
 
 def _importance(axes: Axes, names: list[str], shares: Floats) -> None:
