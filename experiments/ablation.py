@@ -13,7 +13,6 @@ from experiments.reports import markdown
 from experiments.runner import console
 from experiments.store import write_text
 from jelm.core.pool import Pool
-from jelm.estimators.training import Plan
 
 SPLITS, LARGE_SPLITS = 3, 1
 LARGE = 2500  # rows
@@ -54,9 +53,8 @@ def measure(pool: Pool, split: datasets.Split, seed: int) -> float:
     base: Any = jelm.PoolELMClassifier if split.classify else jelm.PoolELMRegressor
 
     class Variant(base):  # type: ignore[misc]
-        def _plan(self) -> Plan:
-            plan: Plan = super()._plan()
-            return plan._replace(method=pool)
+        def _method(self) -> Pool:
+            return pool
 
     model = Variant(random_state=seed).fit(split.x_train, split.y_train)
     if split.classify:

@@ -5,7 +5,7 @@ stages are run from Python, so that it uses every core, reports progress and sto
 """
 
 import functools
-from typing import Any, Literal, NamedTuple, overload
+from typing import Any, Literal, overload
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +15,9 @@ from jaxtyping import Array
 from jelm.core.driver import Driver
 from jelm.core.ensemble import Weighting, equal_weights
 from jelm.core.model import Model, model_of
-from jelm.core.scaling import Prepared, Units, checked, prepare, raise_if_failed
+from jelm.core.scaling import Units, checked, prepare, raise_if_failed
 from jelm.core.settings import reproducible, size
-from jelm.core.types import Data, Info, Key, Method, Problem, Solution
+from jelm.core.types import Data, Info, Key, Method, Problem, Solution, checked_method
 from jelm.runtime import cache, compiler, devices, host, schedule
 from jelm.runtime import mesh as meshes
 from jelm.runtime.host import Progress
@@ -25,12 +25,6 @@ from jelm.runtime.mesh import AnyMesh
 from jelm.runtime.schedule import Member
 
 MAX_MEMBERS = 10_000
-
-
-class Encoded(NamedTuple):
-    """In place of `Data`, the estimators pass rows that they have checked and scaled themselves."""
-
-    problems: list[Problem]  # one a member; they differ at most in their row weights
 
 
 def fit(
@@ -80,31 +74,15 @@ def fit(
 
 @overload
 def fit_ensemble(
-    key: Key,
-    data: Data,
-    method: Method,
-    num_members: int = ...,
-    *,
-    return_held_out: Literal[False] = ...,
-    **options: Any,
+    *arguments: Any, return_held_out: Literal[False] = ..., **options: Any
 ) -> tuple[Model, Info]: ...
-
-
 @overload
 def fit_ensemble(
-    key: Key,
-    data: Data | Encoded,
-    method: Method,
-    num_members: int = ...,
-    *,
-    return_held_out: Literal[True],
-    **options: Any,
+    *arguments: Any, return_held_out: Literal[True], **options: Any
 ) -> tuple[Model, Info, Array]: ...
-
-
 def fit_ensemble(  # type: ignore[misc]
     key: Key,
-    data: Data | Encoded,
+    data: Data,
     method: Method,
     num_members: int = 50,
     *,
@@ -131,39 +109,62 @@ def fit_ensemble(  # type: ignore[misc]
         model, info = jelm.fit_ensemble(key, jelm.Data(x, y), jelm.dt_elm())
     """
     _check_arguments(key, method)
-    workers = devices.workers_for(n_jobs)
-    if not isinstance(data, Encoded):
-        data, num_members = checked(data), size("num_members", num_members, most=MAX_MEMBERS)
-    rows: Any = data.problems[0] if isinstance(data, Encoded) else data
-    spread, device = mesh or meshes.mesh_in_use(rows), devices.device_of(rows)
-    accelerated = devices.is_accelerator(device)
-    if chunk_size is not None:
-        chunk_size = size("chunk_size", chunk_size, most=MAX_MEMBERS)
-    elif accelerated:
-        length, inputs = rows.x.shape
-        chunk_size = schedule.most_in_lockstep(method, length, inputs, rows.y.size // length)
-    else:
-        chunk_size = 1
-
-    if isinstance(data, Encoded) or (spread is None and devices.is_plain_call()):
+    data, count = checked(data), size("num_members", num_members, most=MAX_MEMBERS)
+    spread, device = mesh or meshes.mesh_in_use(data), devices.device_of(data)
+    devices.workers_for(n_jobs)  # a bad value is refused while tracing too
+    if spread is None and devices.is_plain_call():
         with jax.default_device(device):
-            if isinstance(data, Encoded):
-                problems = data.problems
-                units = Units.identity(rows.x.shape[1], rows.y.shape[1], rows.x.dtype)
-            else:
-                problem, units = _prepare_on_host(data, method)
-                problems = [problem] * num_members
-            problems = [each._replace(on_accelerator=accelerated) for each in problems]
-            solved = schedule.members_on_host(key, problems, method, chunk_size, workers, progress)
-            network, info, held_out = jax.device_put(solved)
-            with cache.mending():
-                model = Model(units, network, _weigh(weighting, held_out, problems[0]))
+            problem, units = _prepare_on_host(data, method)
+            members = fit_members(key, [problem] * count, method, chunk_size, n_jobs, progress)
+            model = combine(units, members, problem, weighting)
+            model, info, held_out = jax.device_put((model, members.info, members.held_out))
     else:
+        accelerated = devices.is_accelerator(device)
+        together = _chunk_size(chunk_size, method, data, accelerated)
         model, info, held_out = _fit_ensemble(
-            key, data, method, num_members, weighting, spread, chunk_size, accelerated
+            key, data, method, count, weighting, spread, together, accelerated
         )
-    raise_if_failed(info.status, info)
+        raise_if_failed(info.status, info)
     return (model, info, held_out) if return_held_out else (model, info)
+
+
+def fit_members(
+    key: Key,
+    problems: list[Problem],
+    method: Method,
+    chunk_size: int | None = None,
+    n_jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Solution:
+    """Solve one member for each problem, in a plain call, and stack the results in NumPy.
+
+    The problems differ at most in their row weights.
+    """
+    accelerated = devices.is_accelerator(devices.device_of(problems[0]))
+    problems = [each._replace(on_accelerator=accelerated) for each in problems]
+    together = _chunk_size(chunk_size, method, problems[0], accelerated)
+    workers = devices.workers_for(n_jobs)
+    members = schedule.members_on_host(key, problems, method, together, workers, progress)
+    raise_if_failed(members.info.status, members.info)
+    return members
+
+
+def combine(units: Units, members: Solution, problem: Problem, weighting: Weighting) -> Model:
+    """Weigh the members by their held-out predictions, and make one model of them."""
+    with reproducible():
+        weights = weighting(jax.device_put(members.held_out), problem.y, problem.weight)
+    weights = jnp.asarray(weights, problem.y.dtype)
+    if weights.shape != members.held_out.shape[:1]:
+        raise ValueError(f"the weighting must return one weight a member, not {weights.shape}")
+    return Model(units, members.network, weights)
+
+
+def _chunk_size(given: int | None, method: Method, rows: Any, accelerated: bool) -> int:
+    if given is not None:
+        return size("chunk_size", given, most=MAX_MEMBERS)
+    length, inputs = rows.x.shape
+    most = schedule.most_in_lockstep(method, length, inputs, rows.y.size // length)
+    return most if accelerated else 1
 
 
 def _prepare_on_host(data: Data, method: Method) -> tuple[Problem, Units]:
@@ -172,14 +173,6 @@ def _prepare_on_host(data: Data, method: Method) -> tuple[Problem, Units]:
         problem, units, status = compiler.compiled_stage(prepare, data)(data, method)
     raise_if_failed(status)
     return problem, units
-
-
-def _weigh(weighting: Weighting, held_out: Array, problem: Problem) -> Array:
-    with reproducible():
-        weights = jnp.asarray(weighting(held_out, problem.y, problem.weight), problem.y.dtype)
-    if weights.shape != held_out.shape[:1]:
-        raise ValueError(f"the weighting must return one weight a member, not {weights.shape}")
-    return weights
 
 
 @functools.partial(jax.jit, static_argnames=("mesh", "lockstep", "accelerated"))
@@ -208,7 +201,7 @@ def _fit_ensemble(
     accelerated: bool,
 ) -> tuple[Model, Info, Array]:
     def program(key: Key, data: Data, method: Method) -> tuple[Model, Info, Array]:
-        prepared: Prepared = prepare(data, method)
+        prepared = prepare(data, method)
         with reproducible():
             keys = jax.random.split(key, count)
 
@@ -217,8 +210,8 @@ def _fit_ensemble(
             return schedule.members_traced(keys, problem, method, chunk_size)
 
         members = meshes.over_members(mesh, solve, keys) if mesh else solve(keys)
-        weights = _weigh(weighting, members.held_out, prepared.problem)
-        return *model_of(prepared, members, weights), members.held_out
+        model = combine(prepared.units, members, prepared.problem, weighting)
+        return *model_of(prepared, members, model.member_weights), members.held_out
 
     return meshes.on_every_device(mesh, program, key, data, method)
 
@@ -226,5 +219,4 @@ def _fit_ensemble(
 def _check_arguments(key: Array, method: Method) -> None:
     if not hasattr(key, "dtype"):
         raise TypeError(f"the first argument must be a key such as jax.random.key(0), not {key!r}")
-    if not hasattr(method, "solve"):
-        raise TypeError(f"method must be a value such as jelm.dt_elm(), not {method!r}")
+    checked_method(method)

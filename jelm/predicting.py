@@ -1,4 +1,4 @@
-"""`predict` and `predict_members`."""
+"""`predict` and `predict_members`, and the blocks of rows that they work on."""
 
 import functools
 from collections.abc import Callable
@@ -8,16 +8,18 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array
-from numpy.typing import NDArray
 
 from jelm.core import model as models
-from jelm.core.driver import Driver
+from jelm.core.driver import Block, Driver
 from jelm.core.model import Model, checked_model
 from jelm.core.scaling import checked_rows
 from jelm.runtime import cache, compiler, devices, host
 from jelm.runtime import mesh as meshes
+from jelm.runtime.padding import padded
 
-_JOB_ROWS = 2**14
+_FEW_ROWS = 32  # go one by one, since a block would be mostly padding
+_MANY_ROWS = 8192  # pay for compiling a larger block
+_THREADED_ROWS = 2**15
 
 
 def predict(model: Model, x: ArrayLike) -> Array:
@@ -38,35 +40,47 @@ def predict_members(model: Model, x: ArrayLike) -> Array:
     x = checked_rows(x, checked_model(model).units.inputs)
     if x.ndim == 1:
         return predict_members(model, x[None])[:, 0]
-    return _run(models.member_outputs, model, x)
+    return _run(models.member_outputs, model, x, rows_axis=1)
 
 
-def _run(function: Callable[[Model, Array], Array], model: Model, x: Array) -> Array:
+def _run(function: Callable[..., Array], model: Model, x: Array, rows_axis: int = 0) -> Array:
+    """Apply `function` to blocks of rows, which bound the memory and stay in the CPU's cache."""
     devices.refuse_after_fork()
     placed = x, model.units.inputs.centre
-    mesh = meshes.mesh_in_use(placed)
-    if mesh is not None or not devices.is_plain_call():
-        return _traced(function, mesh, model, x)  # type: ignore[no-any-return]
-    device = devices.device_of(placed)
+    mesh, device = meshes.mesh_in_use(placed), devices.device_of(placed)
+    accelerated = devices.is_accelerator(device)
+    stays_on_device = accelerated and isinstance(x, jax.Array)
+    if mesh is not None or stays_on_device or not devices.is_plain_call() or len(x) == 0:
+        return _traced(function, rows_axis, mesh, model, x)  # type: ignore[no-any-return]
+
+    # Each size of block compiles, so there are only three, and the last block is padded.
+    large = 2**14 if accelerated else 2048
+    size = 1 if len(x) <= _FEW_ROWS else 256 if len(x) < _MANY_ROWS else large
+    rows, program = np.asarray(x), compiler.compiled(function, vectorise=size == large)
+
+    def of_block(start: int) -> Any:
+        block = padded(rows[start : start + size], (size, rows.shape[1]), rows.dtype)
+        return program(model, block)
+
+    starts = range(0, len(rows), size)
     with jax.default_device(device), cache.mending():
-        if len(x) < 2 * _JOB_ROWS or devices.is_accelerator(device):
-            program = compiler.compiled(function, vectorise=len(x) > compiler.FEW_ROWS)
-            return program(model, x)  # type: ignore[no-any-return]
-        return _on_every_core(function, model, np.asarray(x))
+        parts = [of_block(0)]  # alone, since it may have to compile
+        if len(rows) < _THREADED_ROWS:
+            parts += map(of_block, starts[1:])
+        else:
+            parts += host.in_threads(of_block, starts[1:], devices.workers_for(None))
+        joined = np.concatenate(parts)[: len(rows)].swapaxes(0, rows_axis)
+        return jax.device_put(joined, device if parts[0].committed else None)  # type: ignore[no-any-return]
 
 
-def _on_every_core(function: Any, model: Model, x: NDArray[Any]) -> Array:
-    def solve(job: tuple[Model, Any], driver: Driver) -> Any:
-        return driver.run(function, *job)
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _traced(
+    function: Any, rows_axis: int, mesh: meshes.AnyMesh | None, model: Model, x: Array
+) -> Array:
+    def program(model: Model, x: Array) -> Array:
+        if jax.export.is_symbolic_dim(x.shape[0]) or len(x) == 0:
+            return function(model, x)  # type: ignore[no-any-return]
+        rows = Block(x, x[:, :0], x[:, 0])  # only x is read
+        return Driver().map_rows(lambda model, block: function(model, block.x), model, rows)
 
-    starts = [*range(0, len(x) - _JOB_ROWS, _JOB_ROWS), len(x) - _JOB_ROWS]  # the last overlaps
-    jobs = [(model, x[start : start + _JOB_ROWS]) for start in starts]
-    parts = host.run_jobs(solve, jobs, devices.workers_for(None))
-    axis = int(function is models.member_outputs)
-    parts[-1] = np.split(np.asarray(parts[-1]), [-len(x) % _JOB_ROWS], axis)[1]
-    return jax.device_put(np.concatenate(parts, axis))  # type: ignore[no-any-return]
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _traced(function: Any, mesh: meshes.AnyMesh | None, model: Model, x: Array) -> Any:
-    return meshes.on_every_device(mesh, function, model, x)
+    return meshes.on_every_device(mesh, program, model, x).swapaxes(0, rows_axis)

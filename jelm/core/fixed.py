@@ -1,7 +1,5 @@
 """The plain ELM: a fixed layer of random neurons under a ridge readout."""
 
-from typing import ClassVar
-
 import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array, Float
@@ -12,11 +10,11 @@ from jelm.core.lstsq.ridge import LinearFit, Ridge, held_out
 from jelm.core.model import Network
 from jelm.core.neurons import NeuronFamily
 from jelm.core.settings import pytree, static
-from jelm.core.types import Info, Key, Problem, Solution, Status
+from jelm.core.types import Info, Key, Method, Problem, Solution, Status
 
 
 @pytree
-class FixedLayer:
+class FixedLayer(Method):
     """A method that keeps every neuron it draws."""
 
     family: NeuronFamily
@@ -24,7 +22,8 @@ class FixedLayer:
     num_neurons: int = static()
     direct_links: bool = static()
 
-    differentiable: ClassVar[bool] = True
+    differentiable = True
+    honest_for = ("rows",)
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         layer, rows = driver.run(FixedLayer.draw, self, key, problem), Block(*problem[:3])

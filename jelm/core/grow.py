@@ -21,13 +21,13 @@ from jelm.core.lstsq import basis as bases
 from jelm.core.model import Network
 from jelm.core.neurons import NeuronFamily
 from jelm.core.settings import pytree, static
-from jelm.core.types import Info, Key, Problem, PyTree, Solution, Status
+from jelm.core.types import Info, Key, Method, Problem, PyTree, Solution, Status
 
 _MANY_SLOTS = 2**18  # rows times neurons, from which clearing them takes time
 
 
 @pytree
-class Growth:
+class Growth(Method):
     """A method that adds neurons from `family` for as long as they satisfy `rule`."""
 
     family: NeuronFamily
@@ -126,7 +126,7 @@ def step(job: GrowthJob, state: GrowthState) -> GrowthState:
         pick = lax.argmax(hopeful, 0, jnp.int32)
         neuron = jax.tree.map(lambda leaf: take(leaf, pick), winners)
         candidate = neuron, take(shortlist.activations.T, pick), take(clusters, pick)
-        state, accepted = _try(job, state, *candidate, in_earnest=hopeful.any())
+        state, accepted = _try(job, state, *candidate, has_candidate=hopeful.any())
         return state, hopeful & (order != pick) & ~accepted & (state.fault == 0)
 
     def any_left(carry: tuple[GrowthState, Array]) -> Array:
@@ -183,11 +183,11 @@ def _try(
     neuron: PyTree,
     activation: Array,
     cluster: Array,
-    in_earnest: Array,
+    has_candidate: Array,
 ) -> tuple[GrowthState, Bool[Array, ""]]:
     """Put one neuron to the rule, and keep it if every criterion falls.
 
-    In lockstep, a member with nothing left to try comes along, but not `in_earnest`.
+    In lockstep, a member with nothing left to try comes along, with `has_candidate` false.
     """
     rule, problem, size = job.method.rule, job.problem, state.num_neurons
     extension = bases.extend(state.basis, activation)
@@ -203,11 +203,11 @@ def _try(
         residual=residual,
         leverage=extension.leverage,
     )
-    best = jnp.where(in_earnest, state.best, -jnp.inf)
+    best = jnp.where(has_candidate, state.best, -jnp.inf)
     verdicts = [each.propose(state.criteria[i], best[i], trial) for i, each in enumerate(rule)]
     values, lower, proposals = zip(*verdicts, strict=True)
-    value, accepted = jnp.stack(values), functools.reduce(jnp.logical_and, lower, in_earnest)
-    faulty = in_earnest & jnp.isnan(value).any() & jnp.isfinite(trial.mse)
+    value, accepted = jnp.stack(values), functools.reduce(jnp.logical_and, lower, has_candidate)
+    faulty = has_candidate & jnp.isnan(value).any() & jnp.isfinite(trial.mse)
     return GrowthState(
         neurons=jax.tree.map(
             lambda a, new: write_if(accepted, a, size, new), state.neurons, neuron

@@ -9,12 +9,10 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
 from jelm.core.driver import elementwise
-from jelm.core.indexing import ceil_div
 from jelm.core.scaling import Prepared, Units, nan_if_failed
 from jelm.core.settings import pytree, reproducible, static
 from jelm.core.types import Info, Predictor, PyTree, Solution
 
-_BLOCK_ROWS = 1024
 _FEW_ROWS = 16
 _PAGE = 32  # slots of a grown layer that are evaluated together
 
@@ -76,44 +74,29 @@ def checked_model(model: Model) -> Model:
 @elementwise
 def outputs(model: Model, x: Float[Array, "n d"]) -> Array:
     """The model's predictions, from raw inputs and in the target's units."""
-
-    def combined(standard: Array) -> Array:
+    standard = model.units.inputs.standardise(x)
+    with reproducible():
         if model.member_weights is None:
-            return _network_outputs(model.network, standard)[None]
+            return _in_raw_units(model.units, x, _network_outputs(model.network, standard))
         each = _member_outputs(model.network, standard)
-        return jnp.tensordot(model.member_weights, each, axes=1)[None]
-
-    return _in_raw_units(combined, model.units, x)[0]
+        return _in_raw_units(model.units, x, jnp.tensordot(model.member_weights, each, axes=1))
 
 
 @elementwise
 def member_outputs(model: Model, x: Float[Array, "n d"]) -> Array:
-    """The same for each member, along a leading axis."""
+    """The same for each member, shaped (rows, members) or (rows, members, outputs)."""
     if model.member_weights is None:
-        return outputs(model, x)[None]
-    return _in_raw_units(Partial(_member_outputs, model.network), model.units, x)
+        return outputs(model, x)[:, None]
+    with reproducible():
+        each = _member_outputs(model.network, model.units.inputs.standardise(x))
+    return jax.vmap(Partial(_in_raw_units, model.units, x), out_axes=1)(each)  # type: ignore[no-any-return]
 
 
-def _in_raw_units(networks: Callable[[Array], Array], units: Units, x: Array) -> Array:
-    """Run `networks`, which give (members, rows, outputs), on a block of rows at a time."""
-
-    def of_block(block: Array) -> Array:
-        with reproducible():
-            answers = jax.vmap(units.targets.restore)(networks(units.inputs.standardise(block)))
-        return jnp.where(jnp.isfinite(block).all(axis=1)[None, :, None], answers, jnp.nan)
-
-    def fill(index: Array, output: Array) -> Array:
-        # The slices clamp, so the last block overlaps the one before it.
-        block = lax.dynamic_slice_in_dim(x, index * _BLOCK_ROWS, _BLOCK_ROWS)
-        return lax.dynamic_update_slice_in_dim(output, of_block(block), index * _BLOCK_ROWS, axis=1)
-
-    if len(x) <= _BLOCK_ROWS:
-        output = of_block(x)
-    else:
-        like = jax.eval_shape(of_block, x[:_BLOCK_ROWS])
-        blank = jnp.zeros((like.shape[0], len(x), like.shape[2]), like.dtype)
-        output = lax.fori_loop(0, ceil_div(len(x), _BLOCK_ROWS), fill, blank)
-    return output[..., 0] if units.flat_target else output
+def _in_raw_units(units: Units, x: Array, standard: Float[Array, "n k"]) -> Array:
+    output = jnp.where(
+        jnp.isfinite(x).all(axis=1)[:, None], units.targets.restore(standard), jnp.nan
+    )
+    return output[:, 0] if units.flat_target else output
 
 
 def _member_outputs(members: Predictor, x: Float[Array, "n d"]) -> Float[Array, "members n k"]:

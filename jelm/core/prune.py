@@ -15,11 +15,11 @@ from jelm.core.lstsq.ridge import LinearFit, held_out
 from jelm.core.model import Network
 from jelm.core.neurons import NeuronFamily
 from jelm.core.settings import pytree, static
-from jelm.core.types import Info, Key, Problem, Solution, Status
+from jelm.core.types import Info, Key, Method, Problem, Solution, Status
 
 
 @pytree
-class Pruning:
+class Pruning(Method):
     """OP-ELM, and with `trop` TROP-ELM."""
 
     family: NeuronFamily | None  # None is the published mix of tanh and Gaussian neurons

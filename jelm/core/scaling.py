@@ -44,9 +44,8 @@ class Units:
     @classmethod
     def identity(cls, inputs: int, outputs: int, dtype: DTypeLike) -> "Units":
         """For rows that are standardised already."""
-        pairs = [(np.zeros(width, dtype), np.ones(width, dtype)) for width in (inputs, outputs)]
-        of_inputs, of_targets = jax.device_put(pairs)
-        return cls(Scaler(*of_inputs), Scaler(*of_targets), flat_target=False)
+        x, y = (Scaler(*np.outer([0, 1], np.ones(n)).astype(dtype)) for n in (inputs, outputs))
+        return cls(x, y, flat_target=False)
 
 
 class Prepared(NamedTuple):

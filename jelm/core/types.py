@@ -2,11 +2,12 @@
 
 import dataclasses
 import enum
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 from jax.typing import ArrayLike
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core.driver import Driver
 from jelm.core.settings import pytree, static
@@ -129,11 +130,38 @@ class Solution(NamedTuple):
     held_out: Float[Array, "n k"]  # each row's prediction by a readout that has not seen it
 
 
-class Method(Protocol):
-    """A way to fit. It is a pytree: what fixes a shape is static, and every number is a leaf."""
+class Method(ABC):
+    """A way to fit. It is a pytree: what fixes a shape is static, and every number is a leaf.
 
+    Attributes:
+        differentiable: whether `jax.grad` works through `solve`.
+        honest_for: whether its held-out predictions are as good as those for new "rows", and for
+            new "groups". They are not if the same rows have chosen the neurons.
+        handles_skew: whether inputs with long tails may reach it as they are.
+        gives_probabilities: whether its outputs for one-hot targets are probabilities already.
+        is_ensemble: whether one `solve` averages several fits, so that members would add nothing.
+    """
+
+    differentiable: ClassVar[bool] = False
+    honest_for: ClassVar[tuple[str, ...]] = ()
+    handles_skew: ClassVar[bool] = False
+    gives_probabilities: ClassVar[bool] = False
+    is_ensemble: ClassVar[bool] = False
+
+    @abstractmethod
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         """Hand every computation to `driver`, which decides how it is compiled and run."""
 
+    @abstractmethod
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
         """Estimate the peak memory of one float32 `solve`."""
+
+    def unseen_rows(self, key: Key, problem: Problem) -> Bool[Array, " n"]:
+        """The rows that `solve` holds out. Only an ensemble may leave some rows always in."""
+        return problem.weight > 0
+
+
+def checked_method(method: Any) -> Method:
+    if not isinstance(method, Method):
+        raise TypeError(f"method must be a value such as jelm.dt_elm(), not {method!r}")
+    return method

@@ -1,31 +1,45 @@
-"""What every estimator shares: from a table to a `Fitted`, and what that says of itself."""
+"""What every estimator shares: it encodes a table, fits an ensemble, and calibrates it."""
 
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
+import jax
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from jelm.core.types import Problem, Status
+from jelm.core.ensemble import Weighting, equal_weights
+from jelm.core.model import Model
+from jelm.core.scaling import Units
+from jelm.core.types import Method, Status
 from jelm.estimators.arrays import Floats, Ints
+from jelm.estimators.calibration import probes
 from jelm.estimators.calibration.dependence import merge_copies
+from jelm.estimators.calibration.sample import Estimate, HeldOut, Sample
 from jelm.estimators.calibration.unknowns import StandIns
 from jelm.estimators.encoding.encoder import Column, Encoder
 from jelm.estimators.encoding.examples import Examples, seed_of
 from jelm.estimators.encoding.labels import Labels
 from jelm.estimators.encoding.rows import Rows, as_rows
 from jelm.estimators.encoding.schema import Schema, check_columns
+from jelm.estimators.encoding.table import (
+    EncodedTable,
+    build_problem,
+    float_type,
+    padded_inputs,
+    without_rows,
+)
 from jelm.estimators.encoding.targets import OutputScale
 from jelm.estimators.fitted import Fitted
 from jelm.estimators.importance import Importance
-from jelm.estimators.training import Plan, Training, build_problem, train
-from jelm.runtime import devices
+from jelm.fitting import combine, fit_members
+from jelm.runtime import devices, memory
 from jelm.runtime.cache import use_compilation_cache
 from jelm.runtime.host import Progress
+from jelm.runtime.padding import padded_length
 
 Class = TypeVar("Class")
 
@@ -36,31 +50,14 @@ def with_settings(cls: type[Class]) -> type[Class]:
     return dataclass(kw_only=True, eq=False, repr=False)(cls)
 
 
-class Setup(NamedTuple):
-    """A table made ready for a method."""
-
-    plan: Plan
-    seed: int
-    encoder: Encoder
-    stand_ins: StandIns | None
-    labels: tuple[Labels, ...]
-    scale: OutputScale
-    problem: Problem
-    mean_weight: float  # by which the problem's weights were divided
-    flat_target: bool
-
-    def fitted(self, training: Training) -> Fitted:
-        """A model that is yet to be calibrated."""
-        parts = training.ensemble, training.info, self.scale, self.flat_target, self.labels
-        return Fitted(self.encoder, *parts, stand_ins=self.stand_ins)
-
-
 @with_settings
 class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
-    """Encode, fit, calibrate. A subclass names a method in `_plan`."""
+    """Encode, fit, calibrate. A subclass names a method in `_method`."""
 
     random_state: int | np.random.RandomState | np.random.Generator | None = 0
     n_jobs: int | None = None
+
+    _pads_columns: ClassVar[bool] = True
 
     def fit(
         self,
@@ -83,8 +80,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         """
         examples = Examples.checked(X, y, sample_weight, groups)
         examples.require_two()
-        self._learn(self._set_up(examples, self._find_labels(examples)), progress)
-        return self
+        return self._fit(examples, self._find_labels(examples), progress)
 
     @property
     def n_features_in_(self) -> int:
@@ -145,7 +141,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         return tags
 
     @abstractmethod
-    def _plan(self) -> Plan:
+    def _method(self) -> Method:
         """Check the settings, and make a method of them."""
 
     @abstractmethod
@@ -161,7 +157,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         """What the networks should output, shaped (rows, outputs)."""
 
     @abstractmethod
-    def _calibrated(self, setup: Setup, training: Training) -> Fitted:
+    def _calibrated(self, fitted: Fitted, held_out: HeldOut) -> Fitted:
         """The model, with its intervals or probabilities."""
 
     @property
@@ -176,16 +172,38 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         check_columns(self, schema, rows)
         return rows
 
-    def _set_up(self, examples: Examples, labels: tuple[Labels, ...]) -> Setup:
-        plan, seed = self._plan(), seed_of(self.random_state)
+    def _ensemble_settings(self) -> tuple[int, Weighting]:
+        """The number of members, and how to weigh them."""
+        return 1, equal_weights
+
+    def _merges_copies(self) -> bool:
+        return True
+
+    def _fit(
+        self, examples: Examples, labels: tuple[Labels, ...], progress: Progress | None
+    ) -> Self:
+        seed, flat_target = seed_of(self.random_state), examples.y.ndim == 1 or len(labels) == 1
+        table = self._encode(examples, labels, np.random.default_rng(seed))
+        fitted, held_out = self._train(table, labels, flat_target, seed, progress)
+        if full := np.count_nonzero(fitted.info.status == Status.FULL):
+            warnings.warn(
+                f"{full} of {len(fitted.info.status)} member(s) filled their capacity of "
+                f"{np.max(fitted.info.num_neurons)} neurons: a larger max_neurons may fit better",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        self._finish(self._calibrated(fitted, held_out), table, held_out.sample, seed)
+        return self
+
+    def _encode(
+        self, examples: Examples, labels: tuple[Labels, ...], rng: np.random.Generator
+    ) -> EncodedTable:
+        compress = not self._method().handles_skew
         examples = self._reweigh(examples, labels).without_negligible()
         examples.require_two()
-        (rows, y, weight, groups), rng = examples, np.random.default_rng(seed)
+        rows, _, weight, groups = examples
         width = sum(target.width for target in labels) or len(examples.targets)
-        plan.require_memory(
-            len(rows), rows.shape[1], width
-        )  # refuse before even encoding, if it is hopeless
-        self._prepare_to_compile()
+        self._require_room(*rows.shape, width)  # refuse before even encoding, if it is hopeless
 
         outputs, schema = self._outputs(examples, labels), Schema.infer(rows)
         cells = schema.read(rows)
@@ -194,33 +212,66 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
             cells, outputs, weight = merge_copies(cells, outputs, weight, bool(labels))
         scale = OutputScale.fit(outputs, weight)
         outputs = scale.standardise(outputs)
-        encoder, staged = Encoder.fit(schema, cells, outputs, weight, groups, rng, not plan.pooled)
+        encoder, staged = Encoder.fit(schema, cells, outputs, weight, groups, rng, compress)
 
-        inputs = plan.width(encoder, len(weight))
-        plan.require_memory(len(weight), inputs, width)
-        problem = build_problem(plan, encoder, staged, inputs, outputs, weight, groups)
-        stand_ins, flat = StandIns.of(staged, rng), y.ndim == 1 or len(labels) == 1
-        return Setup(plan, seed, encoder, stand_ins, labels, scale, problem, weight.mean(), flat)
+        inputs = padded_inputs(encoder, len(weight)) if self._pads_columns else None
+        self._require_room(len(weight), inputs or len(encoder.sources), width)
+        problem = build_problem(encoder, staged, inputs, outputs, weight, groups)
+        return EncodedTable(problem, weight.mean(), encoder, scale, StandIns.of(staged, rng))
 
-    def _prepare_to_compile(self) -> None:
+    def _train(
+        self,
+        table: EncodedTable,
+        labels: tuple[Labels, ...],
+        flat_target: bool,
+        seed: int,
+        progress: Progress | None,
+    ) -> tuple[Fitted, HeldOut]:
+        """The steps of `fit_ensemble`, with a few more members as probes of its true errors."""
+        method, (count, weighting) = self._method(), self._ensemble_settings()
+        problem, _, encoder, scale, stand_ins = table
+        bits: Any = np.array([0, seed], np.uint32)  # `jax.random.key(seed)` would compile
+        key, rng = (
+            jax.random.wrap_key_data(bits, impl="threefry2x32"),
+            np.random.default_rng([seed, 1]),
+        )
+        rows, folds = probes.choose_rows(method, key, problem, count, rng)
+        problems = [problem] * count + [without_rows(problem, fold) for fold in folds]
+        solved = fit_members(key, problems, method, n_jobs=self.n_jobs, progress=progress)
+        members = jax.tree.map(lambda leaf: leaf[:count], solved)
+        units = Units.identity(problem.x.shape[1], problem.y.shape[1], problem.x.dtype)
+        model = jax.device_get(combine(units, members, problem, weighting))
+        fitted = Fitted(
+            encoder, model, members.info, scale, flat_target, labels, stand_ins=stand_ins
+        )
+
+        def probe_outputs(probe: int, x: Floats) -> Floats:
+            # An ensemble of a probe's copies has the shape that predicting will compile anyway.
+            copies = jax.tree.map(lambda leaf: leaf[[count + probe] * count], solved.network)
+            ensemble = Model(units, copies, np.full(count, 1 / count, problem.x.dtype))
+            return scale.bounded(replace(fitted, ensemble=ensemble).standard_outputs(x))
+
+        mean, disagreement = Estimate.of(members.held_out[:, rows], model.member_weights)
+        held_out = HeldOut(Sample.of(problem, rows), Estimate(scale.bounded(mean), disagreement))
+        if unseen := [np.isin(rows, fold) for fold in folds]:
+            worth = float(problem.effective_rows)
+            held_out = probes.corrected(held_out, unseen, probe_outputs, members.info, worth)
+        return fitted, held_out
+
+    def _require_room(self, rows: int, inputs: int, outputs: int) -> None:
+        """Refuse work that this process cannot do, before it starts."""
+        length, size = padded_length(rows), float_type().itemsize
+        table = 8 * length * (inputs + 3 * outputs + 8)  # in float64, with a column's scratch
+        problem = size * length * (inputs + outputs * (1 + 3 * self._ensemble_settings()[0]))
+        member = self._method().working_bytes(length, inputs, outputs) * size // 4
+        work = f"fitting {rows:,} rows of {inputs:,} inputs and {outputs:,} outputs"
+        memory.require(table + problem + member, work)
         devices.workers_for(self.n_jobs)
         devices.refuse_after_fork()
         use_compilation_cache()
 
-    def _merges_copies(self) -> bool:
-        return True
-
-    def _learn(self, setup: Setup, progress: Progress | None) -> None:
-        training = train(setup.plan, setup.problem, setup.scale, setup.seed, self.n_jobs, progress)
-        if full := np.count_nonzero(np.asarray(training.info.status) == Status.FULL):
-            warnings.warn(
-                f"{full} of {setup.plan.num_members} member(s) filled their capacity of "
-                f"{np.max(training.info.num_neurons)} neurons: a larger max_neurons may fit better",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-        fitted = self._calibrated(setup, training)
-        self._adopt(fitted, Importance.of(training.sample, fitted), {})
+    def _finish(self, fitted: Fitted, table: EncodedTable, sample: Sample, seed: int) -> None:
+        self._adopt(fitted, Importance.of(sample, fitted), {})
 
     def _adopt(self, fitted: Fitted, importance: Importance, metadata: dict[str, Any]) -> None:
         self._fitted, self._importance, self.metadata_ = fitted, importance, metadata

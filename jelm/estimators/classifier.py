@@ -8,15 +8,15 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from jelm.estimators.arrays import Floats, Values
-from jelm.estimators.base import Estimator, Setup, with_settings
+from jelm.estimators.base import Estimator, with_settings
 from jelm.estimators.calibration.dependence import design_effect
 from jelm.estimators.calibration.probabilities import Softmax
+from jelm.estimators.calibration.sample import HeldOut
 from jelm.estimators.encoding.examples import Examples
 from jelm.estimators.encoding.labels import Labels
 from jelm.estimators.encoding.rows import MAX_CLASSES, Rows, check_limit
 from jelm.estimators.encoding.targets import as_targets
 from jelm.estimators.fitted import Chunk, Fitted
-from jelm.estimators.training import Training
 
 
 @with_settings
@@ -62,7 +62,7 @@ class ClassifierBase(ClassifierMixin, Estimator):  # type: ignore[misc]
 
         def work(chunk: Chunk) -> None:
             unsure, alternatives = fitted.alternatives(chunk)
-            tables = [fitted.outputs(chunk.x, chunk.block), *alternatives]
+            tables = [fitted.outputs(chunk.x), *alternatives]
             parts = zip(*(_by_target(table, fitted.labels) for table in tables), strict=True)
             for target, outputs in enumerate(parts):
                 chances, *others = map(fitted.softmaxes[target], outputs)
@@ -99,16 +99,16 @@ class ClassifierBase(ClassifierMixin, Estimator):  # type: ignore[misc]
         pairs = zip(labels, examples.targets, strict=True)
         return np.hstack([target.outputs(target.codes(column)) for target, column in pairs])
 
-    def _calibrated(self, setup: Setup, training: Training) -> Fitted:
-        (_, y, weight, groups), scale, labels = training.sample, setup.scale, setup.labels
-        errors, weight = y - training.held_out.mean, weight / weight.max()
+    def _calibrated(self, fitted: Fitted, held_out: HeldOut) -> Fitted:
+        (_, y, weight, groups), scale, labels = held_out.sample, fitted.scale, fitted.labels
+        errors, weight = y - held_out.estimate.mean, weight / weight.max()
         worth = weight * weight.sum() / np.sum(weight**2) / design_effect(groups, weight, errors)
-        honest = _by_target(scale.restore(y - training.inflation * errors), labels)
+        honest = _by_target(scale.restore(y - held_out.inflation * errors), labels)
         softmaxes = (
-            Softmax.fit(outputs, truth, worth, logarithmic=setup.plan.pooled)
+            Softmax.fit(outputs, truth, worth, logarithmic=self._method().gives_probabilities)
             for outputs, truth in zip(honest, _by_target(scale.restore(y), labels), strict=True)
         )
-        return replace(setup.fitted(training), softmaxes=tuple(softmaxes))
+        return replace(fitted, softmaxes=tuple(softmaxes))
 
 
 def _by_target(outputs: Floats, labels: tuple[Labels, ...]) -> Iterator[Floats]:

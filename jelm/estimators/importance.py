@@ -35,7 +35,7 @@ def _shuffle_each_column(fitted: Fitted, x: Floats) -> Floats:
     """Each column's share of the squared change in the outputs when it comes from another row."""
 
     def outputs(rows: Floats) -> Floats:
-        return fitted.scale.bounded(fitted.ensemble.mean(rows))
+        return fitted.scale.bounded(fitted.standard_outputs(rows))
 
     usual, others, sources = outputs(x), np.roll(x, len(x) // 2, axis=0), fitted.encoder.sources
     changes = np.array(

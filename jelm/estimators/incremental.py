@@ -1,7 +1,7 @@
 """A plain ELM batch by batch, on the running sums that `jelm.online_elm` uses."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -13,19 +13,18 @@ from jelm.core.indexing import round_up
 from jelm.core.lstsq import ridge, stream
 from jelm.core.lstsq.moments import Moments
 from jelm.core.lstsq.stream import RunningSums, StreamSums
-from jelm.core.model import Network
+from jelm.core.model import Model
+from jelm.core.scaling import Units
 from jelm.core.settings import number, reproducible
-from jelm.core.types import Info, Key, Problem
+from jelm.core.types import Problem
 from jelm.estimators.arrays import Floats, Ints
-from jelm.estimators.base import Estimator, Setup
-from jelm.estimators.calibration.sample import Estimate, Sample, sample_rows, sample_size
+from jelm.estimators.base import Estimator
+from jelm.estimators.calibration.sample import Estimate, HeldOut, Sample, sample_rows, sample_size
 from jelm.estimators.encoding.examples import Examples, seed_of
-from jelm.estimators.encoding.labels import Labels
-from jelm.estimators.fitted import Ensemble, Tally
+from jelm.estimators.encoding.table import EncodedTable, build_problem, float_type
+from jelm.estimators.fitted import BatchSums, Fitted
 from jelm.estimators.importance import Importance
-from jelm.estimators.training import Training, build_problem, float_type, key_of
 from jelm.runtime import compiler, devices, host
-from jelm.runtime.host import Progress
 from jelm.runtime.padding import padded
 
 _BLOCK_ROWS = 512  # one compiled shape, however the sample grows
@@ -33,7 +32,7 @@ _FORGOTTEN = 1e-3  # of its weight is left to a row when it leaves the calibrati
 
 
 class Incremental(Estimator):
-    """An estimator whose method is a `FixedLayer`. To it, `fit` is a first batch."""
+    """An estimator whose method is a `FixedLayer`. A fit also keeps the sums over its rows."""
 
     scale: float
     forgetting: float
@@ -45,103 +44,95 @@ class Incremental(Estimator):
     def _forgetting(self) -> float:
         return float(number("forgetting", self.forgetting, most=1, strict=True))
 
-    def _begin(self, examples: Examples, labels: tuple[Labels, ...]) -> Self:
-        self._learn(self._set_up(examples, labels), None)
-        return self
-
-    def _learn(self, setup: Setup, progress: Progress | None) -> None:
-        if setup.problem.groups is None:
-            self._take_batch(setup, None, None, progress)
+    def _finish(self, fitted: Fitted, table: EncodedTable, sample: Sample, seed: int) -> None:
+        grouped = sample.groups is not None
+        if self._forgetting() < 1:  # the rows fade within the first batch too
+            if grouped:
+                raise ValueError("groups and forgetting cannot be used together")
+            self._take_batch(fitted, table, seed)
             return
-        # Sums cannot hold a group out, so this fit is calibrated on probes, as the others are.
-        if self._forgetting() < 1:
-            raise ValueError("groups and forgetting cannot be used together")
-        tally = self._add(setup, None, None, None)[0]
-        super()._learn(setup, progress)
-        share = tally.effective_share / float(setup.problem.design_effect)
-        rows = min(int(setup.problem.num_rows), sample_size(setup.problem))
-        tally = replace(tally, calibration_rows=rows, effective_share=share)
-        self._fitted, self._sample = replace(self._fitted, tally=tally), None
+        fitted = replace(fitted, tally=self._add(fitted, table, len(sample.x)))
+        super()._finish(fitted, table, sample, seed)
+        # Sums cannot hold a group out, so later batches are calibrated without these rows.
+        self._sample = (
+            None if grouped else sample._replace(weight=sample.weight * table.mean_weight)
+        )
 
     def _continue(self, examples: Examples) -> Self:
         """Take a further batch, with the first one's encoding, scaling and neurons."""
         self._checked_rows(examples.rows)
-        fitted, plan = self._model, self._plan()
-        method: Any = plan.method
-        if (tally := fitted.tally) is None:
+        fitted, method = self._model, self._method()
+        if (before := fitted.tally) is None:
             raise ValueError("this model holds no sums to add a batch to")
-        neurons = np.asarray(jax.tree.leaves(fitted.ensemble.members)[0][0], float_type())
-        if (len(neurons), tally.scale) != (method.num_neurons, self.scale):
+        if (len(before.sums.h), before.scale) != (method.num_neurons, self.scale):  # type: ignore[attr-defined]
             raise ValueError("num_neurons and scale cannot change between batches: call fit again")
         if len(examples.targets) != (expected := len(fitted.labels or fitted.intervals)):
             raise ValueError(f"y has {len(examples.targets)} targets, but it had {expected} before")
         examples = self._reweigh(examples, fitted.labels)
-        weight, encoder, inputs = examples.weight, fitted.encoder, neurons.shape[1] - 1
+        weight, encoder = examples.weight, fitted.encoder
         if len(weight) == 0:
             return self
-        plan.require_memory(len(weight), inputs, len(fitted.scale.centre))
-        self._prepare_to_compile()
+        self._require_room(len(weight), fitted.num_inputs, len(fitted.scale.centre))
         outputs = self._outputs(examples, fitted.labels)
         staged, scale = encoder.stage(examples.rows), fitted.scale.widened(outputs)
         encoder.warn_if_drifted(staged)
-        target, seed = scale.standardise(outputs), seed_of(self.random_state)
-        problem = build_problem(plan, encoder, staged, inputs, target, weight, None)
-        kept = encoder, fitted.stand_ins, fitted.labels
-        setup = Setup(plan, seed, *kept, scale, problem, weight.mean(), fitted.flat_target)
-        self._take_batch(setup, Partial(method.family.activate, neurons), tally, None)
+        target = scale.standardise(outputs)
+        problem = build_problem(encoder, staged, fitted.num_inputs, target, weight)
+        table = EncodedTable(problem, weight.mean(), encoder, scale, fitted.stand_ins)
+        self._take_batch(replace(fitted, scale=scale), table, seed_of(self.random_state))
         return self
 
-    def _take_batch(
-        self, setup: Setup, layer: Partial | None, before: Tally | None, progress: Progress | None
-    ) -> None:
-        tally, solved = self._add(setup, layer, before, progress)
-        sample = self._next_sample(setup, before)
-        unit = float(tally.sums.rows / tally.sums.weight)
-        mean = setup.scale.bounded(_held_out(solved, sample, unit, setup.problem.x.shape[1]))
-        network, info = host.stack([(solved.network, solved.info)])
-        ensemble = Ensemble(network, np.ones(1, float_type()), setup.problem.x.shape[1])
-        training, rows = Training(ensemble, info, sample, Estimate(mean, 0 * mean)), len(sample.x)
-        if before is not None and rows < min(before.calibration_rows, self._memory(setup)):
-            old, rows = self._model, before.calibration_rows
-            fitted = replace(
-                setup.fitted(training), intervals=old.intervals, softmaxes=old.softmaxes
-            )
-        else:
-            fitted = self._calibrated(setup, training)
-        fitted = replace(fitted, tally=replace(tally, calibration_rows=rows))
+    def _take_batch(self, fitted: Fitted, table: EncodedTable, seed: int) -> None:
+        """Add `table` to the sums, solve the readout from them, and calibrate again."""
+        before, sample = fitted.tally, self._next_sample(table, fitted.tally, seed)
+        earlier = before.calibration_rows if before else 0
+        enough = len(sample.x) >= min(earlier, self._memory(table.problem))
+        tally, layer = (
+            self._add(fitted, table, len(sample.x) if enough else earlier),
+            _layer(fitted),
+        )
+        unit = float(tally.sums.weight / tally.sums.rows)
+        with reproducible(), devices.blas_threads(1):
+            solve = compiler.compiled(_read_out)
+            fit, network, info = solve(self._method(), layer, _running_sums(tally, unit).total)
+        network, info = host.stack([(network, info)])
+        units = Units.identity(fitted.num_inputs, len(fitted.scale.centre), float_type())
+        ensemble = Model(units, network, np.ones(1, float_type()))  # type: ignore[arg-type]
+        fitted = replace(fitted, ensemble=ensemble, info=info, tally=tally)
+        if enough:
+            mean = fitted.scale.bounded(_held_out((layer, fit), sample, unit, fitted.num_inputs))
+            fitted = self._calibrated(fitted, HeldOut(sample, Estimate(mean, 0 * mean)))
         self._adopt(fitted, Importance.of(sample, fitted), self.metadata_ if before else {})
         self._sample = sample
 
-    def _add(
-        self, setup: Setup, layer: Partial | None, before: Tally | None, progress: Progress | None
-    ) -> tuple[Tally, "_Solved"]:
-        """The sums with this batch in them, and their readout."""
-        method: Any = setup.plan.method
-        problem, unit = setup.problem, setup.mean_weight
-        sums = _sums(before, unit) if before else stream.start(method.num_neurons, problem.y)
-        forgetting = np.asarray(self._forgetting())
-        batch = _Batch(method, key_of(setup.seed), problem, layer, sums, forgetting)
-        (solved,) = host.run_jobs(_solve, [batch], devices.workers_for(self.n_jobs), progress)
-        new = jax.tree.map(lambda a, b: np.asarray(a, float) - np.asarray(b, float), *solved.sums)
-        share = float(new.moments.weight**2 / new.squared_weight / new.moments.rows)
-        return Tally(_reweighted(new.moments, unit), float(self.scale), 0, share), solved
+    def _add(self, fitted: Fitted, table: EncodedTable, calibration_rows: int) -> BatchSums:
+        """The model's sums, if it has any, with `table` in them."""
+        problem, unit, layer = table.problem, table.mean_weight, _layer(fitted)
+        before, neurons = fitted.tally, len(layer.args[0])
+        sums = _running_sums(before, unit) if before else stream.start(neurons, problem.y)
+        batch = sums, layer, Block(*problem[:3]), np.asarray(self._forgetting())
+        (sums,) = host.run_jobs(_add_batch, [batch], devices.workers_for(self.n_jobs))
+        new = jax.tree.map(lambda a, b: np.asarray(a, float) - np.asarray(b, float), *sums)
+        share = new.moments.weight**2 / new.squared_weight / new.moments.rows
+        share = float(share) / float(problem.design_effect)
+        return BatchSums(_reweighted(new.moments, unit), float(self.scale), calibration_rows, share)
 
-    def _memory(self, setup: Setup) -> int:
+    def _memory(self, problem: Problem) -> int:
         """The most rows to calibrate on."""
         rate = min(np.log(self._forgetting()), -1e-12)
-        return min(sample_size(setup.problem), int(np.log(_FORGOTTEN) / rate) + 2)
+        return min(sample_size(problem), int(np.log(_FORGOTTEN) / rate) + 2)
 
-    def _next_sample(self, setup: Setup, before: Tally | None) -> Sample:
+    def _next_sample(self, table: EncodedTable, before: BatchSums | None, seed: int) -> Sample:
         """An even sample of all rows so far or, with forgetting, the latest of them."""
-        problem, size, forgetting = setup.problem, self._memory(setup), self._forgetting()
+        problem, size, forgetting = table.problem, self._memory(table.problem), self._forgetting()
         count, seen = int(problem.num_rows), int(before.sums.rows) if before else 0
         old = getattr(self, "_sample", None) if before else None  # a loaded model has none
-        rng = np.random.default_rng([setup.seed, seen])
+        rng = np.random.default_rng([seed, seen])
         rows: Ints = np.arange(count)[: -size - 1 : -1]
         if forgetting == 1:
             rows = sample_rows(problem, np.asarray(problem.weight), rng)
         x, y, weight, _ = Sample.of(problem, rows)
-        new = x, y, weight * setup.mean_weight * forgetting ** (count - 1 - rows)
+        new = x, y, weight * table.mean_weight * forgetting ** (count - 1 - rows)
         if old is None:
             return Sample(*new)
         size, fresh = min(size, len(old.x) + len(x)), len(x)
@@ -153,54 +144,35 @@ class Incremental(Estimator):
         return Sample(*(np.concatenate([a[:fresh], b[: size - fresh]])[order] for a, b in pairs))
 
 
-class _Batch(NamedTuple):
-    method: FixedLayer
-    key: Key
-    problem: Problem
-    layer: Partial | None  # for a first batch, it is drawn
-    sums: RunningSums
-    forgetting: Any
+def _add_batch(batch: tuple[RunningSums, Partial, Block, Any], driver: Driver) -> RunningSums:
+    return stream.add(*batch, driver)
 
 
-class _Solved(NamedTuple):
-    sums: RunningSums
-    layer: Partial
-    fit: ridge.LinearFit
-    network: Network
-    info: Info
+def _layer(fitted: Fitted) -> Partial:
+    network: Any = fitted.ensemble.network
+    return Partial(network.activate, np.asarray(network.neurons[0], float_type()))
 
 
-def _solve(batch: _Batch, driver: Driver) -> _Solved:
-    method, key, problem, layer, sums, forgetting = batch
-    layer = layer or driver.run(_draw, method, key, problem)
-    sums = stream.add(sums, layer, Block(*problem[:3]), forgetting, driver)
-    return _Solved(sums, layer, *driver.run(_read_out, method, layer, sums.total))
-
-
-def _draw(method: FixedLayer, key: Key, problem: Problem) -> Partial:
-    return method.draw(jax.random.split(key, 1)[0], problem)  # an ensemble's first member
-
-
-def _read_out(
-    method: FixedLayer, layer: Partial, sums: StreamSums
-) -> tuple[ridge.LinearFit, Network, Info]:
+def _read_out(method: FixedLayer, layer: Partial, sums: StreamSums) -> tuple[Any, ...]:
     fit, penalties = stream.solve(method.ridge(inputs=0), sums)
     return fit, *assemble(layer, fit, penalties)
 
 
-def _held_out(solved: _Solved, sample: Sample, unit: float, inputs: int) -> Floats:
-    length, parts = round_up(len(sample.x), _BLOCK_ROWS), (sample.x, sample.y, unit * sample.weight)
+def _held_out(
+    solved: tuple[Partial, ridge.LinearFit], sample: Sample, unit: float, inputs: int
+) -> Floats:
+    length, parts = round_up(len(sample.x), _BLOCK_ROWS), (sample.x, sample.y, sample.weight / unit)
     shapes = (length, inputs), (length, sample.y.shape[1]), (length,)
     rows = (padded(part, shape, float_type()) for part, shape in zip(parts, shapes, strict=True))
     blocks = zip(*(np.split(part, length // _BLOCK_ROWS) for part in rows), strict=True)
     with reproducible():
         program = compiler.compiled(ridge.held_out)
-        answers = [program((solved.layer, solved.fit), Block(*block)) for block in blocks]
+        answers = [program(solved, Block(*block)) for block in blocks]
     return np.concatenate(answers, dtype=np.float64)[: len(sample.x)]
 
 
-def _sums(tally: Tally, unit: float) -> RunningSums:
-    """A tally's sums, with `unit` of the caller's weight as 1."""
+def _running_sums(tally: BatchSums, unit: float) -> RunningSums:
+    """The sums for the device, with `unit` of the caller's weight as 1."""
     moments = _reweighted(tally.sums, 1 / unit)
     exact = StreamSums(moments, moments.weight**2 / (moments.rows * tally.effective_share))
     total = jax.tree.map(lambda part: np.asarray(part, float_type()), exact)

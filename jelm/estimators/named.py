@@ -8,13 +8,12 @@ from jelm.core.ensemble import Weighting, equal_weights, nnls_weights
 from jelm.core.methods import dt_elm, elm, loo_ielm, op_elm
 from jelm.core.pool import pool_elm
 from jelm.core.settings import size
-from jelm.core.types import Method
+from jelm.core.types import Method, checked_method
 from jelm.estimators.base import Estimator, with_settings
 from jelm.estimators.classifier import ClassifierBase
 from jelm.estimators.encoding.examples import Examples
 from jelm.estimators.incremental import Incremental
 from jelm.estimators.regressor import RegressorBase
-from jelm.estimators.training import Plan
 from jelm.fitting import MAX_MEMBERS
 
 Built = TypeVar("Built", bound=Method)
@@ -28,7 +27,7 @@ def _default(function: Any, name: str) -> Any:
     return function.__kwdefaults__[name]
 
 
-def _method(function: Callable[..., Built], estimator: Estimator) -> Built:
+def _built(function: Callable[..., Built], estimator: Estimator) -> Built:
     """Call a method's function with the estimator's values of its settings."""
     settings = estimator.get_params(deep=False)
     names = inspect.signature(function).parameters.keys() & settings.keys()
@@ -40,11 +39,13 @@ class _Members(Estimator):
     num_members: int = 1
     weighting: Literal["equal", "nnls"] = "equal"
 
-    def _ensemble_of(self, method: Method) -> Plan:
+    def _ensemble_settings(self) -> tuple[int, Weighting]:
         if self.weighting not in tuple(_WEIGHTINGS):
             raise ValueError(f"weighting must be 'equal' or 'nnls', not {self.weighting!r}")
         members = size("num_members", self.num_members, most=MAX_MEMBERS)
-        return Plan(method, members, _WEIGHTINGS[self.weighting])
+        if members > 1 and self._method().is_ensemble:
+            raise ValueError("Pool ELM is an ensemble already, so num_members must be 1")
+        return members, _WEIGHTINGS[self.weighting]
 
 
 @with_settings
@@ -57,8 +58,8 @@ class _DTELM(_Members):
     cluster_size: int = _default(dt_elm, "cluster_size")
     delta_rows: int = _default(dt_elm, "delta_rows")
 
-    def _plan(self) -> Plan:
-        return self._ensemble_of(_method(dt_elm, self))
+    def _method(self) -> Method:
+        return _built(dt_elm, self)
 
 
 @with_settings
@@ -69,8 +70,8 @@ class _LOOIELM(_Members):
     max_neurons: int = _default(loo_ielm, "max_neurons")
     cluster_size: int = _default(loo_ielm, "cluster_size")
 
-    def _plan(self) -> Plan:
-        return self._ensemble_of(_method(loo_ielm, self))
+    def _method(self) -> Method:
+        return _built(loo_ielm, self)
 
 
 @with_settings
@@ -80,8 +81,8 @@ class _OPELM(_Members):
     trop: bool = _default(op_elm, "trop")
     max_neurons: int = _default(op_elm, "max_neurons")
 
-    def _plan(self) -> Plan:
-        return self._ensemble_of(_method(op_elm, self))
+    def _method(self) -> Method:
+        return _built(op_elm, self)
 
 
 @with_settings
@@ -91,8 +92,8 @@ class _ELM(Incremental):
     ridge: float | None = _default(elm, "ridge")
     forgetting: float = 1.0
 
-    def _plan(self) -> Plan:
-        return Plan(_method(elm, self))
+    def _method(self) -> Method:
+        return _built(elm, self)
 
 
 @with_settings
@@ -101,24 +102,20 @@ class _PoolELM(Estimator):
     max_grids: int = _default(pool_elm, "max_grids")
     effort: float = _default(pool_elm, "effort")
 
-    def _plan(self) -> Plan:
-        return Plan(_method(pool_elm, self))
+    def _method(self) -> Method:
+        return _built(pool_elm, self)
 
 
 @with_settings
 class _AnyMethod(_Members):
     method: Method | None = None
 
-    def _plan(self) -> Plan:
-        method: Any = dt_elm() if self.method is None else self.method
-        if isinstance(method, str) and method == NOT_SAVED:
+    _pads_columns = False  # a user's own neurons would not know to ignore them
+
+    def _method(self) -> Method:
+        if isinstance(self.method, str) and self.method == NOT_SAVED:
             raise ValueError("a model file holds no method: call set_params(method=...) to refit")
-        if not hasattr(method, "solve"):
-            raise TypeError(f"method must be a value such as jelm.dt_elm(), not {method!r}")
-        plan = self._ensemble_of(method)._replace(pad_columns=False)
-        if plan.pooled and plan.num_members > 1:
-            raise ValueError("Pool ELM is an ensemble already, so num_members must be 1")
-        return plan
+        return dt_elm() if self.method is None else checked_method(self.method)
 
 
 @with_settings
@@ -138,13 +135,10 @@ class PoolELMRegressor(_PoolELM, RegressorBase):
 class PoolELMClassifier(_PoolELM, ClassifierBase):
     """Pool ELM for classes, with calibrated probabilities: the most accurate method here.
 
+    It has the settings of `PoolELMRegressor`, and one more.
+
     Args:
-        max_centres: bounds the radial neurons, of which a fold gets at most half as many.
-        max_grids: the most boosted trees in a fold.
-        effort: multiplies the steps that train the networks.
         class_weight: "balanced", a dict from label to factor, or one dict for each target.
-        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
-        n_jobs: the most threads. The default is one for each core.
     """
 
 
@@ -174,18 +168,10 @@ class DTELMRegressor(_DTELM, RegressorBase):
 class DTELMClassifier(_DTELM, ClassifierBase):
     """Ensemble DT-ELM on one-hot classes, with calibrated probabilities.
 
+    It has the settings of `DTELMRegressor`, and one more.
+
     Args:
-        scale: the size of the random weights.
-        spread: each neuron's own scale lies within this factor of `scale`.
-        patience: growth stops after this many unsuccessful neurons in a row.
-        max_neurons: the capacity of a network.
-        cluster_size: neurons are drawn this many at a time, and the best is tried.
-        delta_rows: with more rows than this, the Delta Test uses a subsample.
-        num_members: how many networks to combine.
-        weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
         class_weight: "balanced", a dict from label to factor, or one dict for each target.
-        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
-        n_jobs: the most threads. The default is one for each core.
     """
 
 
@@ -210,17 +196,10 @@ class LOOIELMRegressor(_LOOIELM, RegressorBase):
 class LOOIELMClassifier(_LOOIELM, ClassifierBase):
     """LOO-IELM on one-hot classes, with calibrated probabilities.
 
+    It has the settings of `LOOIELMRegressor`, and one more.
+
     Args:
-        scale: the size of the random weights.
-        spread: each neuron's own scale lies within this factor of `scale`.
-        patience: growth stops after this many unsuccessful neurons in a row.
-        max_neurons: the capacity of a network.
-        cluster_size: neurons are drawn this many at a time, and the best is tried.
-        num_members: how many networks to combine.
-        weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
         class_weight: "balanced", a dict from label to factor, or one dict for each target.
-        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
-        n_jobs: the most threads. The default is one for each core.
     """
 
 
@@ -244,16 +223,10 @@ class OPELMRegressor(_OPELM, RegressorBase):
 class OPELMClassifier(_OPELM, ClassifierBase):
     """OP-ELM on one-hot classes, with calibrated probabilities.
 
+    It has the settings of `OPELMRegressor`, and one more.
+
     Args:
-        num_neurons: drawn beside one linear neuron for each input.
-        scale: the size of the tanh neurons' random weights.
-        trop: TROP-ELM, which gives the kept neurons a ridge.
-        max_neurons: the most to rank and keep.
-        num_members: how many networks to combine.
-        weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
         class_weight: "balanced", a dict from label to factor, or one dict for each target.
-        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
-        n_jobs: the most threads. The default is one for each core.
     """
 
 
@@ -278,13 +251,10 @@ class Regressor(_AnyMethod, RegressorBase):
 class Classifier(_AnyMethod, ClassifierBase):
     """Any method on one-hot classes, with calibrated probabilities.
 
+    It has the settings of `Regressor`, and one more.
+
     Args:
-        method: such as `jelm.elm(neurons=jelm.waves())`. The default is `jelm.dt_elm()`.
-        num_members: how many networks to combine.
-        weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
         class_weight: "balanced", a dict from label to factor, or one dict for each target.
-        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
-        n_jobs: the most threads. The default is one for each core.
     """
 
 
@@ -306,21 +276,17 @@ class ELMRegressor(_ELM, RegressorBase):
         examples = Examples.checked(X, y, sample_weight)
         if self.__sklearn_is_fitted__():
             return self._continue(examples)
-        return self._begin(examples, ())
+        return self._fit(examples, (), None)
 
 
 @with_settings
 class ELMClassifier(_ELM, ClassifierBase):
     """The plain ELM on one-hot classes, with calibrated probabilities.
 
+    It has the settings of `ELMRegressor`, and one more.
+
     Args:
-        num_neurons: the size of the layer.
-        scale: the size of the random weights.
-        ridge: the readout's penalty. The default chooses it by generalised cross-validation.
-        forgetting: what each row multiplies the weight of all earlier rows by.
         class_weight: "balanced", a dict from label to factor, or one dict for each target.
-        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
-        n_jobs: the most threads. The default is one for each core.
     """
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -333,7 +299,7 @@ class ELMClassifier(_ELM, ClassifierBase):
         examples = Examples.checked(X, y, sample_weight)
         named = None if classes is None else self._named_labels(classes, len(examples.targets))
         if not self.__sklearn_is_fitted__():
-            return self._begin(examples, named or self._find_labels(examples))
+            return self._fit(examples, named or self._find_labels(examples), None)
         for given, known in zip(named or (), self._model.labels, strict=False):
             if given.classes.tolist() != known.classes.tolist():
                 raise ValueError(f"classes is {given.classes}, but it was {known.classes} before")

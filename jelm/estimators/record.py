@@ -1,11 +1,15 @@
 """An estimator as plain data, which is what a model file holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Self
 
+import jax
 import numpy as np
 
+from jelm.core.model import Model
+from jelm.core.scaling import Units
+from jelm.core.types import Predictor
 from jelm.estimators.arrays import Floats
 from jelm.estimators.base import Estimator
 from jelm.estimators.calibration.sample import Estimate
@@ -14,16 +18,26 @@ from jelm.estimators.fitted import Fitted
 from jelm.estimators.importance import Importance
 from jelm.estimators.named import ESTIMATORS, NOT_SAVED, Classifier, Regressor
 from jelm.estimators.regressor import RegressorBase
+from jelm.runtime.padding import padded
 
 _KINDS: list[Any] = [Regressor, Classifier, *chain(*ESTIMATORS.values())]
 _CLASSES: dict[str, type[Estimator]] = {kind.__name__: kind for kind in _KINDS}
 
 
 @dataclass(frozen=True)
+class Ensemble:
+    """An estimator's `Model` as a file holds it: without its units, which change nothing."""
+
+    members: Predictor  # every leaf has a leading axis of members
+    weights: Floats
+    inputs: int | None = None  # that the networks take, if columns of zeros are to be added
+
+
+@dataclass(frozen=True)
 class Record:
     estimator: str
     settings: dict[str, Any]
-    fitted: Fitted
+    fitted: Any  # a `Fitted`, with an `Ensemble` in place of its `Model`
     importances: Floats
     metadata: dict[str, Any]
 
@@ -40,19 +54,25 @@ class Record:
             settings["random_state"] = None
         if settings.get("method") is not None:
             settings["method"] = NOT_SAVED  # it may hold code, and predicting does not need it
-        return cls(name, settings, fitted, model.feature_importances_, model.metadata_)
+        networks = fitted.ensemble.network, fitted.ensemble.member_weights
+        saved = replace(fitted, ensemble=Ensemble(*networks, fitted.num_inputs))
+        return cls(name, settings, saved, model.feature_importances_, model.metadata_)
 
     def restore(self) -> Estimator:
         """Raises if the parts do not fit together, so that a later prediction cannot."""
         model = _CLASSES[self.estimator](**self.settings)
-        model._adopt(self.fitted, Importance(self.importances), self.metadata)
-        _rehearse(self.fitted, isinstance(model, RegressorBase))
+        saved, outputs = self.fitted.ensemble, len(self.fitted.scale.centre)
+        inputs = saved.inputs or len(self.fitted.encoder.sources)
+        units = Units.identity(inputs, outputs, saved.weights.dtype)
+        fitted = replace(self.fitted, ensemble=Model(units, saved.members, saved.weights))
+        model._adopt(fitted, Importance(self.importances), self.metadata)
+        _check_parts(fitted, isinstance(model, RegressorBase))
         if not len(model.columns_) == len(self.importances) == self.importances.size:
             raise ValueError("there must be one importance for each column")
         return model
 
 
-def _rehearse(fitted: Fitted, regression: bool) -> None:
+def _check_parts(fitted: Fitted, regression: bool) -> None:
     """Pass one row through everything but the networks, whose shapes are only traced."""
     encoder, outputs = fitted.encoder, len(fitted.scale.centre)
     numbers = np.zeros((1, len(encoder.schema.numeric)))
@@ -66,5 +86,11 @@ def _rehearse(fitted: Fitted, regression: bool) -> None:
     heads = zip(fitted.labels, fitted.softmaxes, strict=True)
     widths = [labels.width for labels, softmax in heads if len(softmax.bias) == len(labels.classes)]
     calibrated = len(fitted.intervals) if regression else sum(widths)
-    if not fitted.ensemble.count_outputs(x.shape[1]) == calibrated == outputs:
+    model = fitted.ensemble
+    row = padded(x, (1, fitted.num_inputs), model.units.inputs.centre.dtype)
+    with jax.enable_x64(row.dtype == np.float64):
+        each = jax.eval_shape(jax.vmap(lambda network: network(row)), model.network).shape
+    if np.shape(model.member_weights) != each[:1]:  # type: ignore[arg-type]
+        raise ValueError("there must be one weight for each member")
+    if not each[2] == calibrated == outputs:
         raise ValueError("the networks, the scaling and the calibration differ in their outputs")

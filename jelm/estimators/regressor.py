@@ -9,14 +9,13 @@ from scipy.special import ndtri
 from sklearn.base import RegressorMixin
 
 from jelm.estimators.arrays import Floats
-from jelm.estimators.base import Estimator, Setup
+from jelm.estimators.base import Estimator
 from jelm.estimators.calibration.intervals import Intervals, warn_if_wild
-from jelm.estimators.calibration.sample import Estimate
+from jelm.estimators.calibration.sample import Estimate, HeldOut
 from jelm.estimators.encoding.examples import Examples
 from jelm.estimators.encoding.labels import Labels
 from jelm.estimators.encoding.targets import as_quantities
 from jelm.estimators.fitted import Chunk, Fitted
-from jelm.estimators.training import Training
 
 
 class RegressorBase(RegressorMixin, Estimator):  # type: ignore[misc]
@@ -26,7 +25,7 @@ class RegressorBase(RegressorMixin, Estimator):  # type: ignore[misc]
         prediction = np.empty((len(rows), len(fitted.intervals)))
 
         def fill(chunk: Chunk) -> None:
-            prediction[chunk.rows] = fitted.outputs(chunk.x, chunk.block)
+            prediction[chunk.rows] = fitted.outputs(chunk.x)
 
         fitted.for_chunks(rows, fill, self.n_jobs)
         return prediction[:, 0] if fitted.flat_target else prediction
@@ -45,7 +44,7 @@ class RegressorBase(RegressorMixin, Estimator):  # type: ignore[misc]
         lower, upper = np.empty((2, len(rows), len(intervals)))
 
         def fill(chunk: Chunk) -> None:
-            mean, disagreement = fitted.ensemble(chunk.x, chunk.block)
+            mean, disagreement = fitted.estimate(chunk.x)
             estimates = zip(intervals, scale.bounded(mean).T, disagreement.T, strict=True)
             sizes = [each.expected_size(chunk.x, Estimate(*parts)) for each, *parts in estimates]
             prediction, half = scale.restore(mean), factors * np.column_stack(sizes)
@@ -72,12 +71,10 @@ class RegressorBase(RegressorMixin, Estimator):  # type: ignore[misc]
     def _outputs(self, examples: Examples, labels: tuple[Labels, ...]) -> Floats:
         return as_quantities(examples.y)
 
-    def _calibrated(self, setup: Setup, training: Training) -> Fitted:
-        sample, intervals = training.sample, []
-        for y, mean, disagreement in zip(
-            sample.y.T, *(a.T for a in training.held_out), strict=True
-        ):
+    def _calibrated(self, fitted: Fitted, held_out: HeldOut) -> Fitted:
+        (sample, estimates, inflation), intervals = held_out, []
+        for y, mean, disagreement in zip(sample.y.T, *(a.T for a in estimates), strict=True):
             warn_if_wild(y, y - mean, sample.weight)
             estimate = Estimate(mean, disagreement)
-            intervals.append(Intervals.fit(sample, estimate, y - mean, training.inflation))
-        return replace(setup.fitted(training), intervals=tuple(intervals))
+            intervals.append(Intervals.fit(sample, estimate, y - mean, inflation))
+        return replace(fitted, intervals=tuple(intervals))

@@ -46,6 +46,12 @@ def run_jobs(
         return driver.in_threads(solve, jobs, progress or (lambda _: None))
 
 
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> list[Result]:
+    """Call `work` on each item, on threads that have the caller's JAX settings."""
+    driver = _HostDriver(compiler.Ahead(workers), workers, threading.Event())
+    return driver.in_threads(lambda item, _: work(item), items, lambda _: None) if items else []
+
+
 def stack(trees: Sequence[Any]) -> Any:
     """Join pytrees along a new leading axis, in NumPy, which has nothing to compile."""
     return jax.tree.map(lambda *leaves: np.stack([np.asarray(leaf) for leaf in leaves]), *trees)

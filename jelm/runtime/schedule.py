@@ -48,7 +48,7 @@ def solve_traced(member: Member, driver: Driver, lockstep: bool) -> Solution:
         return solve(member, driver)
 
     def derivative(primals: Any, tangents: Any) -> Any:
-        if not getattr(member.method, "differentiable", False):
+        if not member.method.differentiable:
             raise TypeError(
                 "this fit has no gradient: a growing, pruning or pooling method chooses its "
                 "neurons, and a choice has no derivative. Differentiate through jelm.elm or "

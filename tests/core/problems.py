@@ -5,7 +5,7 @@ import numpy as np
 
 import jelm
 from jelm.core.scaling import checked, prepare
-from jelm.fitting import Encoded
+from jelm.fitting import fit_members
 
 
 def problem_of(x, y, weight=None, **changes):
@@ -25,10 +25,7 @@ def padded(problem, rows, inputs):
 
 def solved(key, problem, method, members=1):
     """The networks, the info and the leave-one-out predictions, all by member."""
-    model, info, held_out = jelm.fit_ensemble(
-        key, Encoded([problem] * members), method, return_held_out=True
-    )
-    return model.network, info, held_out
+    return fit_members(key, [problem] * members, method)
 
 
 def first_member(tree):

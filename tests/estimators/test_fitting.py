@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 import jelm
+from jelm.estimators import ESTIMATORS
+from tests.estimators.settings import SMALL
 
 
 def test_rows_of_weight_zero_do_not_exist(regressor, wave):
@@ -80,23 +82,37 @@ def test_growth_curves_fall_once_for_each_neuron(wave):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("weighting", ["equal", "nnls"])
-def test_the_estimator_is_fit_ensemble_in_float64(wave, weighting):
-    (x, y), settings = wave(), {"patience": 200, "max_neurons": 48}
+@pytest.mark.parametrize(
+    ("name", "weighting"), [*((name, "equal") for name in ESTIMATORS), ("dt-elm", "nnls")]
+)
+def test_the_estimator_is_fit_ensemble_in_float64(name, weighting):
+    rng = np.random.default_rng(0)  # a shape that needs no padding, which would change a pool
+    x = rng.uniform(-2, 2, (256, 8))
+    y = 2 * np.sin(x[:, 0]) + 0.5 * x[:, 1] + 0.1 * rng.normal(size=256)
+    chosen = {} if weighting == "equal" else {"weighting": weighting}
     with jax.enable_x64(True):
-        model = jelm.DTELMRegressor(num_members=2, random_state=3, weighting=weighting, **settings)
-        model.fit(x, y)
+        model = ESTIMATORS[name][0](random_state=3, **SMALL[name], **chosen).fit(x, y)
+        settings = SMALL[name].copy()
+        members = settings.pop("num_members", 1)
         functional, info = jelm.fit_ensemble(
             jax.random.key(3),
             jelm.Data(x, y),
-            jelm.dt_elm(**settings),
-            num_members=2,
+            getattr(jelm, name.replace("-", "_"))(**settings),
+            num_members=members,
             weighting=getattr(jelm, f"{weighting}_weights"),
         )
         expected = np.asarray(jelm.predict(functional, x))
     np.testing.assert_array_equal(model.n_neurons_, info.num_neurons)
     inside = (y.min() < expected) & (expected < y.max())
     np.testing.assert_allclose(model.predict(x)[inside], expected[inside], atol=1e-7)
+
+
+def test_an_elm_without_a_ridge_is_as_exact_as_the_function():
+    x = np.random.default_rng(0).uniform(-2, 2, (250, 2))
+    y = np.sin(x[:, 0]) * x[:, 1]
+    named, general = jelm.ELMRegressor(ridge=0), jelm.Regressor(method=jelm.elm(ridge=0))
+    errors = [np.sqrt(np.mean((each.fit(x, y).predict(x) - y) ** 2)) for each in (named, general)]
+    assert errors[0] < min(2 * errors[1], 0.005)
 
 
 def test_progress_rises_to_one_on_the_calling_thread(regressor, wave):

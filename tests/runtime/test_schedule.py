@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jelm
-from jelm.fitting import Encoded
+from jelm.fitting import fit_members
 from jelm.runtime import devices
 from tests.core.problems import problem_of
 from tests.samples import PUBLISHED, ROWS, mostly_slow, table
@@ -40,9 +40,7 @@ def test_members_in_lockstep_keep_their_own_rows(x64):
     for i in (0, 1):
         weight = np.where(np.arange(ROWS) % 3 == i, 0.0, 1)
         problems[i] = problems[i]._replace(weight=weight, num_rows=weight.sum())
-    fit = functools.partial(
-        jelm.fit_ensemble, KEY, Encoded(problems), jelm.elm(), return_held_out=True
-    )
+    fit = functools.partial(fit_members, KEY, problems, jelm.elm())
     assert_allclose(fit(chunk_size=3)[2], fit(chunk_size=1)[2], atol=1e-7)
 
 

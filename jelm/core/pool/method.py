@@ -16,7 +16,7 @@ from jelm.core.pool.shares import best_shares
 from jelm.core.pool.warp import Warp, measure_warp
 from jelm.core.scaling import Scaler
 from jelm.core.settings import pytree, static
-from jelm.core.types import Info, Key, Predictor, Problem, PyTree, Solution, Status
+from jelm.core.types import Info, Key, Method, Predictor, Problem, PyTree, Solution, Status
 
 _WARP_ROWS = 1024
 
@@ -59,12 +59,15 @@ class Blend:
 
 
 @pytree
-class Pool:
+class Pool(Method):
     """The method that `pool_elm` returns."""
 
     layers: tuple[PoolLayer, ...]
     rank_share: Array | float = 1.0  # in the warp
     curved: Array | bool = True  # whether to look for classes and for skew
+
+    honest_for = ("rows", "groups")
+    handles_skew = gives_probabilities = is_ensemble = True
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         rows, warp, targets, labels = driver.run(set_up, self, key, problem)
@@ -82,7 +85,6 @@ class Pool:
         return shared + folds.num_folds(rows) * each
 
     def unseen_rows(self, key: Key, problem: Problem) -> Bool[Array, " n"]:
-        """The rows whose held-out predictions from `solve` are honest; the rest are optimistic."""
         length = len(problem.weight)
         if folds.num_parts(length) == folds.num_folds(length):
             return problem.weight > 0

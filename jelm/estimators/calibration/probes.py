@@ -5,14 +5,64 @@ and show by what factor to inflate the leave-one-out errors of the model itself.
 in groups, leaving one row out says little, and the probes' errors are used as they are.
 """
 
+from collections.abc import Callable
+from typing import Any
+
+import jax
 import numpy as np
 
-from jelm.core.types import Info
-from jelm.estimators.arrays import Floats, Ints
+from jelm.core.settings import reproducible
+from jelm.core.types import Info, Key, Method, Problem
+from jelm.estimators.arrays import Floats, Ints, Values
+from jelm.estimators.calibration.sample import Estimate, HeldOut, sample_rows
+from jelm.runtime import compiler
 
 _GROUP_FOLDS = 5
 _FEWEST_ROWS = 10
 _MANY_ROWS = 50_000  # a few hundred neurons cannot flatter themselves on this many
+
+
+def choose_rows(
+    method: Method, key: Key, problem: Problem, members: int, rng: np.random.Generator
+) -> tuple[Ints, list[Ints]]:
+    """The rows to calibrate on, and for each probe that `method` needs, the rows it leaves out."""
+    usable, count = np.asarray(problem.weight), int(problem.num_rows)
+    if method.is_ensemble:
+        with reproducible():
+            usable = compiler.compiled(_unseen_rows, optimise=False)(method, key, problem)
+    rows = sample_rows(problem, np.asarray(usable), rng)
+    if ("rows" if problem.groups is None else "groups") in method.honest_for:
+        return rows, []
+    if problem.groups is None:
+        return rows, row_folds(count, rows)
+    each = min(members, 3)  # an ensemble errs less than one probe does
+    return rows, group_folds(np.asarray(problem.groups)[:count], rng) * each
+
+
+def corrected(
+    held_out: HeldOut,
+    unseen: list[Values],
+    probe_outputs: Callable[[int, Floats], Floats],
+    info: Info,
+    effective_rows: float,
+) -> HeldOut:
+    """Correct `held_out` by the probes. `unseen` marks, for each, the sample's rows it left out."""
+    sample, (mean, _), _ = held_out
+    sums, counts = np.zeros_like(mean), np.sum(unseen, axis=0)[:, None]
+    for probe, rows in enumerate(unseen):
+        if rows.any():
+            sums[rows] += probe_outputs(probe, sample.x[rows])
+    answers = np.where(counts > 0, sums / np.maximum(counts, 1), mean)
+    if sample.groups is not None:
+        return HeldOut(sample, Estimate(answers, np.zeros_like(mean)))
+    probed = counts[:, 0] > 0
+    theirs, own = ((sample.y - predicted)[probed] for predicted in (answers, mean))
+    factor = inflation(theirs, own, sample.weight[probed], len(info.status))
+    return held_out._replace(inflation=min(factor, most_inflation(info, effective_rows)))
+
+
+def _unseen_rows(method: Method, key: Key, problem: Problem) -> Any:
+    return method.unseen_rows(jax.random.split(key, 1)[0], problem)  # the only member's key
 
 
 def row_folds(rows: int, sampled: Ints) -> list[Ints]:

@@ -1,6 +1,6 @@
 """The training rows that a model is calibrated on, and what it says of them."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,12 @@ class Estimate(NamedTuple):
     mean: Floats
     disagreement: Floats
 
+    @classmethod
+    def of(cls, each: Floats, weights: Any) -> Self:
+        """From every member's outputs, and the members' weights."""
+        mean = np.einsum("m,mnk->nk", weights, each, dtype=np.float64)
+        return cls(mean, each.std(axis=0, dtype=np.float64))
+
 
 class Sample(NamedTuple):
     """Some training rows, encoded and standardised."""
@@ -31,6 +37,14 @@ class Sample(NamedTuple):
         x, y, weight = (np.asarray(part)[rows].astype(np.float64) for part in problem[:3])
         groups = None if problem.groups is None else np.asarray(problem.groups)[rows]
         return cls(x[:, : num_inputs(problem)], y, weight, groups)
+
+
+class HeldOut(NamedTuple):
+    """How a model would do on a sample of its rows, had it not seen them."""
+
+    sample: Sample
+    estimate: Estimate
+    inflation: float = 1.0  # true errors are this many times those of the estimate
 
 
 def num_inputs(problem: Problem) -> int:
