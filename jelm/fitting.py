@@ -169,7 +169,7 @@ def _chunk_size(given: int | None, method: Method, rows: Any, accelerated: bool)
 
 def _prepare_on_host(data: Data, method: Method) -> tuple[Problem, Units]:
     devices.refuse_after_fork()
-    with cache.mending():
+    with cache.replacing_corrupt_entries():
         problem, units, status = compiler.compiled_stage(prepare, data)(data, method)
     raise_if_failed(status)
     return problem, units

@@ -63,7 +63,7 @@ def _run(function: Callable[..., Array], model: Model, x: Array, rows_axis: int 
         return program(model, block)
 
     starts = range(0, len(rows), size)
-    with jax.default_device(device), cache.mending():
+    with jax.default_device(device), cache.replacing_corrupt_entries():
         parts = [of_block(0)]  # alone, since it may have to compile
         if len(rows) < _THREADED_ROWS:
             parts += map(of_block, starts[1:])

@@ -37,11 +37,11 @@ def use_compilation_cache() -> None:
 
 
 @contextmanager
-def mending() -> Iterator[None]:
+def replacing_corrupt_entries() -> Iterator[None]:
     """Hide JAX's warnings about the cache, and remove what it cannot read: it never overwrites."""
     show = warnings.showwarning
 
-    def mend(message: Warning | str, *details: Any) -> None:
+    def remove_if_unreadable(message: Warning | str, *details: Any) -> None:
         failure = _CACHE_WARNING.match(str(message))
         if failure is None:
             show(message, *details)
@@ -53,7 +53,7 @@ def mending() -> Iterator[None]:
 
     with warnings.catch_warnings():
         warnings.filterwarnings("always", _CACHE_WARNING.pattern)
-        warnings.showwarning = mend  # type: ignore[assignment]
+        warnings.showwarning = remove_if_unreadable  # type: ignore[assignment]
         yield
 
 

@@ -27,7 +27,7 @@ _OPTIONS: dict[str, Any] = {
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
 }
 _jitted: dict[Any, Any] = {}
-_foreseen: set[Any] = set()
+_compiled_ahead: set[Any] = set()
 
 
 def compiled(
@@ -83,21 +83,21 @@ class Ahead:
 
 
 @contextmanager
-def ahead(foresee: Callable[[Ahead], Any], signature: Any, workers: int) -> Iterator[Ahead]:
-    """Let `foresee` submit every program that the block will call, unless that was done before."""
+def ahead(compile_ahead: Callable[[Ahead], Any], signature: Any, workers: int) -> Iterator[Ahead]:
+    """Let `compile_ahead` submit the programs that the block will call, the first time only."""
     compiling = Ahead(workers)
     leaves, structure = jax.tree.flatten(signature)
     key = structure, *map(jax.typeof, leaves), devices.default_device()
-    if key in _foreseen:
+    if key in _compiled_ahead:
         yield compiling
         return
-    _release_if_crowded()
+    _release_near_mapping_limit()
     try:
-        with cache.mending():
+        with cache.replacing_corrupt_entries():
             with _without_collecting():
-                foresee(compiling)
+                compile_ahead(compiling)
             yield compiling
-        _foreseen.add(key)
+        _compiled_ahead.add(key)
     finally:
         compiling._pool.shutdown(wait=False, cancel_futures=True)
 
@@ -129,13 +129,13 @@ def _without_collecting() -> Iterator[None]:
             gc.enable()
 
 
-def _release_if_crowded() -> None:
+def _release_near_mapping_limit() -> None:
     """Drop jelm's programs, and only if need be everyone's, before they crash the process.
 
     Every kernel takes a few memory mappings, of which Linux allows a process 65,530 by default.
     """
     if _mappings_used() > 0.5:
-        _foreseen.clear()
+        _compiled_ahead.clear()
         for program in list(_jitted.values()):
             program.clear_cache()
         gc.collect()

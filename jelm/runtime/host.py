@@ -36,12 +36,12 @@ def run_jobs(
 ) -> list[Result]:
     """Call `solve(job, driver)` for jobs of one shape. `progress` is called on this thread."""
 
-    def foresee(ahead: compiler.Ahead) -> None:
+    def compile_ahead(ahead: compiler.Ahead) -> None:
         with reproducible():
-            solve(jobs[0], _Rehearsal(ahead))
+            solve(jobs[0], _ShapeDriver(ahead))
 
     devices.refuse_after_fork()
-    with compiler.ahead(foresee, jobs[0], workers) as ahead, devices.blas_threads(1):
+    with compiler.ahead(compile_ahead, jobs[0], workers) as ahead, devices.blas_threads(1):
         driver = _HostDriver(ahead, workers, threading.Event())
         return driver.in_threads(solve, jobs, progress or (lambda _: None))
 
@@ -156,7 +156,7 @@ class _HostDriver(Driver):
         return program(*arguments)
 
 
-class _Rehearsal(Driver):
+class _ShapeDriver(Driver):
     """Goes through a solve with shapes alone, and has each program compiled for `_HostDriver`."""
 
     def __init__(self, ahead: compiler.Ahead) -> None:

@@ -84,7 +84,7 @@ def members_on_host(
     """Solve a member for each problem, in a plain call. The results are NumPy arrays."""
     devices.refuse_after_fork()
     count, (rows, inputs), outputs = len(problems), problems[0].x.shape, problems[0].y.shape[1]
-    with reproducible(), cache.mending():
+    with reproducible(), cache.replacing_corrupt_entries():
         bits = np.asarray(compiler.compiled(_split, optimise=False)(key, np.zeros(count, bool)))
 
     def keys(which: Any) -> Key:

@@ -16,9 +16,9 @@ atexit.register(lambda: print(*map(events.count, ["cache_hits", "compile_request
 """
 MAIN = "from jelm.cli import main; main()"
 ONE_PROGRAM = """
-from jelm.runtime.cache import mending, use_compilation_cache
+from jelm.runtime.cache import replacing_corrupt_entries, use_compilation_cache
 use_compilation_cache()
-with mending():
+with replacing_corrupt_entries():
     assert int(jax.jit(lambda x: x + 1)(1)) == 2
 """
 
@@ -76,7 +76,7 @@ jax.jit(lambda x: x + 1)(1)
 
 
 @pytest.mark.slow
-def test_a_damaged_cache_is_quietly_mended(tmp_path):
+def test_a_damaged_cache_is_quietly_replaced(tmp_path):
     assert hits_and_programs(tmp_path, ONE_PROGRAM) == (0, 1)
     (entry,) = (tmp_path / "jelm/compiled").iterdir()
     entry.write_bytes(entry.read_bytes()[:100])

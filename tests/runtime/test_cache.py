@@ -37,7 +37,7 @@ def programs_compiled(home):
 
 
 @pytest.mark.slow
-def test_a_damaged_cache_is_quietly_mended_and_then_nothing_is_compiled(tmp_path):
+def test_a_damaged_cache_is_quietly_replaced_and_then_nothing_is_compiled(tmp_path):
     assert programs_compiled(tmp_path) > 0
     for entry in (tmp_path / "jelm/compiled").iterdir():
         if not entry.name.startswith(MAKING_A_KEY):

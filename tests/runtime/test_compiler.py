@@ -66,14 +66,14 @@ def test_when_code_crowds_the_process_only_jelms_programs_go(monkeypatch, compil
         return Path("/proc/self/maps").read_bytes().count(b"\n")
 
     monkeypatch.setattr(compiler, "_jitted", {})
-    monkeypatch.setattr(compiler, "_foreseen", set())
+    monkeypatch.setattr(compiler, "_compiled_ahead", set())
     ours, theirs = compiler.compiled(lambda x: jax.lax.sin(x)), jax.jit(lambda x: x + 1)
     for length in range(1, 11):
         ours(np.ones(length)).block_until_ready()
     theirs(1.0)
     before = mappings()
     monkeypatch.setattr(compiler, "_mappings_used", lambda: 0.6)
-    compiler._release_if_crowded()
+    compiler._release_near_mapping_limit()
     assert mappings() <= before - 10
     compiled_programs.clear()
     theirs(1.0)
