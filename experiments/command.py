@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,11 +11,10 @@ import typer
 from experiments import own
 from experiments.datasets import DATASETS, SUITES
 from experiments.errors import StudyError
-from experiments.methods import METHODS, OURS
-from experiments.plans import Plan
+from experiments.methods import BUILT_IN, METHODS
+from experiments.plans import EBM, Plan
 from experiments.runner import console
 from experiments.store import COMMITTED, ROOT, Store, write_text
-from third_party_baselines import BASELINES
 
 WORKSPACE = ROOT / "build" / "experiments"
 QUICK_SETS = ("servo", "boston", "cancer", "diabetes")
@@ -65,11 +65,18 @@ def choose(flag: str, text: str, known: Collection[str]) -> tuple[str, ...]:
 def narrow(plan: Plan, quick: bool, sets: str | None, methods: str | None) -> Plan:
     """The plan that the flags ask for. Whatever is wrong with them is refused here."""
     default_sets = QUICK_SETS if quick else plan.sets
-    narrowed = Plan(
+    narrowed = replace(
+        plan,
         methods=_installed(plan.methods) if methods is None else _named_methods(methods, plan),
         sets=default_sets if sets is None else _named_sets(sets),
         splits=QUICK_SPLITS if quick else plan.splits,
+        allow_missing=False,
     )
+    if EBM in narrowed.methods and not any(narrowed.slots(EBM, name) for name in narrowed.sets):
+        if narrowed.methods == (EBM,):
+            raise StudyError(f"{EBM} runs on the everyday tables only, and --sets names none.")
+        console.print(f"Leaving out {EBM}, which runs on the everyday tables only.")
+        narrowed = replace(narrowed, methods=tuple(m for m in narrowed.methods if m != EBM))
     for name in narrowed.sets:
         for method in narrowed.methods:
             try:
@@ -102,14 +109,14 @@ def _named_methods(text: str, plan: Plan) -> tuple[str, ...]:
     added = tuple(dict.fromkeys(own.add_method(part) for part in parts if own.is_method(part)))
     if not (others := [part for part in parts if not own.is_method(part)]):
         return added + _installed(plan.methods)
-    named = choose("--methods", ",".join(others), OURS | BASELINES)
+    named = choose("--methods", ",".join(others), BUILT_IN)
     for name in named:
         if not METHODS[name].installed:
             raise StudyError(f"{name} is not installed: pip install '.[peers]' adds it.")
     return added + named
 
 
-def deliver(path: Path, page: str, digest: str) -> None:
+def write_report(path: Path, page: str, digest: str) -> None:
     """Write a report, and print the part of it that fits a terminal."""
     write_text(path, page)
     print(digest)

@@ -26,7 +26,7 @@ def main(
     runner.run(plan.jobs(), store, fresh=fresh, timed=not untimed)
     page = comparison.page(plan, store)
     comparison.draw(plan, store, out)
-    command.deliver(out / "comparison.md", page, comparison.digest(plan, store))
+    command.write_report(out / "comparison.md", page, comparison.digest(plan, store))
 
 
 def _check(plan: Plan) -> None:

@@ -6,6 +6,7 @@ import os
 import platform
 import re
 import subprocess
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -14,6 +15,7 @@ import jax
 import joblib
 import psutil
 
+from experiments.errors import StudyError
 from experiments.store import ROOT, Record
 
 PACKAGES = (
@@ -37,6 +39,27 @@ def describe() -> Record:
     return {"id": hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:8], **facts}
 
 
+def machine(environment: Record) -> str:
+    """The part of an environment that two times must share if one is divided by the other."""
+    threads = environment.get("blas_threads")
+    return (
+        f"{environment['processor']}, {environment['cores']} cores, {environment['memory_gb']} GB, "
+        f"{environment['system']}, JAX on {environment['jax_backend'].upper()}"
+        f"{f', OMP_NUM_THREADS={threads}' if threads else ''}"
+    )
+
+
+def require_one(what: str, values: Iterable[str], figure: str) -> str:
+    """The one commit or machine (`what`) that the records behind `figure` share."""
+    first, *others = sorted(set(values))
+    if others:
+        raise StudyError(
+            f"{figure} would mix results of more than one {what}: {'; '.join([first, *others])}. "
+            "Measure them again together, with --fresh."
+        )
+    return first
+
+
 def _versions() -> dict[str, str]:
     versions = {}
     for package in PACKAGES:
@@ -46,12 +69,15 @@ def _versions() -> dict[str, str]:
 
 
 def _commit() -> str:
-    """The last commit that changed jelm itself, with a plus if it has been edited since."""
+    """The last commit that changed jelm itself. After an edit, a hash of the source is added."""
     try:
         commit = _git("log", "-1", "--format=%h", "--", "jelm")
-        return commit + ("+" if _git("status", "--porcelain", "--", "jelm") else "")
+        if not _git("status", "--porcelain", "--", "jelm"):
+            return commit
     except (OSError, subprocess.CalledProcessError):
-        return "unknown"
+        commit = "unknown"
+    source = b"".join(file.read_bytes() for file in sorted((ROOT / "jelm").rglob("*.py")))
+    return f"{commit}+{hashlib.sha256(source).hexdigest()[:4]}"
 
 
 def _git(*arguments: str) -> str:

@@ -16,9 +16,10 @@ def _ours(label: str, prefix: str, **settings: int) -> Learner:
     def builder(kind: str) -> Callable[[int], Estimator]:
         return lambda seed: getattr(jelm, prefix + kind)(random_state=seed, **settings)
 
+    changed = ", ".join(f"`{name}={value}`" for name, value in settings.items()) or "their defaults"
     return Learner(
         label,
-        setup=f"`jelm.{prefix}Regressor` and `jelm.{prefix}Classifier`, defaults.",
+        setup=f"`jelm.{prefix}Regressor` and `jelm.{prefix}Classifier`, with {changed}.",
         regressor=builder("Regressor"),
         classifier=builder("Classifier"),
     )
@@ -26,25 +27,31 @@ def _ours(label: str, prefix: str, **settings: int) -> Learner:
 
 OURS = {
     "pool-elm": _ours("Pool ELM", "PoolELM"),
+    "rule-elm": _ours("Rule ELM", "RuleELM"),
     "dt-elm": _ours("Ensemble DT-ELM", "DTELM"),
     "op-elm": _ours("OP-ELM", "OPELM"),
     "elm": _ours("ELM", "ELM"),
     "loo-ielm": _ours("LOO-IELM", "LOOIELM"),
 }
-METHODS = OURS | BASELINES  # and whatever `own.add_method` adds
+ONE_RULE_NETWORK = "one-rule-network"
+BUILT_IN = (
+    OURS | {ONE_RULE_NETWORK: _ours("One rule network", "RuleELM", num_members=1)} | BASELINES
+)
+METHODS = dict(BUILT_IN)  # and whatever `own.add_method` adds
 
 # On the larger everyday and development sets, fifty members would take longer than all the rest.
 LARGE_ROWS, FEWER_MEMBERS = 2500, 5
 _FEWER = _ours("Ensemble DT-ELM", "DTELM", num_members=FEWER_MEMBERS)
 
 
-def series(method: str) -> str:
-    return f"runs/{method}"
+def uses_jelm(method: str) -> bool:
+    """A user's own method may call jelm, so only the peers are known not to."""
+    return method not in BASELINES
 
 
-def job(method: str, dataset: str, split: int) -> Job:
-    """Studies that ask for the same method, set and split share one saved result."""
-    return Job(series(method), dataset, split, partial(_evaluate_on, method, dataset))
+def job(method: str, dataset: str, split: int, folder: str = "runs") -> Job:
+    measure = partial(_evaluate_on, method, dataset)
+    return Job(f"{folder}/{method}", dataset, split, measure, uses_jelm(method))
 
 
 def _evaluate_on(method: str, dataset: str, split: Split, seed: int) -> Record:

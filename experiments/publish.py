@@ -7,6 +7,7 @@ from experiments import command
 from experiments.claims import CLAIMS
 from experiments.command import WORKSPACE, Out
 from experiments.datasets import SUITES
+from experiments.methods import uses_jelm
 from experiments.plans import COMPARISON, REPRODUCTION
 from experiments.reports import benchmarks, comparison, reproduction, verdicts
 from experiments.runner import Job, console
@@ -17,7 +18,7 @@ DOCS = ROOT / "docs"
 
 def main(out: Out = WORKSPACE) -> None:
     """Copy each complete block of results into experiments/results/, and rewrite the docs."""
-    adopt(command.workspace(out), COMMITTED)
+    copy_complete(command.workspace(out), COMMITTED)
     verdicts.draw({claim: claim.finding(COMMITTED) for claim in CLAIMS.values()}, DOCS)
     comparison.draw(COMPARISON, COMMITTED, DOCS)
     for name, text in pages(COMMITTED).items():
@@ -25,19 +26,26 @@ def main(out: Out = WORKSPACE) -> None:
         console.print(f"Wrote {DOCS / name}")
 
 
-def adopt(source: Store, target: Store) -> None:
-    """Replace whole blocks only, so that a quick or partial run displaces nothing."""
+def copy_complete(source: Store, target: Store) -> None:
+    """Replace only whole blocks of one commit, so that a partial run displaces nothing."""
     used: set[str] = set()
+    known = source.environments()
     for label, jobs in _blocks():
-        series, slots = jobs[0].series, {(job.dataset, job.split) for job in jobs}
-        records = {slot: record for slot, record in source.read(series).items() if slot in slots}
-        if len(records) == len(slots):
+        saved = {series: source.read(series) for series in {job.series for job in jobs}}
+        found = [(job, saved[job.series].get((job.dataset, job.split))) for job in jobs]
+        records = {job: record for job, record in found if record}
+        commits = {known[r["environment"]]["commit"] for job, r in records.items() if job.uses_jelm}
+        if len(commits) > 1:
+            console.print(f"Left out {label}: it mixes commits {', '.join(sorted(commits))}.")
+        elif len(records) == len(jobs):
             used |= {record["environment"] for record in records.values()}
-            target.write(series, target.read(series) | records)
-            console.print(f"Copied {series} for {label}.")
+            for series in saved:
+                new = {(j.dataset, j.split): r for j, r in records.items() if j.series == series}
+                target.write(series, target.read(series) | new)
+            console.print(f"Copied {label}.")
         elif records:
-            console.print(f"Left out {series} for {label}: {len(records)} of {len(slots)} results.")
-    for name, environment in source.environments().items():
+            console.print(f"Left out {label}: it has {len(records)} of {len(jobs)} results.")
+    for name, environment in known.items():
         if name in used:
             target.add_environment(environment)
     for part, result in source.benchmarks().items():
@@ -55,17 +63,20 @@ def pages(store: Store) -> dict[str, str]:
 
 
 def _blocks() -> Iterator[tuple[str, list[Job]]]:
-    """What is published as one: a method in the reproduction or on a suite, or a claim."""
-    for method in REPRODUCTION.methods:
-        yield "the reproduction", replace(REPRODUCTION, methods=(method,)).jobs()
+    """The sets of results that are published whole or not at all, each with a label."""
+    ours = tuple(filter(uses_jelm, REPRODUCTION.methods))  # the claims divide one by another
+    peers = [(method,) for method in REPRODUCTION.methods if method not in ours]
+    for methods in (ours, *peers):
+        jobs = replace(REPRODUCTION, methods=methods).jobs()
+        yield f"{', '.join(methods)} in the reproduction", jobs
     for method in COMPARISON.methods:
         for suite, sets in SUITES.items():
-            plan = replace(COMPARISON, methods=(method,), sets=tuple(sets))
-            yield f"the {suite} suite", plan.jobs()
+            if jobs := replace(COMPARISON, methods=(method,), sets=tuple(sets)).jobs():
+                yield f"{method} on the {suite} suite", jobs
     experiments = {e.series: e for claim in CLAIMS.values() for e in claim.experiments}
     for series, experiment in experiments.items():
         if series.startswith("claims/"):
-            yield "the claims", experiment.jobs()
+            yield series, experiment.jobs()
 
 
 if __name__ == "__main__":

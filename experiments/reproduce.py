@@ -2,7 +2,8 @@
 
 from experiments import command, runner
 from experiments.command import WORKSPACE, Fresh, Methods, Out, Quick, Tables
-from experiments.plans import REPRODUCTION
+from experiments.errors import StudyError
+from experiments.plans import EBM, REPRODUCTION
 from experiments.reports import paper_tables, provenance
 
 
@@ -18,13 +19,16 @@ def main(
     Every result is saved as it comes. Run the same command again to resume.
     """
     plan, store = command.narrow(REPRODUCTION, quick, sets, methods), command.workspace(out)
+    if EBM in plan.methods:
+        raise StudyError(f"{EBM} runs on one split only, so it is for `make compare`.")
     runner.run(plan.jobs(), store, fresh=fresh)
     sections = [
         "# The paper's tables",
+        provenance.commits(provenance.commit_of_each(plan, store)),
         paper_tables.section(plan, store),
         provenance.section(plan, store),
     ]
-    command.deliver(
+    command.write_report(
         out / "tables.md", "\n\n".join(sections) + "\n", paper_tables.digest(plan, store)
     )
 

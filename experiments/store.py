@@ -16,7 +16,10 @@ ROOT = Path(__file__).parent.parent
 
 @dataclass(frozen=True)
 class Store:
-    """A series is one method's runs (`runs/gp`) or one claim's (`claims/criteria`)."""
+    """A series is one method's results in one study, or one claim's.
+
+    Their names are like `runs/elm` for the comparison, `reproduction/elm` and `claims/criteria`.
+    """
 
     folder: Path
 

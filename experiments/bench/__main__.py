@@ -1,7 +1,6 @@
 """`python -m experiments.bench`: run the parts one at a time, saving each as it ends."""
 
 import importlib
-from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
@@ -28,11 +27,7 @@ def main(
         module = importlib.import_module(f"experiments.bench.{part}")
         figures: Figures = isolated(module.run)
         rounded = {name: float(f"{value:.4g}") for name, value in figures.items()}
-        result = {
-            "environment": environment.describe(),
-            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-            "figures": rounded,
-        }
+        result = {"environment": environment.describe(), "figures": rounded}
         for target in [store, COMMITTED] if publish else [store]:
             target.add_benchmark(part, result)
         write_text(out / "benchmarks.md", benchmarks.page(store))

@@ -37,7 +37,7 @@ def _ordinary(rng: Generator, rows: int) -> tuple[Floats, Floats]:
     return x, _signal(x) + 0.5 * rng.normal(size=rows)
 
 
-def _faint(slope: float, rng: Generator, rows: int) -> tuple[Floats, Floats]:
+def _weak_signal(slope: float, rng: Generator, rows: int) -> tuple[Floats, Floats]:
     x = rng.normal(size=(rows, INPUTS))
     return x, slope * x[:, 0] + rng.normal(size=rows)
 
@@ -72,8 +72,8 @@ def _tiny_weights(rng: Generator) -> Case:
 
 TABLES: dict[str, Callable[[Generator], Case]] = {
     "ordinary": partial(_independent, _ordinary, ROWS),
-    "weak signal": partial(_independent, partial(_faint, 0.15), ROWS),
-    "pure noise": partial(_independent, partial(_faint, 0.0), ROWS),
+    "weak signal": partial(_independent, partial(_weak_signal, 0.15), ROWS),
+    "pure noise": partial(_independent, partial(_weak_signal, 0.0), ROWS),
     "repeats": _repeats,
     "groups": _groups,
     "tiny weights": _tiny_weights,

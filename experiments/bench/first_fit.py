@@ -11,7 +11,7 @@ from experiments.methods import METHODS, OURS, evaluate
 
 CASES = {
     "energy": (*OURS, "catboost"),
-    "diamonds": ("pool-elm", "dt-elm", "catboost"),
+    "diamonds": ("pool-elm", "rule-elm", "dt-elm", "catboost"),
 }
 
 

@@ -26,7 +26,7 @@ def run() -> Figures:
     def ten_members(chunk_size: int) -> object:
         return jax.block_until_ready(members(key, data, jelm.dt_elm(), 10, chunk_size=chunk_size))
 
-    contestants: dict[str, Callable[[], object]] = {
+    calls: dict[str, Callable[[], object]] = {
         "estimator": lambda: jelm.DTELMRegressor(random_state=0).fit(data.x, data.y),
         "plain": lambda: jax.block_until_ready(jelm.fit_ensemble(key, data, jelm.dt_elm())),
         "jit": lambda: jax.block_until_ready(members(key, data, jelm.dt_elm())),
@@ -35,7 +35,7 @@ def run() -> Figures:
         "lockstep": lambda: ten_members(10),
         "in_turn": lambda: ten_members(1),
     }
-    # They take turns, so that a slow spell of the machine falls on all. The first turn compiles.
-    times = [[seconds(work) for work in contestants.values()] for _ in range(1 + REPEATS)]
+    # They take turns, so that a busy machine slows them all alike. The first turn compiles.
+    times = [[seconds(work) for work in calls.values()] for _ in range(1 + REPEATS)]
     best = np.min(times[1:], axis=0).tolist()
-    return {f"{name}_seconds": time for name, time in zip(contestants, best, strict=True)}
+    return {f"{name}_seconds": time for name, time in zip(calls, best, strict=True)}

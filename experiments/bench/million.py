@@ -12,7 +12,7 @@ ROWS = 1_000_000
 
 def run() -> Figures:
     figures: Figures = {}
-    for name in ("catboost", "pool-elm", "elm"):
+    for name in ("catboost", "pool-elm", "rule-elm", "elm"):
         figures |= labelled(f"fit_{name}", isolated(_fit, name))
     for name in OURS:
         figures |= labelled(f"predict_{name}", isolated(_predict, name))

@@ -32,9 +32,9 @@ def judge(dt_elm: Results, op_elm: Results) -> Finding:
             f"The ensemble's error is at most {AS_GOOD} times OP-ELM's": error <= AS_GOOD,
             f"The ensemble's time is at most {SIMILAR} times OP-ELM's": time <= SIMILAR,
         },
-        "From the runs of Tables 5.2 and 5.3, as ratios of Ensemble DT-ELM to OP-ELM. Error is the "
-        "MSE, or the share of rows misclassified. Time is warm CPU time, at the commit of Table "
-        "5.3. As geometric means, the "
+        "Each figure is Ensemble DT-ELM's divided by OP-ELM's. The errors are those of Table 5.2: "
+        "the MSE, or the share of rows misclassified. The times are the warm CPU times of Table "
+        "5.3, before rounding. As geometric means, the "
         f"ensemble has {ratio(geometric_mean(error))} times the error and takes "
         f"{number(geometric_mean(time), 2)} times as long.",
         pd.concat([error.map(ratio).rename("error"), times.map(number, digits=2)], axis="columns"),
@@ -62,4 +62,5 @@ CLAIM = Claim(
     "6. At least as good as OP-ELM, in a similar time",
     (table_runs("dt-elm"), table_runs("op-elm")),
     judge,
+    divides_times=True,
 )

@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from experiments import methods
+from experiments import environment, methods
 from experiments.datasets import Split
 from experiments.plans import REPRODUCTION
 from experiments.runner import Job
@@ -76,18 +76,33 @@ class Claim:
     title: str
     experiments: tuple[Experiment, ...]
     judge: Callable[..., Finding]
+    divides_times: bool = False
 
     def within(self, sets: tuple[str, ...], splits: int) -> "Claim":
         return replace(self, experiments=tuple(e.within(sets, splits) for e in self.experiments))
 
+    def commit(self, store: Store) -> str:
+        """The one commit of jelm that all its results describe."""
+        commits = (each["commit"] for each in self._environments(store))
+        return environment.require_one("commit", commits, f"the claim {self.name}")
+
     def finding(self, store: Store) -> Finding:
+        self.commit(store)
+        if self.divides_times:
+            machines = map(environment.machine, self._environments(store))
+            environment.require_one("machine", machines, f"the claim {self.name}")
         return self.judge(*(experiment.results(store) for experiment in self.experiments))
+
+    def _environments(self, store: Store) -> list[Record]:
+        known = store.environments()
+        by_set = (rows for e in self.experiments for rows in e.results(store).records.values())
+        return [known[record["environment"]] for rows in by_set for record in rows]
 
 
 def table_runs(method: str) -> Experiment:
     """The runs behind Tables 5.2 to 5.4, which are measured once and shared."""
     measure = partial(methods.evaluate, methods.METHODS[method])
-    return Experiment(methods.series(method), measure, REPRODUCTION.sets, REPRODUCTION.splits)
+    return Experiment(REPRODUCTION.series(method), measure, REPRODUCTION.sets, REPRODUCTION.splits)
 
 
 def relative(frame: pd.DataFrame, column: Any) -> pd.DataFrame:

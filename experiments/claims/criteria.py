@@ -39,10 +39,12 @@ def judge(results: Results) -> Finding:
             "Both together give fewer neurons than either alone": (growth[alone] > 1).all(axis=1),
             "Both together give a lower error than either alone": (loss[alone] > 1).all(axis=1),
         },
-        f"Ensembles of {MEMBERS} on {results.splits} splits. Each cell is the test MSE relative to "
-        f"both criteria, with the neurons a member in brackets. {means} These are geometric means. "
-        "Under every rule, a cluster offers the neuron that lowers the training error most, "
-        f"and growth stops at {DEFAULTS['max_neurons']} neurons.",
+        "DT-ELM keeps a neuron only if it lowers both the BIC and the Delta Test. Here it also "
+        f"grows with each alone, in ensembles of {MEMBERS} on {results.splits} splits. Each cell "
+        "is the test MSE divided by that with both criteria, with a member's mean number of "
+        f"neurons in brackets. {means} These are geometric means. In every case the candidate "
+        "from each cluster of neurons is the one that lowers the training error most, and growth "
+        f"stops at {DEFAULTS['max_neurons']} neurons.",
         loss.map(ratio) + neurons.map(" ({:.0f})".format),
         figure,
     )

@@ -32,9 +32,10 @@ def judge(results: Results) -> Finding:
     figures.lines(axes, loss, "members", "test MSE / that of 50 members")
     axes.axvline(50, **figures.GUIDE)
     return Finding(
-        {f"200 members lower the error of 50 by less than {NO_GAIN:.0%}": loss[200] > 1 - NO_GAIN},
-        f"On each of {results.splits} splits, {max(SIZES)} members are cut into disjoint ensembles "
-        "of each size. The table gives their test MSE relative to 50 members. As a geometric "
+        {f"Going from 50 members to 200 gains less than {NO_GAIN:.0%}": loss[200] > 1 - NO_GAIN},
+        f"On each of {results.splits} splits, {max(SIZES)} members are fitted, and divided into "
+        "separate ensembles of the size that heads each column. The table gives their mean test "
+        "MSE divided by that of 50 members. As a geometric "
         f"mean, one member has {geometric_mean(loss[1]):.3f}, ten have "
         f"{geometric_mean(loss[10]):.3f}, and 200 have {geometric_mean(loss[200]):.3f}.",
         loss.map("{:.3f}".format),

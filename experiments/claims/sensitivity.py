@@ -41,9 +41,11 @@ def judge(results: Results) -> Finding:
             f"No {name} tried lowers the error by {MARGIN:.0%}": frame.min(axis=1) > 1 - MARGIN
             for name, frame in varied.items()
         },
-        f"Ensembles of {MEMBERS} on {results.splits} splits, with one setting at a time moved from "
-        "its default. Each cell is the test MSE relative to the default's. The best setting is "
-        "picked on the test rows, which flatters tuning.",
+        "DT-ELM has two settings: `scale`, the size of the random weights, and `patience`, the "
+        "number of rejected neurons in a row that ends growth. Here one at a time is multiplied "
+        f"by the factor shown, in ensembles of {MEMBERS} on {results.splits} splits. Each cell is "
+        "the test MSE divided by that of the defaults. The verdict picks the best factor by the "
+        "test rows, so it overstates what tuning would gain.",
         pd.DataFrame(columns).map(ratio),
         figure,
     )

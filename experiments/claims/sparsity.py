@@ -27,10 +27,11 @@ def judge(dt_elm: Results, op_elm: Results) -> Finding:
             "A member has less than half the neurons of the published OP-ELM": against_printed
             < 0.5,
         },
-        f"From the runs of Table 5.4. As a geometric mean, a member has "
+        "Each cell divides a DT-ELM's neurons by an OP-ELM's, both from Table 5.4. As a geometric "
+        "mean, a member of our ensemble has "
         f"{ratio(geometric_mean(here))} of our OP-ELM's neurons and "
         f"{ratio(geometric_mean(against_printed))} of the published one's. The claim is about one "
-        "member: the ensemble that earns the error in Table 5.2 holds fifty of them.",
+        "member: the errors in Table 5.2 are those of fifty members together.",
         shares.map(ratio),
         figure,
     )

@@ -22,11 +22,12 @@ def judge(results: Results) -> Finding:
     }
     return Finding(
         {"Fifty members vary less than half as much as one": narrowing > 2},
-        "The standard deviation of the test MSE over keys, on fixed rows, as a share of that MSE. "
-        f"It uses the members of claim 1: {max(SIZES)} single networks and {max(SIZES) // 50} "
-        f"ensembles of fifty on each of {results.splits} splits, so the second figure is rough. "
-        f"In the MSE's own units, the ensemble's is {geometric_mean(narrowing):.0f} times "
-        "narrower as a geometric mean.",
+        "The table gives the standard deviation of the test MSE when only the random key changes, "
+        f"as a percentage of that MSE. It uses the members of claim 1: {max(SIZES)} single "
+        f"networks and only {max(SIZES) // 50} ensembles of fifty on each of {results.splits} "
+        "splits, so the ensembles' figure is rough. The last column divides the two standard "
+        "deviations in the MSE's own units, and its geometric mean is "
+        f"{geometric_mean(narrowing):.0f}.",
         pd.DataFrame(table),
         figure,
     )

@@ -1,6 +1,6 @@
 """Why do Ailerons and Elevators grow more than the published three or four neurons?
 
-A reading of the method that explains them must also leave the other sets near their published
+A variant of the method that explains them must also leave the other sets near their published
 sizes, so Bank and Stocks serve as controls.
 """
 
@@ -18,8 +18,8 @@ from experiments.store import Record
 
 MEMBERS = 5
 NEAR = 1.5
-READINGS = {
-    "as it is": jelm.dt_elm(),
+VARIANTS = {
+    "unchanged": jelm.dt_elm(),
     **{
         f"gain of {gain * 100:g}%": dt_elm_with([jelm.bic(), jelm.delta(min_improvement=gain)])
         for gain in (0.005, 0.02, 0.05)
@@ -30,38 +30,44 @@ READINGS = {
 
 
 def measure(split: Split, seed: int) -> Record:
-    return sweep(seed, MEMBERS, split, READINGS.values())
+    return sweep(seed, MEMBERS, split, VARIANTS.values())
 
 
 def judge(results: Results) -> Finding:
-    neurons = results.mean("neurons").set_axis(list(READINGS), axis="columns")
-    loss = results.mean("loss").set_axis(list(READINGS), axis="columns")
+    neurons = results.mean("neurons").set_axis(list(VARIANTS), axis="columns")
+    loss = results.mean("loss").set_axis(list(VARIANTS), axis="columns")
     printed = PUBLISHED.xs("dt-elm").loc[neurons.index]
     excess = neurons.div(printed["neurons"], axis="index")
     near = (excess < NEAR) & (excess > 1 / NEAR)
     figure, (left, right) = figures.panels(2)
     figures.dots(left, excess.T, "neurons / published")
-    figures.dots(right, relative(loss, "as it is").T, "test MSE / the method's as it is")
+    figures.dots(right, relative(loss, "unchanged").T, "test MSE / the unchanged method's")
     table = neurons.map("{:.1f}".format) + loss.map(lambda value: f" ({number(value)})")
     table["published"] = printed["neurons"].map(as_printed) + printed["mean"].map(
         lambda value: f" ({as_printed(value)})"
     )
     return Finding(
-        {f"Our size is within {NEAR} times the published one": near["as it is"]},
-        f"Ensembles of {MEMBERS} on {results.splits} splits, under other readings of the method: a "
-        "least gain in the Delta Test, a shorter patience, or the test on a subsample. Bank and "
-        "Stocks are controls: a true explanation must leave them near their sizes too. Each cell "
-        f"is the neurons a member, with the test MSE in brackets.\n\n{_explanation(near, excess)}",
+        {f"Our size is within {NEAR} times the published one": near["unchanged"]},
+        "Our DT-ELM keeps far more neurons on these two sets than the published one, so the "
+        "source may differ from our reconstruction. Three possible differences are tried, in "
+        f"ensembles of {MEMBERS} on {results.splits} splits. A neuron must lower the Delta Test by "
+        'at least a given share ("gain"), or growth ends after fewer rejected neurons '
+        '("patience"), or the Delta Test uses a sample of the rows. The true difference would '
+        "also leave Bank and Stocks near their published sizes. Each cell is a member's mean "
+        f"number of neurons, with the test MSE in brackets.\n\n{_explanation(near, excess)}",
         table,
         figure,
     )
 
 
 def _explanation(near: pd.DataFrame, excess: pd.DataFrame) -> str:
-    if fitting := [str(reading) for reading in near if near[reading].all()]:
-        return f"These readings come within {NEAR} times every published size: {listing(fitting)}."
+    if fitting := [str(variant) for variant in near if near[variant].all()]:
+        return f"These variants come within {NEAR} times every published size: {listing(fitting)}."
     small = excess.index.intersection(["ailerons", "elevators"])
-    text = f"**The cause stays unexplained.** No reading comes within {NEAR} times every size."
+    text = (
+        f"**The cause stays unexplained.** No variant comes within {NEAR} times the published size "
+        "on every set."
+    )
     if small.empty:
         return text
     closest = np.abs(np.log(excess.loc[small])).mean().idxmin()

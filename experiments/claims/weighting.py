@@ -39,8 +39,9 @@ def judge(results: Results) -> Finding:
     }
     return Finding(
         {f"NNLS lowers the error of equal weights by less than {MARGIN:.0%}": nnls > 1 - MARGIN},
-        f"The same {MEMBERS} members are weighted both ways, on {results.splits} splits. NNLS is "
-        f"fitted on leave-one-out predictions. Its error is {ratio(geometric_mean(nnls))} times "
+        f"The same {MEMBERS} members are weighted in two ways, on {results.splits} splits: "
+        "equally, and by non-negative least squares (NNLS) on their leave-one-out predictions. "
+        f"With NNLS the error is {ratio(geometric_mean(nnls))} times "
         "that of equal weights, as a geometric mean.",
         pd.DataFrame(table),
         figure,

@@ -10,38 +10,36 @@ from experiments.bench.measure import Figures
 from experiments.datasets import DEV, PAPER
 from experiments.methods import METHODS, OURS
 from experiments.reports import provenance
-from experiments.reports.markdown import fill, geometric_mean, number, ratio, table
-from experiments.store import Record, Store
-
-_LABELS = [learner.label for learner in OURS.values()]
+from experiments.reports.markdown import fill, geometric_mean, listing, number, ratio, table
+from experiments.store import Store
 
 
 def page(store: Store) -> str:
     results = store.benchmarks()
-    latest = max(results.values(), key=lambda result: result.get("finished", ""), default=None)
-    machines = dict.fromkeys(provenance.describe(r["environment"]) for r in results.values())
+    machines: dict[str, list[str]] = {}
+    for part, result in results.items():
+        machines.setdefault(provenance.describe(result["environment"]), []).append(f"`{part}`")
 
     def section(part: str) -> str:
-        if latest is None or part not in results:
+        if part not in results:
             return f'No figures are saved. `make bench ARGS="--parts {part}"` measures them.'
-        result = results[part]
-        machine = 1 + list(machines).index(provenance.describe(result["environment"]))
-        return f"{_caption(result, latest, machine)}\n\n{PARTS[part](result['figures'])}"
+        return PARTS[part](results[part]["figures"])
 
+    commits = {f"`{part}`": result["environment"]["commit"] for part, result in results.items()}
     text = fill(
         "benchmarks",
         **{part: section(part) for part in PARTS},
         seeds=coverage.SEEDS,
-        machines="\n".join(f"{i}. {line}" for i, line in enumerate(machines, start=1)),
+        commits=provenance.commits(commits),
+        machines="\n".join(f"- {listing(parts)}: {line}" for line, parts in machines.items()),
     )
     return text + "\n"
 
 
-def _caption(result: Record, latest: Record, machine: int) -> str:
-    commit = result["environment"]["commit"]
-    caption = f"Measured at commit `{commit}`, on [machine {machine}](#machines)."
-    current = "finished" in result and commit == latest["environment"]["commit"]
-    return caption if current else f"{caption} **jelm has changed since.**"
+def _labels(figures: Figures) -> dict[str, str]:
+    """jelm's methods that these figures are of. Saved figures may be older than a method."""
+    words = {word for name in figures for word in name.split("_")}
+    return {name: learner.label for name, learner in OURS.items() if name in words}
 
 
 def _cells(figures: Figures, names: Iterable[str], digits: int = 2) -> list[str]:
@@ -52,7 +50,7 @@ def _first_fit(figures: Figures) -> str:
     rows = []
     for name, methods in first_fit.CASES.items():
         peer = figures[f"{name}_catboost_empty"]
-        for method in (method for method in methods if method in OURS):
+        for method in (method for method in methods if f"{name}_{method}_filled" in figures):
             times = [figures[f"{name}_{method}_{state}"] for state in ("empty", "filled")]
             cells = (number(value, 2) for value in (*times, peer, *np.divide(times, peer)))
             rows.append([name, OURS[method].label, *cells])
@@ -78,10 +76,15 @@ def _breakdown(figures: Figures) -> str:
         ]
         for name in breakdown.SETS
     )
-    header = ["set", "a member, ms", "floor, ms", *(stage.replace("_", " ") for stage in stages)]
+    header = [
+        "set",
+        "a member, ms",
+        "lower bound, ms",
+        *(stage.replace("_", " ") for stage in stages),
+    ]
     return (
         f"{table(header, rows)}\n\nThat core multiplies matrices at "
-        f"{figures['product_gflops']:.0f} GFLOP/s, and takes "
+        f"{figures['product_gflops']:.0f} GFLOP/s, and computes "
         f"{figures['sigmoids_per_nanosecond']:.1f} sigmoids a nanosecond."
     )
 
@@ -104,22 +107,23 @@ def _peers(figures: Figures) -> str:
 
 
 def _functional(figures: Figures) -> str:
-    races = (
+    pairs = (
         ("`fit_ensemble`, called plainly", "plain", "`DTELMRegressor().fit`", "estimator"),
         ("`jit(fit_ensemble)`", "jit", "`DTELMRegressor().fit`", "estimator"),
         ("a `vmap` of `fit` over 10 scales", "vmap", "a Python loop", "loop"),
-        ("10 members in lockstep, as on an accelerator", "lockstep", "the same in turn", "in_turn"),
+        ("10 members at once, as on an accelerator", "lockstep", "one after another", "in_turn"),
     )
     rows = (
         [work, beside, ratio(figures[f"{ours}_seconds"] / figures[f"{theirs}_seconds"])]
-        for work, ours, beside, theirs in races
+        for work, ours, beside, theirs in pairs
     )
     return table(["work", "beside", "ratio of times"], rows, text_columns=2)
 
 
 def _one_row(figures: Figures) -> str:
-    cells = _cells(figures, (f"{name}_microseconds" for name in (*OURS, "catboost")))
-    return table(["", *_LABELS, "CatBoost"], [["µs", *cells]])
+    ours = _labels(figures)
+    cells = _cells(figures, (f"{name}_microseconds" for name in (*ours, "catboost")))
+    return table(["", *ours.values(), "CatBoost"], [["µs", *cells]])
 
 
 def _scaling(figures: Figures) -> str:
@@ -127,11 +131,11 @@ def _scaling(figures: Figures) -> str:
     fields = (*(f"{rows}_seconds" for rows in sizes), "ratio", "peak_gb")
     rows = (
         [
-            learner.label,
+            label,
             *_cells(figures, (f"{name}_{field}" for field in fields)),
             " and ".join(f"{figures[f'{name}_{rows}_neurons']:.0f}" for rows in sizes),
         ]
-        for name, learner in OURS.items()
+        for name, label in _labels(figures).items()
     )
     header = ["method", *(f"{rows:,} rows, s" for rows in sizes), "ratio", "peak, GB", "neurons"]
     return table(header, rows)
@@ -146,7 +150,7 @@ def _million(figures: Figures) -> str:
             *_cells(figures, [f"fit_{name}_peak_gb", f"predict_{name}_seconds"]),
             *_cells(figures, [f"predict_{name}_extra_mb"]),
         ]
-        for name in ("catboost", *OURS)
+        for name in ("catboost", *_labels(figures))
     )
     return table(["method", "fit, s", "test MSE", "peak, GB", "predict, s", "extra, MB"], rows)
 
@@ -164,15 +168,16 @@ def _reading(figures: Figures) -> str:
 
 
 def _coverage(figures: Figures) -> str:
-    cases = [(method, name) for name in coverage.TABLES for method in OURS]
+    ours = _labels(figures)
+    cases = [(method, name) for name in coverage.TABLES for method in ours]
 
     def grid(corner: str, usual: str, extreme: str, digits: int) -> str:
         def cell(prefix: str) -> str:
             first, second = (figures[f"{prefix}_{field}"] for field in (usual, extreme))
             return f"{first:.{digits}f} ({second:.{digits}f})"
 
-        rows = ([name, *(cell(f"{method}_{name}") for method in OURS)] for name in coverage.TABLES)
-        return table([corner, *_LABELS], rows)
+        rows = ([name, *(cell(f"{method}_{name}") for method in ours)] for name in coverage.TABLES)
+        return table([corner, *ours.values()], rows)
 
     def worst(field: str, sign: int, digits: int, unit: str) -> str:
         method, name = max(cases, key=lambda case: sign * figures[f"{case[0]}_{case[1]}_{field}"])
@@ -183,21 +188,24 @@ def _coverage(figures: Figures) -> str:
         [
             f"**The worst cases.** The lowest coverage is {worst('mean_coverage', -1, 0, '%')} as "
             f"a mean over the seeds, and {worst('least_coverage', -1, 0, '%')} in one seed. The "
-            f"highest RMSE in one seed is {worst('worst_error', 1, 2, ' times the trivial one')}.",
+            "highest RMSE in one seed is "
+            f"{worst('worst_error', 1, 2, ' times that of predicting the mean')}.",
             grid("% covered: mean (least)", "mean_coverage", "least_coverage", 0),
-            grid("RMSE / trivial: median (worst)", "median_error", "worst_error", 2),
+            grid("RMSE / the mean's: median (worst)", "median_error", "worst_error", 2),
         ]
     )
 
 
 def _calibration(figures: Figures) -> str:
+    ours = _labels(figures)
+
     def grid(corner: str, field: str, classify: bool, digits: int) -> str:
         sets = [name for name, source in DEV.items() if source.classify == classify]
         rows = (
-            [name, *(f"{figures[f'{method}_{field}_{name}']:.{digits}f}" for method in OURS)]
+            [name, *(f"{figures[f'{method}_{field}_{name}']:.{digits}f}" for method in ours)]
             for name in sets
         )
-        return table([corner, *_LABELS], rows)
+        return table([corner, *ours.values()], rows)
 
     covered = grid("% covered", "coverage", False, 1)
     return f"{covered}\n\n{grid('Brier score / logistic', 'brier_ratio', True, 2)}"

@@ -5,19 +5,17 @@ from typing import Any
 
 import pandas as pd
 
-from experiments.methods import METHODS, OURS
+from experiments.methods import METHODS
 from experiments.plans import Plan
 from experiments.published import PUBLISHED
-from experiments.reports.markdown import ABSENT, as_printed, fill, listing, number, table
+from experiments.reports.markdown import ABSENT, as_printed, fill, number, table
 from experiments.store import Store
 
 Line = tuple[str, pd.DataFrame, Callable[[Any], str]]  # a label, its source, a row as a cell
 
 
 def section(plan: Plan, store: Store) -> str:
-    ours, known = plan.summary(store), store.environments()
-    timed = ours["timed_in"][ours.index.get_level_values("method").isin(OURS)].dropna()
-    commits = sorted({f"`{known[name]['commit']}`" for name in timed})
+    ours = plan.summary(store)
     sized = tuple(name for name in plan.methods if ours["neurons"][name].notna().all())
     errors: list[Line] = [
         ("here", ours, lambda row: f"{number(row['score'])} ({number(row['score_std'], 2)})"),
@@ -39,7 +37,6 @@ def section(plan: Plan, store: Store) -> str:
     return fill(
         "paper_tables",
         splits=plan.splits,
-        commits=f" jelm's are those of {listing(commits)}, and no other commit." if commits else "",
         errors=_table(plan.methods, plan.sets, errors),
         times=_table(plan.methods, plan.sets, times),
         sizes=_table(sized, plan.sets, sizes),

@@ -1,54 +1,42 @@
 """How the figures on a page were measured: settings, commits, versions and hardware."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
-import pandas as pd
-
-from experiments.datasets import SUITES
-from experiments.methods import METHODS, OURS
+from experiments.environment import machine
+from experiments.methods import METHODS
 from experiments.plans import Plan
 from experiments.reports.markdown import fill, listing
 from experiments.store import Record, Store
 
 
 def section(plan: Plan, store: Store) -> str:
-    runs = plan.runs(store)
-    setups = (
-        f"- **{METHODS[name].label}.** {METHODS[name].setup}"
-        + (_commits(runs[runs["method"] == name], store) if name in OURS else "")
-        for name in plan.methods
-    )
-    return fill(
-        "provenance", setups="\n".join(setups), machines=machines(runs["environment"], store)
-    )
-
-
-def suite_of(name: str) -> str:
-    return next((suite for suite, sets in SUITES.items() if name in sets), "your own")
-
-
-def machines(ids: Iterable[str], store: Store, *, commit: bool = False) -> str:
-    """A line for each distinct machine and set of versions among the environments `ids`."""
-    known = [store.environments()[name] for name in set(ids)]
-    lines = {describe(each) + (f" jelm at `{each['commit']}`." if commit else "") for each in known}
-    return "\n".join(f"- {line}" for line in sorted(lines))
-
-
-def describe(machine: Record) -> str:
-    packages = listing(f"{name} {version}" for name, version in machine["packages"].items())
-    threads = machine.get("blas_threads")
-    return (
-        f"{machine['processor']}, {machine['cores']} cores, {machine['memory_gb']} GB, "
-        f"{machine['system']}, JAX on {machine['jax_backend'].upper()}"
-        f"{f', OMP_NUM_THREADS={threads}' if threads else ''}. "
-        f"Python {machine['python']}, {packages}."
-    )
-
-
-def _commits(runs: pd.DataFrame, store: Store) -> str:
+    setups = (f"- **{METHODS[name].label}.** {METHODS[name].setup}" for name in plan.methods)
     known = store.environments()
-    suites: dict[str, dict[str, None]] = {}
-    for name, environment in zip(runs["dataset"], runs["environment"], strict=True):
-        suites.setdefault(known[environment]["commit"], {})[suite_of(name)] = None
-    measured = listing(f"`{commit}` ({', '.join(names)})" for commit, names in suites.items())
-    return f" Measured at {measured}." if suites else " Not run."
+    machines = sorted({f"- {describe(known[name])}" for name in set(plan.runs(store).environment)})
+    return fill("provenance", setups="\n".join(setups), machines="\n".join(machines))
+
+
+def describe(environment: Record) -> str:
+    packages = listing(f"{name} {version}" for name, version in environment["packages"].items())
+    return f"{machine(environment)}. Python {environment['python']}, {packages}."
+
+
+def commit_of_each(plan: Plan, store: Store) -> dict[str, str]:
+    """The commits of jelm's methods. A method's suites are named where they differ in commit."""
+    labels: dict[tuple[str, str], list[str]] = {}
+    for method, runs in plan.runs(store).dropna(subset="commit").groupby("method", sort=False):
+        for commit, suites in runs.groupby("commit", sort=False)["suite"]:
+            where = "" if len(suites) == len(runs) else f" on the {listing(suites.unique())} sets"
+            labels.setdefault((str(commit), where), []).append(METHODS[str(method)].label)
+    return {listing(names) + where: commit for (commit, where), names in labels.items()}
+
+
+def commits(parts: Mapping[str, str]) -> str:
+    """A page's one statement of the commit at which each of its parts was measured."""
+    grouped: dict[str, list[str]] = {}
+    for part, commit in parts.items():
+        grouped.setdefault(commit, []).append(part)
+    if len(grouped) < 2:
+        return "".join(f"jelm's figures were measured at commit `{commit}`." for commit in grouped)
+    lines = (f"- `{commit}`: {'; '.join(names)}." for commit, names in grouped.items())
+    return "Each of jelm's figures was measured at one of these commits:\n\n" + "\n".join(lines)

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from experiments import environment
 from experiments.claims import CLAIMS
 from experiments.datasets import PAPER
-from experiments.methods import METHODS, series
+from experiments.methods import METHODS
 from experiments.plans import REPRODUCTION
 from experiments.published import PUBLISHED
 from experiments.reports import paper_tables, provenance, verdicts
@@ -28,14 +29,18 @@ def page(findings: verdicts.Findings, store: Store) -> str:
     regressions = PUBLISHED[PUBLISHED["metric"] == "mse"].join(ours[["score", "score_std"]])
     regressions["excess"] = regressions["score"] / regressions["mean"]
     claim_series = {e.series for claim in CLAIMS.values() for e in claim.experiments}
-    run_series = {series(method) for method in REPRODUCTION.methods}
+    run_series = {REPRODUCTION.series(method) for method in REPRODUCTION.methods}
+    tables = provenance.commit_of_each(REPRODUCTION, store).values()
+    commits = {"Tables 5.2 to 5.4": environment.require_one("commit", tables, "the three tables")}
+    commits |= {f"claim {claim.title.split('.')[0]}": claim.commit(store) for claim in findings}
     text = fill(
         "reproduction",
+        commits=provenance.commits(commits),
         verdicts=verdicts.overview(findings),
         tables=paper_tables.section(REPRODUCTION, store),
         agreement=_agreement(regressions),
         tolerance=f"{TOLERANCE - 1:.0%}",
-        shortfalls=_shortfalls(regressions, store),
+        shortfalls=_above_published(regressions, store),
         toolbox=_against_toolbox(ours),
         claims=verdicts.section(findings),
         worse_than_constant=_worse_than_constant(regressions, ours),
@@ -57,10 +62,12 @@ def _agreement(regressions: pd.DataFrame) -> str:
         ]
         for method in PUBLISHED.index.unique("method")
     )
-    return table(["method", "geometric mean, without Ailerons", "highest of the six"], rows)
+    return table(
+        ["method", "geometric mean, without Ailerons", "highest of the six regressions"], rows
+    )
 
 
-def _shortfalls(regressions: pd.DataFrame, store: Store) -> str:
+def _above_published(regressions: pd.DataFrame, store: Store) -> str:
     """Each miss, with the evidence on whether the luck of the splits could account for it."""
     by_split = REPRODUCTION.runs(store).groupby(["dataset", "method"])["score"]
     lines = []

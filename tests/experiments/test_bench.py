@@ -40,7 +40,7 @@ def test_the_report_names_the_worst_case():
     figures |= {"op-elm_groups_least_coverage": 41, "elm_skew_worst_error": 1.8}
     text = benchmarks.PARTS["coverage"](figures)
     assert "41% (OP-ELM, groups) in one seed" in text
-    assert "1.80 times the trivial one (ELM, skew)" in text
+    assert "1.80 times that of predicting the mean (ELM, skew)" in text
 
 
 def test_each_first_fit_starts_from_an_empty_cache_and_is_set_beside_catboost(monkeypatch):

@@ -106,7 +106,7 @@ def test_verdict_against_op_elm_counts_misclassified_rows_and_only_warm_time():
 @pytest.mark.parametrize(("stocks", "explained"), [(43, True), (10, False)])
 def test_a_reading_explains_the_surplus_only_if_the_controls_keep_their_size(stocks, explained):
     def record(usual, last):
-        sizes = [usual] * (len(surplus.READINGS) - 1) + [last]
+        sizes = [usual] * (len(surplus.VARIANTS) - 1) + [last]
         return {"neurons": sizes, "loss": [1] * len(sizes)}
 
     finding = surplus.judge(results(ailerons=record(20, 3), stocks=record(43, stocks)))

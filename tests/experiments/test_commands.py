@@ -8,6 +8,7 @@ from experiments.datasets import DEV, PAPER
 from experiments.methods import METHODS
 from experiments.plans import REPRODUCTION
 from experiments.store import COMMITTED, Store
+from tests.experiments.records import add
 
 
 def test_reproduce_sets_our_figure_beside_the_published_one_and_resumes(launch, out):
@@ -15,7 +16,7 @@ def test_reproduce_sets_our_figure_beside_the_published_one_and_resumes(launch, 
     code, printed, err = launch(reproduce, *flags)
     assert code == 0
     assert "[4/4]" in err
-    runs = Store(out / "results").read("runs/svm").values()
+    runs = Store(out / "results").read("reproduction/svm").values()
     mean = sum(run["accuracy"] for run in runs) / 2
     (line,) = (line for line in printed.splitlines() if "SVM" in line)
     assert [cell.strip() for cell in line.split("|")[3:5]] == [f"{mean:.1f}", "91.6"]
@@ -41,11 +42,15 @@ def test_compare_names_the_peer_it_falls_back_on(launch, out):
         (reproduce, ["--sets", "servo"], "servo.arff does not exist"),
         (reproduce, ["--out", str(COMMITTED.folder.parent)], "would overwrite the committed"),
         (compare, ["--methods", "svm"], "SVM gives no probabilities"),
+        (compare, ["--methods", "ebm", "--quick"], "ebm runs on the everyday tables only"),
         (claims, ["--claims", "8"], "--claims does not know '8'"),
         (claims, ["--claims", "surplus", "--sets", "cancer"], "none of these claims uses"),
     ],
 )
-def test_a_mistake_gets_a_message_and_writes_nothing(launch, out, module, flags, message):
+def test_a_mistake_gets_a_message_and_writes_nothing(
+    launch, out, monkeypatch, module, flags, message
+):
+    monkeypatch.setitem(METHODS, "ebm", METHODS["constant"])  # which is always installed
     code, printed, err = launch(module, *flags)
     assert (code, printed) == (1, "")
     assert message in err
@@ -60,28 +65,42 @@ def test_an_absent_peer_is_left_out_unless_it_was_asked_for(launch, monkeypatch)
     assert "catboost is not installed" in err
 
 
-def fill(store, series, sets, splits, loss):
-    store.add_environment({"id": str(loss)})
-    slots = [(name, split) for name in sets for split in range(splits)]
-    fields = {"loss": loss, "environment": str(loss)}
-    store.write(series, {s: {"dataset": s[0], "split": s[1], **fields} for s in slots})
+@pytest.fixture
+def stores(tmp_path):
+    return Store(tmp_path / "new"), Store(tmp_path / "published")
 
 
-def test_only_a_complete_series_replaces_published_results(tmp_path):
-    new, published = Store(tmp_path / "new"), Store(tmp_path / "published")
-    for series, splits in {"runs/gp": 10, "runs/svm": 9}.items():
-        fill(published, series, PAPER, 10, loss=1)
-        fill(new, series, PAPER, splits, loss=2)
-    publish.adopt(new, published)
-    assert [record["loss"] for record in published.read("runs/gp").values()] == [2] * 80
-    assert [record["loss"] for record in published.read("runs/svm").values()] == [1] * 80
-    assert set(published.environments()) == {"1", "2"}
+def losses(store, series):
+    return [record["loss"] for record in store.read(series).values()]
 
 
-def test_a_suite_is_published_without_the_others_and_leaves_them_as_they_were(tmp_path):
-    new, published = Store(tmp_path / "new"), Store(tmp_path / "published")
-    fill(published, "runs/pool-elm", [*PAPER, *DEV], 3, loss=1)
-    fill(new, "runs/pool-elm", [*PAPER, "sonar"], 3, loss=2)
-    publish.adopt(new, published)
-    losses = {name: run["loss"] for (name, _), run in published.read("runs/pool-elm").items()}
-    assert losses == dict.fromkeys(PAPER, 2) | dict.fromkeys(DEV, 1)
+def test_only_a_complete_series_replaces_published_results(stores):
+    new, published = stores
+    for series, splits in {"reproduction/gp": 10, "reproduction/svm": 9}.items():
+        add(published, series, dict.fromkeys(PAPER, 1), splits=range(10))
+        add(new, series, dict.fromkeys(PAPER, 2), splits=range(splits), commit="c2")
+    publish.copy_complete(new, published)
+    assert losses(published, "reproduction/gp") == [2] * 80
+    assert losses(published, "reproduction/svm") == [1] * 80
+    assert [each["commit"] for each in published.environments().values()] == ["c1", "c2"]
+
+
+def test_a_suite_is_published_without_the_others_and_leaves_them_as_they_were(stores):
+    new, published = stores
+    add(published, "reproduction/elm", dict.fromkeys(PAPER, 1), splits=range(10))
+    add(published, "runs/elm", dict.fromkeys([*PAPER, *DEV], 1), splits=range(3))
+    add(new, "runs/elm", dict.fromkeys([*PAPER, "sonar"], 2), splits=range(3), commit="c2")
+    publish.copy_complete(new, published)
+    by_set = {name: run["loss"] for (name, _), run in published.read("runs/elm").items()}
+    assert by_set == dict.fromkeys(PAPER, 2) | dict.fromkeys(DEV, 1)
+    assert losses(published, "reproduction/elm") == [1] * 80
+
+
+def test_results_of_jelm_are_published_only_from_one_commit(stores):
+    new, published = stores
+    for series in ("runs/elm", "runs/catboost"):
+        add(new, series, dict.fromkeys(PAPER, 1), splits=range(3))
+        add(new, series, {"servo": 1}, commit="c2")
+    add(new, "reproduction/dt-elm", dict.fromkeys(PAPER, 1), splits=range(10))  # without OP-ELM
+    publish.copy_complete(new, published)
+    assert [file.stem for file in published.folder.glob("*/*")] == ["catboost"]

@@ -1,6 +1,7 @@
 """A user's own table and method, with no file of the project edited."""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -47,8 +48,9 @@ def table(monkeypatch, tmp_path):
 
 
 def losses(out, method):
-    (file,) = (out / "results" / "runs").glob(f"{method}*")
-    return [run["loss"] for run in Store(out / "results").read(f"runs/{file.stem}").values()]
+    (file,) = (out / "results").glob(f"*/{method}*")
+    runs = Store(out / "results").read(f"{file.parent.name}/{file.stem}")
+    return [run["loss"] for run in runs.values()]
 
 
 @pytest.mark.parametrize(
@@ -76,8 +78,9 @@ def test_a_function_that_returns_a_jelm_method_is_fitted(launch, out):
 
 @pytest.mark.usefixtures("launch")
 def test_alone_a_method_joins_the_usual_ones_and_gets_each_seed():
-    own, *others = command.narrow(COMPARISON, False, "my.csv", "mine:tree").methods
-    assert {"pool-elm", "dt-elm", "extra-trees"} <= set(others)
+    plan = replace(COMPARISON, methods=("pool-elm", "dt-elm", "extra-trees", "ebm"))
+    own, *others = command.narrow(plan, False, "my.csv", "mine:tree").methods
+    assert others == ["pool-elm", "dt-elm", "extra-trees"]
     assert [METHODS[own].regressor(seed)[-1].random_state for seed in (0, 1)] == [0, 1]
 
 

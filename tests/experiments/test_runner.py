@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 import jax
 import pytest
 
-from experiments import runner
+from experiments import environment, runner
 from experiments.errors import StudyError
 from experiments.store import Store
 
@@ -37,6 +39,25 @@ def test_fresh_measures_again_only_what_it_was_asked_for(store):
     runner.run(jobs(calls), store)
     runner.run(jobs(calls, splits=[1]), store, fresh=True)
     assert [record["call"] for record in store.read("runs/probe").values()] == [1, 5, 3, 4]
+
+
+@pytest.mark.parametrize(("uses_jelm", "expected"), [(True, [0, 1, 0, 1, 2]), (False, [0, 1, 2])])
+def test_another_commit_measures_jelm_again_but_not_a_peer(store, monkeypatch, uses_jelm, expected):
+    calls = []
+    for commit, splits in {"c1": 2, "c2": 3}.items():
+        monkeypatch.setattr(environment, "_commit", lambda commit=commit: commit)
+        runner.run([replace(job, uses_jelm=uses_jelm) for job in jobs(calls, range(splits))], store)
+    assert calls == expected
+
+
+def test_each_uncommitted_edit_counts_as_a_commit_of_its_own(monkeypatch, tmp_path):
+    monkeypatch.setattr(environment, "ROOT", tmp_path)
+    (tmp_path / "jelm").mkdir()
+    commits = []
+    for text in ("a = 1", "a = 2", "a = 1"):
+        (tmp_path / "jelm" / "edited.py").write_text(text)
+        commits.append(environment.describe()["commit"])
+    assert commits[0] == commits[2] != commits[1]
 
 
 def test_a_result_records_its_seed_times_versions_and_hardware(store):
