@@ -184,10 +184,8 @@ def _rules_section(plan: Plan, loss: pd.DataFrame, sizes: pd.DataFrame) -> str:
         [
             *(_title(suite), ratio(geometric_mean(ratios[sets]))),
             f"{geometric_mean(rules[sets].clip(lower=1)):.0f}",
-            *(
-                f"{rules[name]:.0f} ({name})"
-                for name in (rules[sets].idxmin(), rules[sets].idxmax())
-            ),
+            f"{rules[sets].min():.0f} ({rules[sets].idxmin()})",
+            f"{rules[sets].max():.0f} ({rules[sets].idxmax()})",
         ]
         for suite, sets in _suites(plan).items()
         if rules[sets].notna().all()
