@@ -201,7 +201,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         compress = not self._method().handles_skew
         examples = self._reweigh(examples, labels).without_negligible()
         examples.require_two()
-        rows, _, weight, groups = examples
+        rows, _, weight, groups, exponent = examples
         width = sum(target.width for target in labels) or len(examples.targets)
         self._require_room(*rows.shape, width)  # refuse before even encoding, if it is hopeless
 
@@ -217,7 +217,8 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         inputs = padded_inputs(encoder, len(weight)) if self._pads_columns else None
         self._require_room(len(weight), inputs or len(encoder.sources), width)
         problem = build_problem(encoder, staged, inputs, outputs, weight, groups)
-        return EncodedTable(problem, weight.mean(), encoder, scale, StandIns.of(staged, rng))
+        stand_ins = StandIns.of(staged, rng)
+        return EncodedTable(problem, weight.mean(), encoder, scale, stand_ins, exponent)
 
     def _train(
         self,
@@ -229,7 +230,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     ) -> tuple[Fitted, HeldOut]:
         """The steps of `fit_ensemble`, with a few more members as probes of its true errors."""
         method, (count, weighting) = self._method(), self._ensemble_settings()
-        problem, _, encoder, scale, stand_ins = table
+        problem, _, encoder, scale, stand_ins, _ = table
         bits: Any = np.array([0, seed], np.uint32)  # `jax.random.key(seed)` would compile
         key, rng = (
             jax.random.wrap_key_data(bits, impl="threefry2x32"),

@@ -13,7 +13,7 @@ from jelm.estimators.calibration.dependence import design_effect
 from jelm.estimators.calibration.probabilities import Softmax
 from jelm.estimators.calibration.sample import HeldOut
 from jelm.estimators.encoding.examples import Examples
-from jelm.estimators.encoding.labels import Labels
+from jelm.estimators.encoding.labels import Labels, common_type
 from jelm.estimators.encoding.rows import MAX_CLASSES, Rows, check_limit
 from jelm.estimators.encoding.targets import as_targets
 from jelm.estimators.fitted import Chunk, Fitted
@@ -32,8 +32,7 @@ class ClassifierBase(ClassifierMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Values:
         """The likeliest label for each row."""
         rows, fitted = self._checked_rows(X), self._model
-        dtype = np.result_type(*(target.classes for target in fitted.labels))
-        prediction = np.empty((len(rows), len(fitted.labels)), dtype)
+        prediction = np.empty((len(rows), len(fitted.labels)), common_type(fitted.labels))
 
         def fill(some: slice, target: int, chances: Floats) -> None:
             prediction[some, target] = fitted.labels[target].classes[chances.argmax(axis=1)]
@@ -92,8 +91,8 @@ class ClassifierBase(ClassifierMixin, Estimator):  # type: ignore[misc]
         if len(settings) != len(labels):
             raise ValueError(f"class_weight has {len(settings)} entries for {len(labels)} targets")
         for target, column, setting in zip(labels, examples.targets, settings, strict=True):
-            weight = weight * target.weights(setting, target.codes(column), examples.weight)
-        return examples.weighted(weight)
+            examples = examples.times(target.weights(setting, target.codes(column), weight))
+        return examples.without_zeros()
 
     def _outputs(self, examples: Examples, labels: tuple[Labels, ...]) -> Floats:
         pairs = zip(labels, examples.targets, strict=True)

@@ -30,10 +30,11 @@ from jelm.runtime.padding import padded
 class BatchSums:
     """What an ELM needs to take another batch."""
 
-    sums: Moments  # in float64 and the caller's weights
+    sums: Moments  # in float64, with the caller's weights over 2**weight_exponent
     scale: float  # the setting that the neurons were drawn with
     calibration_rows: int
     effective_share: float = 1.0  # of the rows, which uneven weights and groups lower
+    weight_exponent: int = 0
 
 
 class Chunk(NamedTuple):

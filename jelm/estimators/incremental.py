@@ -28,6 +28,7 @@ from jelm.runtime import compiler, devices, host
 from jelm.runtime.padding import padded
 
 _BLOCK_ROWS = 512  # one compiled shape, however the sample grows
+_BITS = 40  # a batch lighter than the sums by more would be lost in their rounding
 _FORGOTTEN = 1e-3  # of its weight is left to a row when it leaves the calibration sample
 
 
@@ -70,7 +71,9 @@ class Incremental(Estimator):
             raise ValueError(f"y has {len(examples.targets)} targets, but it had {expected} before")
         examples = self._reweigh(examples, fitted.labels)
         weight, encoder = examples.weight, fitted.encoder
-        if len(weight) == 0:
+        exponent = examples.weight_exponent
+        rounding = np.log2(before.sums.weight) + before.weight_exponent - _BITS
+        if len(weight) == 0 or np.log2(weight.sum()) + exponent < rounding:
             return self
         self._require_room(len(weight), fitted.num_inputs, len(fitted.scale.centre))
         outputs = self._outputs(examples, fitted.labels)
@@ -78,7 +81,7 @@ class Incremental(Estimator):
         encoder.warn_if_drifted(staged)
         target = scale.standardise(outputs)
         problem = build_problem(encoder, staged, fitted.num_inputs, target, weight)
-        table = EncodedTable(problem, weight.mean(), encoder, scale, fitted.stand_ins)
+        table = EncodedTable(problem, weight.mean(), encoder, scale, fitted.stand_ins, exponent)
         self._take_batch(replace(fitted, scale=scale), table, seed_of(self.random_state))
         return self
 
@@ -109,13 +112,16 @@ class Incremental(Estimator):
         """The model's sums, if it has any, with `table` in them."""
         problem, unit, layer = table.problem, table.mean_weight, _layer(fitted)
         before, neurons = fitted.tally, len(layer.args[0])
-        sums = _running_sums(before, unit) if before else stream.start(neurons, problem.y)
+        sums = stream.start(neurons, problem.y)
+        if before:
+            sums = _running_sums(before, unit / _to_unit_of(table, before))
         batch = sums, layer, Block(*problem[:3]), np.asarray(self._forgetting())
         (sums,) = host.run_jobs(_add_batch, [batch], devices.workers_for(self.n_jobs))
         new = jax.tree.map(lambda a, b: np.asarray(a, float) - np.asarray(b, float), *sums)
         share = new.moments.weight**2 / new.squared_weight / new.moments.rows
         share = float(share) / float(problem.design_effect)
-        return BatchSums(_reweighted(new.moments, unit), float(self.scale), calibration_rows, share)
+        moments = _reweighted(new.moments, unit)
+        return BatchSums(moments, float(self.scale), calibration_rows, share, table.weight_exponent)
 
     def _memory(self, problem: Problem) -> int:
         """The most rows to calibrate on."""
@@ -133,15 +139,21 @@ class Incremental(Estimator):
             rows = sample_rows(problem, np.asarray(problem.weight), rng)
         x, y, weight, _ = Sample.of(problem, rows)
         new = x, y, weight * table.mean_weight * forgetting ** (count - 1 - rows)
-        if old is None:
+        if old is None or before is None:
             return Sample(*new)
         size, fresh = min(size, len(old.x) + len(x)), len(x)
         order = np.arange(size)
         if forgetting == 1:
             fresh = np.clip(rng.binomial(size, count / (count + seen)), size - len(old.x), len(x))
             order = rng.permutation(size)
-        pairs = zip(new, (old.x, old.y, old.weight * forgetting**count), strict=True)
+        faded = old.weight * _to_unit_of(table, before) * forgetting**count
+        pairs = zip(new, (old.x, old.y, faded), strict=True)
         return Sample(*(np.concatenate([a[:fresh], b[: size - fresh]])[order] for a, b in pairs))
+
+
+def _to_unit_of(table: EncodedTable, before: BatchSums) -> float:
+    """What turns earlier weights into `table`'s unit. It is never 0, so that those rows stay."""
+    return 2.0 ** max(before.weight_exponent - table.weight_exponent, -2 * _BITS)
 
 
 def _add_batch(batch: tuple[RunningSums, Partial, Block, Any], driver: Driver) -> RunningSums:

@@ -131,3 +131,50 @@ def test_a_full_member_warns(wave):
     with pytest.warns(ConvergenceWarning, match="1 of 1 member.* capacity of 48 neurons"):
         model.fit(*wave(noise=0))
     assert model.stop_reasons_ == {jelm.Status.FULL.reason: 1}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_only_the_ratios_of_weights_matter(regressor, wave):
+    x, y = wave()
+    weight = 1 + np.arange(len(y)) % 3 / 4
+    expected = regressor.fit(x, y, weight).predict_interval(x)
+    for unit in (2.0**1023, 2.0**-1070):
+        found = regressor.fit(x, y, unit * weight).predict_interval(x)
+        np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("unit", [1e308, 1e-308])
+def test_only_the_ratios_of_class_weights_matter(wave, unit):
+    x, y = wave()
+
+    def chances(class_weight, weight):
+        model = jelm.ELMClassifier(num_neurons=40, class_weight=class_weight)
+        return model.fit(x, y > 1, weight).predict_proba(x)
+
+    for found, expected in [
+        (chances({False: unit / 2, True: unit}, unit), chances({False: 1, True: 2}, None)),
+        (chances("balanced", np.where(y > 1, unit, 1)), chances("balanced", None)),
+    ]:
+        np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_only_the_ratios_of_weights_matter_across_batches(wave, tmp_path):
+    (x, y), (more, shifted) = wave(), wave(seed=1)
+
+    def shift(first, second, saved=False):
+        model = jelm.ELMRegressor(num_neurons=40).partial_fit(x, y, first)
+        if saved:
+            jelm.save(tmp_path / "model.jelm", model)
+            model = jelm.load(tmp_path / "model.jelm")
+        model.partial_fit(more, shifted + 1, second)
+        assert np.isfinite(model.predict_interval(x)).all()
+        return np.mean(model.predict(x) - y)
+
+    assert shift(1, 3) == pytest.approx(0.75, abs=0.1)
+    found = [shift(5e307, 1.5e308), shift(1e-310, 3e-310, saved=True)]
+    np.testing.assert_allclose(found, shift(1, 3), atol=1e-4)
+    found = [shift(1e308, 1), shift(1, 1e-11), shift(1e-308, 1e308), shift(1, 1e30)]
+    np.testing.assert_allclose(found, [0, 0, 1, 1], atol=0.05)

@@ -131,3 +131,26 @@ def test_arrays_keep_their_shape_and_type(path, array):
     document, arrays = archive.read(path)
     restored = codec.decode(document["model"], arrays, Registry(None))
     np.testing.assert_array_equal(restored, array, strict=True)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [123456789012345678, 123456789012345679],
+        [7, 2**63 + 1],
+        [-1, 2**63 + 1],
+        [2**70, 2**70 + 1],
+        [1.0, 2**60 + 1],
+    ],
+)
+def test_long_integer_labels_keep_their_digits(path, labels):
+    y = [labels[int(value > 0)] for value in X[:, 0]]
+    jelm.save(path, jelm.ELMClassifier(num_neurons=8).fit(FRAME, y))
+    loaded = jelm.load(path)
+    assert loaded.classes_.tolist() == sorted(set(loaded.predict(FRAME).tolist())) == labels
+
+
+def test_long_integer_labels_keep_their_digits_beside_a_target_of_floats():
+    y = pd.DataFrame({"long": 2**60 + 1 + (X[:, 0] > 0), "short": 1.0 * (X[:, 1] > 0)})
+    predicted = jelm.ELMClassifier(num_neurons=8).fit(FRAME, y).predict(FRAME)
+    assert set(predicted[:, 0].tolist()) == {2**60 + 1, 2**60 + 2}

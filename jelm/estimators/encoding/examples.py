@@ -12,14 +12,20 @@ from jelm.estimators.arrays import Floats, Ints, Values
 from jelm.estimators.encoding.rows import MAX_COLUMNS, MAX_ROWS, Rows, as_rows, check_limit, take
 from jelm.estimators.encoding.targets import as_targets, as_weights
 
+_LIGHTEST = 1e-300  # a positive weight stays positive, and can be divided by
+
 
 class Examples(NamedTuple):
-    """Training rows as the caller gave them, less those of weight 0."""
+    """Training rows as the caller gave them, less those of weight 0.
+
+    The caller's weights are `weight * 2**weight_exponent`, so that no sum of them overflows.
+    """
 
     rows: Rows
     y: Values  # (rows,) or (rows, targets)
-    weight: Floats
+    weight: Floats  # below 1
     groups: Ints | None = None  # numbered from 0 with no gaps
+    weight_exponent: int = 0
 
     @classmethod
     def checked(cls, x: Any, y: Any, sample_weight: Any, groups: Any = None) -> Self:
@@ -29,24 +35,31 @@ class Examples(NamedTuple):
         check_limit(columns, MAX_COLUMNS, "columns")
         weight = as_weights(sample_weight, count)
         codes = None if groups is None else _as_groups(groups, weight)
-        return cls(rows, as_targets(y, count), weight, codes).weighted(weight)
+        return cls(rows, as_targets(y, count), weight, codes).times(1.0).without_zeros()
 
     @property
     def targets(self) -> list[Values]:
         return list(self.y.reshape(len(self.y), -1).T)
 
-    def weighted(self, weight: Floats) -> Self:
-        if weight.all():
-            return self._replace(weight=weight)
-        kept = np.flatnonzero(weight)
+    def times(self, factor: Floats | float) -> Self:
+        """With each weight multiplied by its `factor`."""
+        weight = self.weight * factor
+        exponent = int(np.frexp(weight.max())[1])
+        weight = np.maximum(np.ldexp(weight, -exponent), _LIGHTEST * (weight > 0))
+        return self._replace(weight=weight, weight_exponent=self.weight_exponent + exponent)
+
+    def without_zeros(self) -> Self:
+        if self.weight.all():
+            return self
+        kept = np.flatnonzero(self.weight)
         groups = None if self.groups is None else pd.factorize(self.groups[kept])[0]
-        return type(self)(take(self.rows, kept), self.y[kept], weight[kept], groups)
+        parts = take(self.rows, kept), self.y[kept], self.weight[kept], groups
+        return type(self)(*parts, self.weight_exponent)
 
     def without_negligible(self) -> Self:
         """As in `jelm.fit`, a tiny weight is the same as none."""
-        relative = self.weight / self.weight.max()
-        heavy = relative > NEGLIGIBLE * relative.mean()
-        return self.weighted(self.weight * heavy) if heavy.sum() >= 2 else self
+        heavy = self.weight * len(self.weight) > NEGLIGIBLE * self.weight.sum()
+        return self.times(1.0 * heavy).without_zeros() if heavy.sum() >= 2 else self
 
     def require_two(self) -> None:
         if len(self.weight) < 2:

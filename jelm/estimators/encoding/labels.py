@@ -1,6 +1,7 @@
 """Class labels of any type, to and from one-hot outputs."""
 
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from jelm.estimators.arrays import Floats, Ints, Values
 from jelm.estimators.encoding.rows import MAX_CLASSES, check_limit
-from jelm.estimators.encoding.targets import require_complete
+from jelm.estimators.encoding.targets import are_long, require_complete
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Labels:
             raise ValueError(f"y has only one class, {found.tolist()[0]!r}; a classifier needs two")
         classes = found[sorted(range(len(found)), key=lambda place: _rank(found[place]))]
         if all(isinstance(label, numbers.Real | np.bool_) for label in classes):
-            return cls(np.array(classes.tolist()) if classes.dtype == object else classes)
+            return cls(_typed(classes) if classes.dtype == object else classes)
         return cls(classes.astype(column.dtype))
 
     @property
@@ -69,6 +70,20 @@ class Labels:
         if not np.all((factors >= 0) & (factors < np.inf)):
             raise ValueError("class_weight contains a negative value, NaN or infinity")
         return factors[codes]
+
+
+def common_type(labels: Sequence[Labels]) -> np.dtype[Any]:
+    """A type that holds the classes of every target. Floats would round long integers."""
+    dtype = np.result_type(*(target.classes for target in labels))
+    long = dtype.kind == "f" and any(are_long(target.classes) for target in labels)
+    return np.dtype(object) if long and len(labels) > 1 else dtype
+
+
+def _typed(classes: Values) -> Values:
+    """Python's numbers in a NumPy type, unless that would change one of them."""
+    exact = [label.item() if isinstance(label, np.generic) else label for label in classes]
+    typed = np.array(exact, np.uint64 if exact[0] >= 0 and 2**63 <= exact[-1] < 2**64 else None)
+    return typed if typed.tolist() == exact else classes
 
 
 def _rank(label: Any) -> tuple[str, Any]:

@@ -26,6 +26,7 @@ class EncodedTable(NamedTuple):
     encoder: Encoder
     scale: OutputScale
     stand_ins: StandIns | None
+    weight_exponent: int  # as in `Examples`
 
 
 def float_type() -> np.dtype[np.floating]:

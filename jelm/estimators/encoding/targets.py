@@ -59,6 +59,9 @@ def as_targets(y: Any, rows: int) -> Values:
     if values.dtype.kind == "U" and isinstance(y, list | tuple):
         given = np.asarray(y, object)  # NumPy spells a NaN or a number among words as a word
         values = values if (given == values).all() else given
+    if values.dtype.kind == "f" and not isinstance(y, np.ndarray) and are_long(values):
+        # NumPy rounds long integers if it finds no one integer type for all the values.
+        values = np.asarray(y.astype(object) if isinstance(y, pd.DataFrame) else y, object)
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported, and y holds complex numbers")
     if values.ndim not in (1, 2) or 0 in values.shape[1:]:
@@ -69,6 +72,11 @@ def as_targets(y: Any, rows: int) -> Values:
         )
     check_limit(values.size // max(rows, 1), MAX_CLASSES, "targets")
     return np.asarray(values, object if values.dtype.kind == "T" else None)
+
+
+def are_long(values: Values) -> bool:
+    """Whether some whole numbers of this size have no exact float64."""
+    return bool(2**53 <= np.abs(values.astype(float)).max(initial=0) < np.inf)
 
 
 def as_weights(sample_weight: Any, rows: int) -> Floats:
