@@ -2,6 +2,8 @@
 
 import contextlib
 import datetime
+import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 PANDAS_VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
+
+_SEASON = re.compile(r"((?:1[89]|20)\d\d)[-/–](\d\d|\d{4})")
 
 
 def utc_times(values: Any) -> NDArray[np.datetime64]:
@@ -23,3 +27,15 @@ def utc_times(values: Any) -> NDArray[np.datetime64]:
                 offset = time.utcoffset() or datetime.timedelta()
                 times[place] = time.replace(tzinfo=None) - offset
     return times
+
+
+def season_start(text: str) -> int | None:
+    """The first year of a season such as 2005-06 or 2005/2006, or None."""
+    written = _SEASON.fullmatch(text)
+    follows = written and str(int(written[1]) + 1).endswith(written[2])
+    return int(text[:4]) if follows else None
+
+
+def are_seasons(texts: Collection[str]) -> bool:
+    """Whether distinct `texts` are seasons. 2005-06 alone is more likely to be a month."""
+    return len(texts) > 1 and all(map(season_start, texts))

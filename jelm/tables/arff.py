@@ -8,9 +8,10 @@ from functools import partial
 import pandas as pd
 
 from jelm.tables import limits
-from jelm.tables.layout.names import column_names, kept_columns, tidy
+from jelm.tables.layout.names import column_names, folded, kept_columns, tidy
 from jelm.tables.text.parser import parse_rows
 from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, listed, quoted
+from jelm.tables.values.numbers import LONG
 
 _START = re.compile(rb"(?:\s|%[^\n]*+)*+@(?:relation|attribute)\s", re.IGNORECASE)
 _DECLARATIONS = re.compile(
@@ -90,6 +91,10 @@ def read_arff(data: bytes, request: Request, hints: Hints) -> RawTable:
     parse = partial(parse_rows, [memoryview(text.encode())], ",", len(attributes), ".")
     frame = parse(numeric).set_axis(rows)
     names = column_names(attribute.name for attribute in attributes)
+    as_text = {folded(name) for name, kind in request.kinds.items() if kind is Kind.TEXT}
+    labels = frame.iloc[:, [folded(name) in as_text for name in names]].select_dtypes(float)
+    if (labels.abs() >= LONG).any(axis=None):
+        frame = parse({i for i in numeric if folded(names[i]) not in as_text}).set_axis(rows)
     typed = {
         name: _typed(cells, attribute)
         for name, attribute, (_, cells) in zip(names, attributes, frame.items(), strict=True)

@@ -17,6 +17,7 @@ from jelm.tables.text.parser import count_cells, parse_rows, records, row_blocks
 from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, counted, log
 from jelm.tables.values.gaps import MISSING_NUMBER
 from jelm.tables.values.numbers import is_code, parse_number
+from jelm.tables.values.periods import are_decimal_months
 
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\w"\n])"?\n', re.IGNORECASE)  # Excel's convention
 _PLAIN = {mark: re.compile(rf"[-+]?\d*[{mark}]?\d*(?:[eE][-+]?\d+)?") for mark in ".,"}
@@ -48,6 +49,8 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> RawTable:
 
     as_text = {folded(name) for name, kind in request.kinds.items() if kind is Kind.TEXT}
     columns = [[r[i].strip() for r in body if i < len(r)] for i in range(len(header))]
+    # Months such as 01.2020 are not plain numbers, and say nothing of the decimal mark.
+    columns = [[] if are_decimal_months(cells) else cells for cells in columns]
     marks = _proven_marks(columns)
     usual = _usual_decimal(delimiter, columns)
     decimal = hints.decimal or (next(iter(marks)) if len(marks) == 1 else usual)

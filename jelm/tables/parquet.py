@@ -8,7 +8,7 @@ import pandas as pd
 from jelm.tables import limits
 from jelm.tables.layout.names import column_names, find_columns, kept_columns
 from jelm.tables.types import Hints, Kind, RawTable, Request, TableError
-from jelm.tables.values.numbers import spell
+from jelm.tables.values.numbers import LONG, spell
 
 
 def read_parquet(data: bytes, request: Request, hints: Hints) -> RawTable:
@@ -46,7 +46,9 @@ def _series(column: Any) -> pd.Series:
     if types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if types.is_decimal(column.type):
-        column = column.cast("float64")
+        floats = column.cast("float64")
+        long_ids = column.type.scale == 0 and floats.to_pandas().abs().max() >= LONG
+        column = column.cast("string") if long_ids else floats
     if types.is_integer(column.type) and column.null_count:
         # As floats, long ids would lose their last digits.
         return pd.Series(column.to_pandas(types_mapper=pd.ArrowDtype))

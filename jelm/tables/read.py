@@ -96,7 +96,9 @@ def read_columns(
         if len(asked) < len(found):
             lost = next(name for name in found if list(found.values()).count(found[name]) > 1)
             raise TableError(f"the model has several columns named like {quoted(found[lost])}")
-        frame = convert(cells, asked, hints, habits or Habits()).set_axis(list(found), axis=1)
+        habits = (habits or Habits()).copy()
+        habits["units"] = {found[n]: u for n, u in habits.get("units", {}).items() if n in found}
+        frame = convert(cells, asked, hints, habits).set_axis(list(found), axis=1)
     return frame if keep is None else (frame, pd.DataFrame(cells.kept, frame.index, dtype=str))
 
 

@@ -64,6 +64,7 @@ class Habits(TypedDict, total=False):
     day_first: bool
     year_first: bool
     missing: list[str]
+    units: dict[str, str]  # of each column of numbers; "" for none
 
 
 @dataclass(frozen=True)

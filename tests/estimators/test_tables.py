@@ -131,7 +131,9 @@ def test_rarer_types_keep_their_order_and_their_gaps(values, kind):
     assert x[:, 1].argmax() == 2
 
 
-@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M"])
+@pytest.mark.parametrize(
+    "spelling", ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M", "%Y%m%dT%H%M%S"]
+)
 def test_iso_text_is_read_as_dates(spelling):
     frame, y = shop(300, 0)
     spelled = frame.assign(day=frame.day.dt.strftime(spelling))
@@ -235,3 +237,11 @@ def test_any_finite_numbers_encode_to_finite_inputs(data):
     encoder, x = encode(train, then=test)
     assert np.abs(x).max() < 100
     assert np.all(encoder.numbers.excess(test) <= 1)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("first", "last"), [(2005, 2011), (2005, 2015), (1990, 2020)])
+def test_seasons_are_labels(first, last):
+    seasons = [f"{year}-{(year + 1) % 100:02}" for year in range(first, last + 1)]
+    assert encode(pd.DataFrame({"season": seasons}))[0].schema.kinds == ("text",)
+    assert Schema.infer(pd.DataFrame({"month": ["2005-06", "2005-07"]})).kinds == ("date",)

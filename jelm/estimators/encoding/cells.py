@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jelm.estimators.arrays import Floats, Ints, Values
-from jelm.iso_dates import utc_times
+from jelm.iso_dates import are_seasons, utc_times
 
 Kind: TypeAlias = Literal["number", "text", "date", "boolean"]
 
@@ -23,7 +23,7 @@ _KINDS: dict[str, Kind] = {
 }
 _DURATIONS = ("timedelta", "timedelta64", "time")
 _SCALARS = (str, bytes, numbers.Number, np.generic, datetime.date)
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].+)?|(19|20)\d\d-\d\d")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].+)?|\d{8}T\d{4}.*|(19|20)\d\d-\d\d")
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -38,7 +38,8 @@ def kind_of(column: pd.Series, name: str) -> Kind:
     content = _content(column, name)
     values = column.dropna()
     if content == "string" and len(values) and _ISO_DATE.fullmatch(values.iloc[0]):
-        return "date" if are_dates(values.unique().tolist()).all() else "text"
+        texts = values.unique().tolist()
+        return "date" if are_dates(texts).all() and not are_seasons(texts) else "text"
     if content in _KINDS:
         return _KINDS[content]
     for value in values:

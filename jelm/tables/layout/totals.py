@@ -132,6 +132,7 @@ def _statistics(frame: pd.DataFrame, end: int, position: int, parse: bool) -> It
             yield point or comma
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a sum that overflows matches nothing
 def _statistic(parts: NDArray[np.float64], value: float) -> str | None:
     parts = parts[np.isfinite(parts)]
     if np.count_nonzero(parts) < 2 or not value:

@@ -13,6 +13,7 @@ from jelm.tables.types import TableError, quoted
 from jelm.tables.values.dates import Date, from_iso, parse_date
 from jelm.tables.values.gaps import MISSING_NUMBER
 from jelm.tables.values.numbers import Number, parse_number, spell
+from jelm.tables.values.periods import parse_period
 
 Mask = NDArray[np.bool_]
 
@@ -51,7 +52,7 @@ class TextColumn:
 
     @cached_property
     def dates(self) -> list[Date | None]:
-        return [parse_date(value) for value in self.values]
+        return [parse_date(value) or parse_period(value) for value in self.values]
 
     def iso_times(self) -> pd.DatetimeIndex | None:
         """The values as times if all are valid ISO 8601, which pandas converts quickly."""

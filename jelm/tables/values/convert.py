@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api import types as dtypes
 
+from jelm.iso_dates import season_start
 from jelm.tables.text.parser import thread_pool
 from jelm.tables.types import Habits, Hints, Kind, RawTable, TableError, counted, log, quoted
 from jelm.tables.values.ambiguity import (
@@ -26,13 +27,14 @@ from jelm.tables.values.dates import from_iso
 from jelm.tables.values.durations import DURATION, parse_duration
 from jelm.tables.values.gaps import MISSING_TEXT
 from jelm.tables.values.kinds import BOOLEANS, infer_kind
-from jelm.tables.values.numbers import CURRENCIES, parse_number, proven_marks
+from jelm.tables.values.numbers import CURRENCIES, Number, parse_number, proven_marks
+from jelm.tables.values.units import SEASON, note_unit
 
 _BOOLEAN_SPELLINGS = BOOLEANS | {"1": True, "0": False, "1.0": True, "0.0": False}
 _BOOLEAN_SPELLINGS |= {"yes": True, "no": False}
-_UNIT_READINGS = {"%": "hundredths: 5% is 0.05", DURATION: "seconds"}
 _MINUS_FIRST = re.compile(r"\D*[-−–－]")
 _LABELS_COMPARED = 1000
+_MONTHS_COMPARED = 200
 _UNLIKELY_YEARS = (2050, 2068)  # 55 is read as 2055, but was probably a year of birth
 
 
@@ -48,6 +50,8 @@ def convert(
         declared = cells.declared.get(name)
         stored = _stored_kind(series, declared)
         kind = asked or declared or stored
+        if not (asked or declared) and _may_hold_months(series):
+            kind = None
         if kind is not None and kind is stored:
             done[name] = _mask_missing(series, missing, hints.decimal or ".")
         else:
@@ -66,9 +70,11 @@ def convert(
     marks = cells.decimal_marks.union(*(proven_marks(c.numbers) for c in pending[Kind.NUMBER]))
     years = {settle_year(column, hints, habits) for column in pending[Kind.DATE]}
     orders = {order for column in pending[Kind.DATE] for order in proven_orders(column)}
+    units = {name: "" for name, series in done.items() if series.dtype == np.float64}
     for column in pending[Kind.NUMBER]:
         decimal = hints.decimal or decimal_mark(column, marks, cells.usual_decimal, habits)
-        done[column.name] = _to_numbers(column, decimal, kinds[column.name] is None)
+        numbers, units[column.name] = _to_numbers(column, decimal, kinds[column.name] is None)
+        done[column.name] = _mask_missing(numbers, missing, decimal)
     for column in pending[Kind.DATE]:
         day_first = (
             is_day_first(column, orders, habits) if hints.day_first is None else hints.day_first
@@ -79,8 +85,10 @@ def convert(
 
     for series in done.values():
         _refuse_infinity(series)
+    for name, unit in units.items():
+        note_unit(done[name], unit, habits.get("units", {}).get(name))
     frame = pd.DataFrame({name: done[name] for name in kinds}, index=cells.frame.index, copy=False)
-    frame.attrs["habits"] = habits_shown(hints, marks, orders, years)
+    frame.attrs["habits"] = habits_shown(hints, marks, orders, years) | {"units": units}
     return frame
 
 
@@ -95,6 +103,15 @@ def _stored_kind(series: pd.Series, declared: Kind | None) -> Kind | None:
     return Kind.NUMBER if dtypes.is_numeric_dtype(series) else None
 
 
+def _may_hold_months(series: pd.Series) -> bool:
+    """Whether typed numbers may be months that were entered as 01.2020."""
+    if series.dtype != np.float64:
+        return False
+    fractions = series.to_numpy()[:_MONTHS_COMPARED]
+    fractions = fractions[np.isfinite(fractions)] % 1
+    return len(fractions) > 0 and bool(np.all((fractions > 0.19) & (fractions < 0.21)))
+
+
 def _mask_missing(series: pd.Series, missing: Collection[str], decimal: str) -> pd.Series:
     """A typed column in its final dtype, less the values that the user calls missing."""
     if series.dtype.kind in "iuf":
@@ -106,9 +123,11 @@ def _mask_missing(series: pd.Series, missing: Collection[str], decimal: str) -> 
     return series
 
 
-def _to_numbers(column: TextColumn, decimal: str, inferred: bool) -> pd.Series:
+def _to_numbers(column: TextColumn, decimal: str, inferred: bool) -> tuple[pd.Series, str]:
+    """The numbers, and their unit."""
     numbers = [
-        n or parse_duration(text) for n, text in zip(column.numbers, column.values, strict=True)
+        number or parse_duration(text) or _parse_season(text)
+        for number, text in zip(column.numbers, column.values, strict=True)
     ]
     values = np.array([n.value(decimal) if n else np.nan for n in numbers], np.float64)
     units: Counter[str] = Counter()
@@ -129,12 +148,13 @@ def _to_numbers(column: TextColumn, decimal: str, inferred: bool) -> pd.Series:
             if np.isnan(written.value(decimal)):
                 expected += f" with {quoted(decimal)} as its decimal mark"
         _refuse(column, invalid, expected, inferred)
-    if unit:
-        reading = _UNIT_READINGS.get(unit, f"numbers, without {quoted(unit)}")
-        log.warning(f"column {quoted(column.name)} is read as {reading}")
     if inferred:
         _note_odd_minus(column, values)
-    return column.expand(values)
+    return column.expand(values), unit
+
+
+def _parse_season(text: str) -> Number | None:
+    return Number(year, year, SEASON) if (year := season_start(text)) else None
 
 
 def _note_odd_minus(column: TextColumn, values: NDArray[np.float64]) -> None:

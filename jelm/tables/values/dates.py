@@ -13,7 +13,7 @@ _MONTH_NAMES = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
 )
-_MONTHS = {name[:cut]: i for i, name in enumerate(_MONTH_NAMES, 1) for cut in (3, 4, 9)}
+MONTHS = {name[:cut]: i for i, name in enumerate(_MONTH_NAMES, 1) for cut in (3, 4, 9)}
 _LAST_SHORT_YEAR = 68  # as in POSIX: 68 is 2068, and 69 is 1969
 _LONGEST = 60
 
@@ -41,6 +41,12 @@ _SPELLINGS = [
         r"(?P<year>\d{4})年(?P<month>\d\d?)月(?P<day>\d\d?)日",
     )
 ]
+_SPELLINGS.append(  # ISO 8601 without its hyphens. Without a time too, it is a number.
+    re.compile(
+        r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)[T ](?P<hour>\d\d):?(?P<minute>\d\d)"
+        r"(?::?(?P<second>\d\d(?:[.,]\d+)?))?Z?(?P<offset>[-+]\d\d(?::?\d\d)?)?"
+    )
+)
 _SHORT_YEAR_FIRST = re.compile(  # 23/1/5 is a date, but 10-5-1 is as likely a score
     _WEEKDAY
     + r"(?P<year>\d\d)(?=/|-\w+-\d\d|\.\d\d\.\d\d)(?P<gap>[-/.])(?P<month>\d\d?|[a-z]{3,9})"
@@ -95,7 +101,7 @@ def _readings(parts: dict[str, str]) -> Date:
         first, second = int(parts["first"]), int(parts["next"])
         return Date(_iso(parts, month=second, day=first), _iso(parts, month=first, day=second))
     name = parts["month"].lower()
-    month = int(name) if name.isdecimal() else _MONTHS.get(name, 0)
+    month = int(name) if name.isdecimal() else MONTHS.get(name, 0)
     iso = _iso(parts, month=month, day=int(parts.get("day", 1)))
     return Date(iso, iso)
 
@@ -103,15 +109,17 @@ def _readings(parts: dict[str, str]) -> Date:
 def _iso(parts: dict[str, str], month: int, day: int) -> str | None:
     if not (1 <= month <= 12 and 1 <= day <= 31):
         return None
-    year = int(parts["year"])
-    if len(parts["year"]) == 2:
-        year += 2000 if year <= _LAST_SHORT_YEAR else 1900
-    hour = int(parts["hour"] or 0)
-    if parts["half"]:
+    year, hour = full_year(parts["year"]), int(parts["hour"] or 0)
+    if parts.get("half"):
         hour = hour % 12 + (12 if parts["half"].lower() == "pm" else 0)
     second = parts["second"].replace(",", ".")[:9] or "00"
     time = f"{hour:02}:{parts['minute'] or '00'}:{second}{parts['offset']}"
     return f"{year:04}-{month:02}-{day:02}T{time}"
+
+
+def full_year(digits: str) -> int:
+    year = int(digits)
+    return year if len(digits) > 2 else year + (2000 if year <= _LAST_SHORT_YEAR else 1900)
 
 
 def from_iso(texts: Sequence[str | None] | pd.Index) -> pd.DatetimeIndex:

@@ -1,10 +1,12 @@
 """Decide what a column of text holds."""
 
+from jelm.iso_dates import are_seasons, season_start
 from jelm.tables.types import Kind, log, quoted
 from jelm.tables.values.column import Mask, TextColumn, mask
 from jelm.tables.values.dates import parse_date
 from jelm.tables.values.durations import DURATION, looks_like_duration
 from jelm.tables.values.numbers import CURRENCIES, Number, is_code, parse_number
+from jelm.tables.values.periods import are_decimal_months, may_be_days, parse_period
 
 BOOLEANS = {"true": True, "false": False}
 
@@ -19,7 +21,16 @@ def infer_kind(column: TextColumn) -> Kind:
         return Kind.NUMBER
     if all(value.lower() in BOOLEANS for value in sample):
         return Kind.BOOLEAN
+    if any(map(season_start, sample)) and are_seasons(_like_dates(sample)):
+        return Kind.TEXT
     if any(map(parse_date, sample)) and _holds_dates(column):
+        return Kind.DATE
+    if _are_periods(sample):
+        first_day = next(date for date in column.dates if date).value(day_first=True)
+        log.warning(
+            f"{column.cite(mask(column.dates))}, read as the date {first_day!s:.10} "
+            f"(--text {quoted(column.name)} if the column holds categories)"
+        )
         return Kind.DATE
     if len(sample) > _FEW_LABELS and sum(map(looks_like_duration, sample)) >= 0.9 * len(sample):
         log.warning(
@@ -49,6 +60,21 @@ def _holds_dates(column: TextColumn) -> bool:
     """Codes like 45-01-12 can pass for dates with the year first, so nearly all must do so."""
     usual = mask(date and (date.day_first or date.month_first) for date in column.dates)
     return _is_mostly(column, usual) or column.share(mask(column.dates)) >= 0.95
+
+
+def _like_dates(texts: list[str]) -> list[str]:
+    return [text for text in texts if season_start(text) or parse_date(text) or parse_period(text)]
+
+
+def _are_periods(texts: list[str]) -> bool:
+    """Nearly all must be, since invoices are numbered 1/2021 too."""
+    if not any(map(parse_period, texts[:_FEW_LABELS])):
+        return False
+    periods = [text for text in texts if parse_period(text)]
+    if len(periods) < 0.9 * len(texts) or may_be_days(periods):
+        return False
+    decimals = any(text.replace(".", "").isdecimal() for text in periods)
+    return not decimals or are_decimal_months(periods)
 
 
 def _numeric(column: TextColumn) -> Mask:

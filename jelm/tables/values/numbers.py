@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 CURRENCIES = "$€£¥₹₩₽"
+LONG = 2**53  # from here on, float64 loses the last digits of a whole number
 
 _LONGEST = 100  # characters; anything longer is prose
 _DIGITS = r"(?:\d(?:[\d.,' ]*[\d.,])?|[.,]\d+)(?:[eE][-+]?\d+)?"
