@@ -10,9 +10,11 @@ import pandas as pd
 
 import jelm
 from jelm.cli.cache import keep_compiled_programs
+from jelm.cli.evaluation.missing_codes import warn_of_missing_codes
 from jelm.cli.evaluation.tasks import Answers
 from jelm.cli.output.messages import Refusal, log
 from jelm.tables import (
+    LONG,
     Hints,
     Kind,
     counted,
@@ -68,6 +70,8 @@ def read_rows(
     habits = model.metadata_.get("habits")
     frame, kept = read_columns(file, {**kinds, **others}, hints, habits, keep=keep)
     _warn_of_new_labels(frame, model.metadata_.get("labels", {}))
+    if not hasattr(model, "classes_"):
+        warn_of_missing_codes(frame[list(others)])
     return NewRows(frame[list(kinds)], frame[list(others)], kept)
 
 
@@ -127,8 +131,8 @@ def parse_threshold(text: str | None, model: Any) -> Decision | None:
 
 
 def as_number(text: str) -> float:
-    """The number in `text`, or NaN."""
+    """The number in `text`, or NaN if there is none or it may have lost digits."""
     try:
-        return float(text)
+        return number if abs(number := float(text)) < LONG else math.nan
     except ValueError:
         return math.nan

@@ -1,3 +1,7 @@
+import decimal
+import os
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,6 +32,7 @@ def training(csv):
         ([0.0, 1.0, 2.0], [0, 1, 2]),
         ([2, 4], [2, 4]),
         ([0.5, 2], ["0.5", "2"]),
+        ([10**17 + 1, 10**17 + 2, 7], ["100000000000000001", "100000000000000002", "7"]),
     ],
 )
 def test_classes_keep_their_spelling(training, values, labels):
@@ -36,7 +41,9 @@ def test_classes_keep_their_spelling(training, values, labels):
     assert repr(found.rows.target.unique().tolist()) == repr(labels)
 
 
-@pytest.mark.parametrize("values", [[0.5, 1, 1.5], [0, 10, 20], [3, 4, 5], list(range(11))])
+@pytest.mark.parametrize(
+    "values", [[0.5, 1, 1.5], [0, 10, 20], [3, 4, 5], list(range(11)), [1e20, 2e20, 3e20]]
+)
 def test_quantities_mean_regression(training, values):
     assert training(values * 10).task is TaskName.REGRESSION
 
@@ -125,3 +132,72 @@ def test_groups_are_told_apart_as_written_and_blanks_are_one(training, caplog):
 def test_a_row_without_a_target_needs_no_weight(training):
     rows = training([None, *TARGET], z=[None, 0, *[5] * 19], weight="z").rows
     assert rows.sample_weight.tolist() == [1] * 19
+
+
+LONG_LABELS = ["123456789012345678", "123456789012345679"]
+
+
+@pytest.mark.parametrize("stored", ["arff", "xlsx", int, decimal.Decimal])
+def test_long_labels_keep_their_digits_in_every_format(tmp_path, stored):
+    path, frame = tmp_path / "table.xlsx", pd.DataFrame({"x": TARGET, "y": LONG_LABELS * 10})
+    if stored == "arff":
+        head = "@relation r\n@attribute x real\n@attribute y integer\n@data\n"
+        path.write_text(head + frame.to_csv(index=False, header=False))
+    elif stored == "xlsx":
+        frame.to_excel(path, index=False)
+    else:
+        frame.assign(y=frame.y.map(stored)).to_parquet(path)
+    found = read_training(path, Hints(), ColumnRoles("y", None))
+    assert found.rows.target.tolist() == LONG_LABELS * 10
+
+
+def test_long_labels_in_a_pipe_need_a_flag():
+    reader, writer = os.pipe()
+    with open(reader), open(writer, "w") as stream:  # noqa: PTH123
+        pd.DataFrame({"x": TARGET, "y": LONG_LABELS * 10}).to_csv(stream, index=False)
+        stream.close()
+        with pytest.raises(Refusal, match="'y' from a pipe needs --text"):
+            read_training(Path(f"/dev/fd/{reader}"), Hints(), ColumnRoles("y", None))
+
+
+def test_long_labels_are_predicted_and_scored_whole(run, csv, loans, tmp_path):
+    labels = np.array(LONG_LABELS)[(loans["area"] > 0).to_numpy(int)]
+    path, model = csv(loans.assign(income=labels)), tmp_path / "model.jelm"
+    run("fit", path, "--target", "income", "--method", "elm", "--out", model, "--json").json()
+    predicted = run("predict", model, path).table()["prediction"].astype(str)
+    accuracy = run("score", model, path, "--json").json()["scores"]["model"]["accuracy"]
+    assert accuracy == np.mean(predicted == labels) > 0.8
+
+
+def test_seasons_give_the_time_by_their_first_years(training):
+    found = training(TARGET, z=[f"{year}-{year - 1999:02}" for year in range(2000, 2020)], time="z")
+    assert found.rows.time.tolist() == found.rows.inputs["z"].tolist() == list(range(2000, 2020))
+
+
+@pytest.mark.parametrize(
+    ("times", "as_number"),
+    [(["007", "010"], True), (["1:02:03", "1:02:04"], True), (["01022024", "01032024"], False)],
+)
+def test_a_time_is_called_a_number_only_if_that_would_sort_it(training, times, as_number):
+    with pytest.raises(Refusal, match="Write them as 2024-01-31") as refusal:
+        training(TARGET, z=times * 10, time="z")
+    assert ("--number" in str(refusal.value)) == as_number
+
+
+def test_months_with_short_years_are_pointed_out(training, caplog):
+    training(TARGET, z=np.arange(20) / 4 + 1, time="z")
+    assert "sorted as decimal" not in caplog.text
+    training(TARGET, z=pd.date_range("2020", periods=20, freq="MS").strftime("%m.%y"), time="z")
+    assert "sorted as decimal numbers, such as 12.2" in caplog.text
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_unit_of_the_weights_changes_no_score(run, csv, homes, tmp_path):
+    def scores(unit):
+        path = csv(homes.assign(w=unit / (1 + np.arange(len(homes)) % 3)))
+        flags = "--target", "price", "--weight", "w", "--method", "elm", "--json"
+        fitted = run("fit", path, *flags, "--out", tmp_path / "m").json()["scores"]
+        scored = run("score", tmp_path / "m", path, "--weight", "w", "--json").json()["scores"]
+        return [each["rmse"] for each in (*fitted.values(), *scored.values())]
+
+    np.testing.assert_allclose([scores(1e308), scores(1e-308)], [scores(1)] * 2, rtol=1e-3)

@@ -1,22 +1,38 @@
 """From a user's file to labelled rows and a task."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from jelm.cli.evaluation.labelled import LabelledRows, usable_rows
+from jelm.cli.evaluation.missing_codes import warn_of_missing_codes
 from jelm.cli.evaluation.suspects import warn_of_suspects
 from jelm.cli.options import ColumnRoles, TaskName
 from jelm.cli.output.messages import Refusal, log
-from jelm.tables import Habits, Hints, Kind, counted, find_column, folded, quoted, read_table, spell
+from jelm.iso_dates import are_seasons
+from jelm.tables import (
+    LONG,
+    Habits,
+    Hints,
+    Kind,
+    counted,
+    find_column,
+    folded,
+    quoted,
+    read_table,
+    spell,
+)
 
 MIN_ROWS = 10
 MIN_GROUPS = 3  # one to hold out, and two so that the fit can hold one out in its turn
 _MOST_CODES = 10  # whole numbers 0, 1, 2, ... are class codes up to this many
 _ROWS_PER_CODE = 5
+_COUNT = re.compile(r"\d{1,5}$|\d+:\d\d:\d\d")  # 007 or h:mm:ss, but not the date 01022024
 
 
 @dataclass(frozen=True)
@@ -34,7 +50,7 @@ def read_training(path: Path, hints: Hints, roles: ColumnRoles) -> TrainingFile:
     aside = {flag: name for flag, name in flags.items() if name is not None}
     # A column that has a role is read even if it is dropped as an input.
     unread = [name for name in roles.drop if folded(name) not in map(folded, aside.values())]
-    frame = read_table(path, hints, kinds=_kinds(roles), drop=unread)
+    frame = _read(path, hints, roles, unread)
 
     def column(name: str) -> pd.Series:
         return frame[find_column(name, list(frame.columns))]
@@ -61,8 +77,33 @@ def read_training(path: Path, hints: Hints, roles: ColumnRoles) -> TrainingFile:
         rows = replace(rows, group=_group_codes(rows.group))
     if rows.time is not None:
         _check_time(rows.time)
+    warn_of_missing_codes(pd.concat([rows.target, rows.inputs], axis=1))
     warn_of_suspects(rows, task is TaskName.CLASSIFICATION)
     return TrainingFile(rows, task, why_task, roles.drop, without_target, frame.attrs["habits"])
+
+
+def _read(path: Path, hints: Hints, roles: ColumnRoles, drop: Sequence[str]) -> pd.DataFrame:
+    """The table. It is read twice if only its values show how to read the target or the time."""
+
+    def read(revised: dict[str, Kind]) -> pd.DataFrame:
+        if revised and not path.is_file():
+            name, kind = next(iter(revised.items()))
+            raise Refusal(f"reading column {quoted(name)} from a pipe needs --{kind.value} for it")
+        return read_table(path, hints, kinds=_kinds(roles) | revised, drop=drop)
+
+    frame = read({})
+    if roles.time is not None:
+        time = frame[find_column(roles.time, list(frame.columns))]
+        if time.dtype == "category" and are_seasons(time.cat.categories):
+            frame = read({roles.time: Kind.NUMBER})
+    target = frame[find_column(roles.target, list(frame.columns))]
+    if target.dtype == np.float64 and target.abs().max() >= LONG:
+        few = roles.task is None and target.nunique() <= _MOST_CODES
+        if few or roles.task is TaskName.CLASSIFICATION:
+            labels = read({roles.target: Kind.TEXT})[target.name].where(target.notna())
+            if any(sum(map(str.isdecimal, label)) > 15 for label in labels.cat.categories):
+                frame[target.name] = labels  # or else they were written as 1e20, and are exact
+    return frame
 
 
 def _kinds(roles: ColumnRoles) -> dict[str, Kind | None]:
@@ -102,7 +143,14 @@ def _check_time(time: pd.Series) -> None:
     if time.dtype.kind not in "fM" and not blank.all():
         raise Refusal(
             f"--time {name} must hold dates or numbers, but is read as labels, such as "
-            f"{quoted(time.dropna().iloc[0])}. For h:mm:ss or 007, pass --number {name}"
+            f"{quoted(example := str(time.dropna().iloc[0]))}. Write them as 2024-01-31, 2024-01, "
+            "2024-Q1 or 2024-W05"
+            + (f", or pass --number {name} if they rise with time" if _COUNT.match(example) else "")
+        )
+    if time.dtype == np.float64 and _may_be_months(time.dropna().unique()):
+        log.warning(
+            f"--time {name} is sorted as decimal numbers, such as {time.max():g}. If that is a "
+            "month and a year, the order is wrong: write them as 2024-01"
         )
     if time.nunique() < 2:
         raise Refusal(f"--time {name} has no two different values, so no row is later than another")
@@ -111,6 +159,14 @@ def _check_time(time: pd.Series) -> None:
             f"--time {name} is blank in {counted(int(blank.sum()), 'row')}, the first being row "
             f"{blank.idxmax()}: they take no part in the scores, but a saved model learns from them"
         )
+
+
+def _may_be_months(times: NDArray[np.float64]) -> bool:
+    """Whether numbers are like 01.20 to 12.23: a few close fractions, each in several months."""
+    fractions = np.unique(np.round(times % 1, 6))
+    if not 2 <= len(fractions) <= len(times) / 2:
+        return False
+    return bool(times.min() >= 1 and times.max() < 13 and np.ptp(fractions) < 0.4)
 
 
 def _check_target(target: pd.Series) -> None:
@@ -155,6 +211,6 @@ def _labels(target: pd.Series) -> pd.Series:
         )
     if target.dtype == "boolean":
         return target.astype(bool)
-    if target.dtype == np.float64 and (target % 1 == 0).all() and target.abs().max() < 2**53:
+    if target.dtype == np.float64 and (target % 1 == 0).all() and target.abs().max() < LONG:
         return target.astype(np.int64)
     return target.map(spell).astype(object)
