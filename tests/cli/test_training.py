@@ -184,11 +184,19 @@ def test_a_time_is_called_a_number_only_if_that_would_sort_it(training, times, a
     assert ("--number" in str(refusal.value)) == as_number
 
 
-def test_months_with_short_years_are_pointed_out(training, caplog):
-    training(TARGET, z=np.arange(20) / 4 + 1, time="z")
-    assert "sorted as decimal" not in caplog.text
-    training(TARGET, z=pd.date_range("2020", periods=20, freq="MS").strftime("%m.%y"), time="z")
-    assert "sorted as decimal numbers, such as 12.2" in caplog.text
+@pytest.mark.parametrize(
+    ("spelling", "misplaced"),
+    [
+        *(("{month:02}.{short}", True), ("{month}{year}", True), ("15{month:02}{year}", True)),
+        *(("{year}.{month}", True), ("{year}.{month:02}", False), ("{year}{month:02}", False)),
+        *(("{month}.5", False), ("{year}", False), ("{month:02}.{year}", False)),
+    ],
+)
+def test_numbers_that_may_be_dates_out_of_order_are_named(training, caplog, spelling, misplaced):
+    months = pd.date_range("2020", periods=20, freq="MS")
+    times = [spelling.format(month=t.month, year=t.year, short=t.year % 100) for t in months]
+    training(TARGET, z=times, time="z")
+    assert ("the order is wrong" in caplog.text) == misplaced
 
 
 @pytest.mark.filterwarnings("error")

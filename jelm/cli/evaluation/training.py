@@ -1,17 +1,16 @@
 """From a user's file to labelled rows and a task."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from jelm.cli.evaluation.labelled import LabelledRows, usable_rows
 from jelm.cli.evaluation.missing_codes import warn_of_missing_codes
 from jelm.cli.evaluation.suspects import warn_of_suspects
+from jelm.cli.evaluation.time_column import check_time
 from jelm.cli.options import ColumnRoles, TaskName
 from jelm.cli.output.messages import Refusal, log
 from jelm.iso_dates import are_seasons
@@ -32,7 +31,6 @@ MIN_ROWS = 10
 MIN_GROUPS = 3  # one to hold out, and two so that the fit can hold one out in its turn
 _MOST_CODES = 10  # whole numbers 0, 1, 2, ... are class codes up to this many
 _ROWS_PER_CODE = 5
-_COUNT = re.compile(r"\d{1,5}$|\d+:\d\d:\d\d")  # 007 or h:mm:ss, but not the date 01022024
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ def read_training(path: Path, hints: Hints, roles: ColumnRoles) -> TrainingFile:
     if rows.group is not None:
         rows = replace(rows, group=_group_codes(rows.group))
     if rows.time is not None:
-        _check_time(rows.time)
+        check_time(rows.time)
     warn_of_missing_codes(pd.concat([rows.target, rows.inputs], axis=1))
     warn_of_suspects(rows, task is TaskName.CLASSIFICATION)
     return TrainingFile(rows, task, why_task, roles.drop, without_target, frame.attrs["habits"])
@@ -136,37 +134,6 @@ def _group_codes(group: pd.Series) -> pd.Series:
     elif group.is_unique:
         log.warning(f"--group {name} differs in every row, so it keeps no rows together")
     return pd.Series(pd.factorize(group, use_na_sentinel=False)[0], group.index, name=group.name)
-
-
-def _check_time(time: pd.Series) -> None:
-    name, blank = quoted(time.name), time.isna()
-    if time.dtype.kind not in "fM" and not blank.all():
-        raise Refusal(
-            f"--time {name} must hold dates or numbers, but is read as labels, such as "
-            f"{quoted(example := str(time.dropna().iloc[0]))}. Write them as 2024-01-31, 2024-01, "
-            "2024-Q1 or 2024-W05"
-            + (f", or pass --number {name} if they rise with time" if _COUNT.match(example) else "")
-        )
-    if time.dtype == np.float64 and _may_be_months(time.dropna().unique()):
-        log.warning(
-            f"--time {name} is sorted as decimal numbers, such as {time.max():g}. If that is a "
-            "month and a year, the order is wrong: write them as 2024-01"
-        )
-    if time.nunique() < 2:
-        raise Refusal(f"--time {name} has no two different values, so no row is later than another")
-    if blank.any():
-        log.warning(
-            f"--time {name} is blank in {counted(int(blank.sum()), 'row')}, the first being row "
-            f"{blank.idxmax()}: they take no part in the scores, but a saved model learns from them"
-        )
-
-
-def _may_be_months(times: NDArray[np.float64]) -> bool:
-    """Whether numbers are like 01.20 to 12.23: a few close fractions, each in several months."""
-    fractions = np.unique(np.round(times % 1, 6))
-    if not 2 <= len(fractions) <= len(times) / 2:
-        return False
-    return bool(times.min() >= 1 and times.max() < 13 and np.ptp(fractions) < 0.4)
 
 
 def _check_target(target: pd.Series) -> None:

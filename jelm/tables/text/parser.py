@@ -77,7 +77,7 @@ def _read_block(
     head = f"{delimiter.join(labels)}\n{delimiter.join(dummy)}\n".encode()
     # Each gap costs time in each column. One that is left out here is found later, as text.
     gaps = list(MISSING_NUMBER if _holds(block, "#") else MISSING_NUMBER - ERRORS)
-    frame = pd.read_csv(
+    frame: pd.DataFrame = pd.read_csv(
         io.BufferedReader(_Joined(head, block)),
         sep=delimiter,
         decimal=decimal if decimal and decimal != delimiter else _NO_MARK,

@@ -23,10 +23,11 @@ def note_unit(numbers: pd.Series, unit: str, trained: str | None) -> None:
             f"{name} is in {quoted(unit)} but had no unit in training. It is read as {reading}"
         )
     elif trained == "%" and not unit:
-        row = numbers.abs().idxmax()
-        cited = f"row {row} of {name} has {quoted(spell(numbers[row]))}, but training had '%'"
-        percent = f"{100 * numbers[row]:g}%"
-        if abs(numbers[row]) > 1:
+        place = int(numbers.abs().argmax())
+        row, value = numbers.index[place], numbers.iloc[place]
+        cited = f"row {row} of {name} has {quoted(spell(value))}, but training had '%'"
+        percent = f"{100 * value:g}%"
+        if abs(value) > 1:
             raise TableError(f"{cited}, so it would mean {percent}. Give each value its % sign")
         log.warning(f"{cited}, so it is read as {percent}")
     elif not unit or _stem(unit) == _stem(trained):
