@@ -18,7 +18,7 @@ from jelm.core.model import Model, model_of
 from jelm.core.scaling import Units, checked, prepare, raise_if_failed
 from jelm.core.settings import reproducible, size
 from jelm.core.types import Data, Info, Key, Method, Problem, Solution, checked_method
-from jelm.runtime import cache, compiler, devices, host, schedule
+from jelm.runtime import compiler, devices, host, schedule
 from jelm.runtime import mesh as meshes
 from jelm.runtime.host import Progress
 from jelm.runtime.mesh import AnyMesh
@@ -101,7 +101,7 @@ def fit_ensemble(  # type: ignore[misc]
         weighting: `equal_weights`, `nnls_weights`, or your own function like them.
         mesh: devices over which to spread the members. The default is as in `fit`.
         chunk_size: how many members advance together under `vmap` on each device. The default is
-            one on a CPU, and as many as fit in 4 GiB elsewhere.
+            one on a CPU, and as many as fit in a quarter of the device's memory elsewhere.
         return_held_out: also return what the weighting saw: each member's leave-one-out
             predictions of the standardised target, shaped (members, rows, outputs).
 
@@ -120,7 +120,7 @@ def fit_ensemble(  # type: ignore[misc]
             model, info, held_out = jax.device_put((model, members.info, members.held_out))
     else:
         accelerated = devices.is_accelerator(device)
-        together = _chunk_size(chunk_size, method, data, accelerated)
+        together = _chunk_size(chunk_size, method, data, device)
         model, info, held_out = _fit_ensemble(
             key, data, method, count, weighting, spread, together, accelerated
         )
@@ -140,9 +140,9 @@ def fit_members(
 
     The problems differ at most in their row weights.
     """
-    accelerated = devices.is_accelerator(devices.device_of(problems[0]))
-    problems = [each._replace(on_accelerator=accelerated) for each in problems]
-    together = _chunk_size(chunk_size, method, problems[0], accelerated)
+    device = devices.device_of(problems[0])
+    problems = [each._replace(on_accelerator=devices.is_accelerator(device)) for each in problems]
+    together = _chunk_size(chunk_size, method, problems[0], device)
     workers = devices.workers_for(n_jobs)
     members = schedule.members_on_host(key, problems, method, together, workers, progress)
     raise_if_failed(members.info.status, members.info)
@@ -159,18 +159,16 @@ def combine(units: Units, members: Solution, problem: Problem, weighting: Weight
     return Model(units, members.network, weights)
 
 
-def _chunk_size(given: int | None, method: Method, rows: Any, accelerated: bool) -> int:
+def _chunk_size(given: int | None, method: Method, rows: Any, device: Any) -> int:
     if given is not None:
         return size("chunk_size", given, most=MAX_MEMBERS)
-    length, inputs = rows.x.shape
-    most = schedule.most_in_lockstep(method, length, inputs, rows.y.size // length)
-    return most if accelerated else 1
+    accelerated = devices.is_accelerator(device)
+    return schedule.most_on_accelerator(method, rows, device) if accelerated else 1
 
 
 def _prepare_on_host(data: Data, method: Method) -> tuple[Problem, Units]:
     devices.refuse_after_fork()
-    with cache.replacing_corrupt_entries():
-        problem, units, status = compiler.compiled_stage(prepare, data)(data, method)
+    problem, units, status = compiler.compiled_stage(prepare, data)(data, method)
     raise_if_failed(status)
     return problem, units
 

@@ -13,7 +13,7 @@ from jelm.core import model as models
 from jelm.core.driver import Block, Driver
 from jelm.core.model import Model, checked_model
 from jelm.core.scaling import checked_rows
-from jelm.runtime import cache, compiler, devices, host
+from jelm.runtime import compiler, devices, host
 from jelm.runtime import mesh as meshes
 from jelm.runtime.padding import padded
 
@@ -63,7 +63,7 @@ def _run(function: Callable[..., Array], model: Model, x: Array, rows_axis: int 
         return program(model, block)
 
     starts = range(0, len(rows), size)
-    with jax.default_device(device), cache.replacing_corrupt_entries():
+    with jax.default_device(device):
         parts = [of_block(0)]  # alone, since it may have to compile
         if len(rows) < _THREADED_ROWS:
             parts += map(of_block, starts[1:])

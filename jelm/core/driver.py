@@ -54,8 +54,12 @@ class Driver:
         step: Callable[[Shared, State], State],
         shared: Shared,
         state: State,
+        done: Callable[[Shared, State], Array] | None = None,
     ) -> State:
-        """Repeat `state = step(shared, state)` while `running`. The first state is used up."""
+        """Repeat `state = step(shared, state)` while `running`. The first state is used up.
+
+        A loop that is most of its solve can estimate the fraction `done`, to show progress.
+        """
         result: State = lax.while_loop(Partial(running, shared), Partial(step, shared), state)
         return result
 

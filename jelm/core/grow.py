@@ -40,7 +40,7 @@ class Growth(Method):
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         job = GrowthJob(self, key, problem)
         state = driver.run(init, job, hot=len(problem.x) * self.max_neurons > _MANY_SLOTS)
-        return driver.run(finish, job, driver.loop(_any_running, step, job, state))
+        return driver.run(finish, job, driver.loop(_any_running, step, job, state, _fraction_done))
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
         return 4 * rows * (2 * self.max_neurons + 64 + 2 * inputs + 16 * outputs)
@@ -105,6 +105,12 @@ def running(job: GrowthJob, state: GrowthState) -> Bool[Array, ""]:
 
 def _any_running(job: GrowthJob, state: GrowthState) -> Bool[Array, ""]:
     return lockstep.greatest(running(job, state))  # type: ignore[no-any-return]
+
+
+def _fraction_done(job: GrowthJob, state: GrowthState) -> Float[Array, ""]:
+    """How near the loop is to the nearer of its ends: a full network, or the end of patience."""
+    waited, patience = state.cluster - state.kept_at, _deadline(job, state) - state.kept_at
+    return jnp.maximum(state.num_neurons / job.method.max_neurons, waited / jnp.fmax(patience, 1))
 
 
 @elementwise

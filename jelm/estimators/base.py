@@ -37,7 +37,7 @@ from jelm.estimators.fitted import Fitted
 from jelm.estimators.importance import Importance
 from jelm.fitting import combine, fit_members
 from jelm.runtime import devices, memory
-from jelm.runtime.cache import use_compilation_cache
+from jelm.runtime.cache import keep_own_programs
 from jelm.runtime.host import Progress
 from jelm.runtime.padding import padded_length
 
@@ -269,7 +269,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         memory.require(table + problem + member, work)
         devices.workers_for(self.n_jobs)
         devices.refuse_after_fork()
-        use_compilation_cache()
+        keep_own_programs()
 
     def _finish(self, fitted: Fitted, table: EncodedTable, sample: Sample, seed: int) -> None:
         self._adopt(fitted, Importance.of(sample, fitted), {})

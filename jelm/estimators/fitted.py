@@ -22,7 +22,7 @@ from jelm.estimators.encoding.rows import Rows, take
 from jelm.estimators.encoding.targets import OutputScale
 from jelm.predicting import predict, predict_members
 from jelm.runtime import devices, host
-from jelm.runtime.cache import use_compilation_cache
+from jelm.runtime.cache import keep_own_programs
 from jelm.runtime.padding import padded
 
 
@@ -100,7 +100,7 @@ class Fitted:
 
     @cached_property
     def _on_device(self) -> Model:
-        use_compilation_cache()
+        keep_own_programs()
         return jax.device_put(self.ensemble)  # type: ignore[no-any-return]
 
     def _call(self, function: Callable[[Model, Any], Any], x: Floats) -> Floats:

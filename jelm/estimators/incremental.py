@@ -24,7 +24,7 @@ from jelm.estimators.encoding.examples import Examples, seed_of
 from jelm.estimators.encoding.table import EncodedTable, build_problem, float_type
 from jelm.estimators.fitted import BatchSums, Fitted
 from jelm.estimators.importance import Importance
-from jelm.runtime import compiler, devices, host
+from jelm.runtime import compiler, devices, host, threads
 from jelm.runtime.padding import padded
 
 _BLOCK_ROWS = 512  # one compiled shape, however the sample grows
@@ -95,7 +95,7 @@ class Incremental(Estimator):
             _layer(fitted),
         )
         unit = float(tally.sums.weight / tally.sums.rows)
-        with reproducible(), devices.blas_threads(1):
+        with reproducible(), threads.blas_limit(1):
             solve = compiler.compiled(_read_out)
             fit, network, info = solve(self._method(), layer, _running_sums(tally, unit).total)
         network, info = host.stack([(network, info)])

@@ -1,60 +1,138 @@
-"""Keep compiled programs between runs. A cache that cannot be used only costs time."""
+"""Keep compiled programs between runs. A cache that cannot be used only costs time.
 
+JAX's own cache is one for the whole process, and would take in the caller's programs too. So
+jelm writes its programs itself, under a name that it can work out without tracing them.
+"""
+
+import functools
+import hashlib
+import importlib.metadata
+import io
 import os
-import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import pickle
+import shutil
+import sys
+import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import jax
+from jax.experimental import serialize_executable
+from jaxlib import xla_client
 from platformdirs import user_cache_path
+
+from jelm.atomic import atomic_write
 
 MAX_BYTES = 500 * 2**20
 
-_CACHE_WARNING = re.compile(
-    r"Error (reading|writing) persistent compilation cache entry for '(.*?)'"
-)
-_older_entries: set[Path] = set()  # in jelm's own folder, from before this process
+_OWN_PACKAGES = {"jelm", "jax", "jaxlib", "numpy", "builtins"}
+# Read on import, so that it describes the code that runs even if the files change later.
+_SOURCE = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+).hexdigest()
+_folder: Path | None = None
 
 
 def use_compilation_cache() -> None:
-    """Keep compiled programs on disk, so that the next run of a script starts quickly.
+    """Keep every program that this process compiles on disk, your own too, for the next run.
 
-    This points JAX's persistent cache at `jelm/compiled` in the user's cache folder, and keeps it
-    under 500 MB. It does nothing if that cache has been given a folder already, or is disabled.
-    The estimators and the command line call it themselves.
+    This points JAX's persistent cache at `jelm/compiled` in the user's cache folder, which is kept
+    under 500 MB, and sets `jax_persistent_cache_min_compile_time_secs` to 0. It does nothing if
+    that cache has been given a folder already, or is disabled. The estimators do not need it: they
+    keep jelm's programs in that folder, and change no setting.
     """
-    config: Any = jax.config
-    if config.jax_compilation_cache_dir is not None or not config.jax_enable_compilation_cache:
-        return
-    if (folder := _private_folder()) is not None:
-        _older_entries.update(_trim(folder))
-        config.update("jax_compilation_cache_dir", str(folder))
+    keep_own_programs()
+    if _folder is not None and _left_to_jelm():
+        _remove_truncated(_folder)
+        jax.config.update("jax_compilation_cache_dir", str(_folder))
         if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
-            config.update("jax_persistent_cache_min_compile_time_secs", 0)  # most take under 1 s
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)  # most are quick
 
 
-@contextmanager
-def replacing_corrupt_entries() -> Iterator[None]:
-    """Hide JAX's warnings about the cache, and remove what it cannot read: it never overwrites."""
-    show = warnings.showwarning
+def keep_own_programs() -> None:
+    """From now on keep jelm's programs on disk, unless the caller has set JAX's cache up or off."""
+    global _folder
+    if _folder is None and _left_to_jelm() and (folder := _private_folder()) is not None:
+        _trim(folder)
+        _folder = folder
 
-    def remove_if_unreadable(message: Warning | str, *details: Any) -> None:
-        failure = _CACHE_WARNING.match(str(message))
-        if failure is None:
-            show(message, *details)
-        elif failure[1] == "reading":  # the warning names the function, not the entry
-            for entry in [e for e in list(_older_entries) if e.name.startswith(f"{failure[2]}-")]:
-                _older_entries.discard(entry)
-                with suppress(OSError):
-                    entry.unlink()
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("always", _CACHE_WARNING.pattern)
-        warnings.showwarning = remove_if_unreadable  # type: ignore[assignment]
-        yield
+def entry_for(name: str, signature: Any, device: Any) -> Path | None:
+    """The file for a program, or None if it is not to be kept.
+
+    `signature` must hold all that decides the program, beside the software and the machine.
+    """
+    if _folder is None or not _left_to_jelm():
+        return None
+    try:
+        described = _pickled((signature, _environment(device)))
+    except Exception:  # above all, a function of the caller's
+        return None
+    return _folder / f"{name}-{hashlib.sha256(described).hexdigest()}"
+
+
+def load(entry: Path, arguments: Any, device: Any) -> tuple[Any, Any] | None:
+    """An executable and the shapes of its results, or None if the entry is missing or damaged."""
+    try:
+        code, results = pickle.loads(zlib.decompress(entry.read_bytes()))  # zlib has a checksum
+        _start_lapack()
+        trees = jax.tree.structure((arguments, {})), jax.tree.structure(results)
+        executable = serialize_executable.deserialize_and_load(
+            code, *trees, device.client, [device]
+        )
+    except Exception:
+        return None
+    with suppress(OSError):
+        os.utime(entry)  # so that it is among the last to be trimmed
+    return executable, results
+
+
+def save(entry: Path, executable: Any, results: Any) -> None:
+    """Write an entry, over any damaged one."""
+    with suppress(Exception):  # a full disk, or a backend that cannot serialise
+        code, *_ = serialize_executable.serialize(executable)
+        contents = zlib.compress(_pickled((code, results)), level=1)
+        with atomic_write(entry) as file:
+            file.write(contents)
+
+
+class _OwnPickler(pickle.Pickler):
+    """Refuses the caller's functions and classes, whose code a name does not pin down."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if callable(value) and value.__module__.partition(".")[0] not in _OWN_PACKAGES:
+            raise pickle.PicklingError(f"{value!r} is not jelm's")
+        return NotImplemented
+
+
+def _pickled(value: Any) -> bytes:
+    pickler = _OwnPickler(file := io.BytesIO())
+    pickler.fast = True  # no back-references, so that equal values give equal bytes
+    pickler.dump(value)
+    return file.getvalue()
+
+
+@functools.cache
+def _environment(device: Any) -> tuple[Any, ...]:
+    """A home folder may be shared by machines that cannot run each other's code."""
+    versions = map(importlib.metadata.version, ("jax", "jaxlib", "numpy", "optax", "scipy"))
+    flags = os.environ.get("XLA_FLAGS"), os.environ.get("LIBTPU_INIT_ARGS")
+    machine = xla_client.get_topology_for_devices([device]).fingerprint()  # as JAX's cache does
+    backend = device.id, device.device_kind, device.client.platform_version
+    return _SOURCE, sys.version, *versions, *flags, machine, *backend
+
+
+@functools.cache
+def _start_lapack() -> None:
+    """JAX links LAPACK when it first lowers a call to it. A loaded program would crash before."""
+    jax.jit(jax.lax.linalg.cholesky).lower(jax.ShapeDtypeStruct((1, 1), "float32"))
+
+
+def _left_to_jelm() -> bool:
+    config: Any = jax.config
+    unclaimed = config.jax_compilation_cache_dir in (None, str(_folder))
+    return unclaimed and bool(config.jax_enable_compilation_cache)
 
 
 def _private_folder() -> Path | None:
@@ -74,22 +152,40 @@ def _secure(level: Path, folder: Path) -> bool:
     status = level.stat()
     if status.st_uid != os.getuid():
         return False
-    if status.st_mode & 0o077:
-        level.chmod(0o700)
     if level == folder and status.st_mode & 0o022:  # others could have left anything here
-        for entry in folder.iterdir():
-            entry.unlink()
+        shutil.rmtree(folder)
+        folder.mkdir(mode=0o700)
+    elif status.st_mode & 0o077:
+        level.chmod(0o700)
     return True
 
 
-def _trim(folder: Path) -> list[Path]:
-    """Remove the oldest entries beyond `MAX_BYTES`, and give those that are kept."""
-    kept, size = [], 0
-    with suppress(OSError):  # another run may be doing the same
-        for entry in sorted(folder.iterdir(), key=lambda entry: -entry.stat().st_mtime):
-            size += entry.stat().st_size
-            if size > MAX_BYTES:
-                entry.unlink()
-            else:
-                kept.append(entry)
-    return kept
+def _trim(folder: Path) -> None:
+    """Remove the oldest files beyond `MAX_BYTES`. Another run may be doing the same."""
+    files, size = [], 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                files.append((Path(parent, name), Path(parent, name).lstat()))
+    for path, status in sorted(files, key=lambda file: -file[1].st_mtime):
+        size += status.st_size
+        if size > MAX_BYTES:
+            with suppress(OSError):
+                path.unlink()
+
+
+def _remove_truncated(folder: Path) -> None:
+    """Check the entries that JAX has written since the last run: it never replaces a bad one."""
+    with suppress(OSError, ImportError):
+        from jax._src.compilation_cache import decompress_executable  # it alone knows the format
+
+        mark, checked = folder / "checked-until", 0
+        with suppress(OSError, ValueError):
+            checked = int(mark.read_text())
+        written = {entry: entry.stat().st_mtime_ns for entry in folder.glob("*-cache")}
+        for entry in (entry for entry, time in written.items() if time > checked):
+            try:
+                decompress_executable(entry.read_bytes())
+            except Exception:
+                entry.unlink(missing_ok=True)
+        mark.write_text(str(max(written.values(), default=0)))

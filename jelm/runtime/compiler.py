@@ -1,4 +1,4 @@
-"""Compile each program no harder than it needs, and ahead of its turn.
+"""Compile each program once, and no harder than it needs.
 
 Compiling is most of a first fit. A loop is worth optimising, but a stage that runs once on a small
 table compiles in a third of the time without, and still runs in microseconds.
@@ -7,53 +7,125 @@ table compiles in a third of the time without, and still runs in microseconds.
 import functools
 import gc
 import math
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+import operator
+import re
+import secrets
+import threading
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
-from jelm.runtime import cache, devices
+from jelm.runtime import cache, devices, lockstep
 
 FEW_ROWS = 1024  # on which a stage does not repay the time to vectorise it
 _SMALL = 2**19  # numbers in a stage's arguments
 _FEW_ELEMENTS = 2**13  # the same for an `elementwise` one
+_PROGRAMS_A_CHECK = 32  # between two looks at the memory mappings
 _OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     # jelm has a job for every core, so XLA would only lose time by splitting kernels among them.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
 }
-_jitted: dict[Any, Any] = {}
-_compiled_ahead: set[Any] = set()
+# Any setting of JAX may change a program, but for those that only watch it or store it.
+_NO_EFFECT = re.compile("cache|_log|guard|jax_no_|traceback|default_device")
+_settings = operator.itemgetter(*(n for n in jax.config.values if not _NO_EFFECT.search(n)))
+# These run a function operation by operation, which a compiled program cannot.
+_debugging = operator.itemgetter("jax_disable_jit", "jax_debug_nans", "jax_debug_infs")
+
+_executables: dict[Any, "Executable"] = {}
+_tracing = threading.RLock()
+
+
+class Program(NamedTuple):
+    """Like `jax.jit(partial(function, *parts))`, for calls from outside any trace."""
+
+    function: Callable[..., Any]
+    parts: tuple[Any, ...]  # functions that it takes first
+    optimise: bool
+    vectorise: bool
+    donate: int | None
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.executable(*arguments).compile()(*arguments)
+
+    def executable(self, *arguments: Any) -> "Executable":
+        """The program for such arguments, traced or read from disk. They may be shapes alone."""
+        leaves, structure = jax.tree.flatten(arguments)
+        signature = self, structure, tuple(map(_type_of, leaves)), _settings(jax.config.values)
+        shardings = frozenset(a.sharding for a in leaves if getattr(a, "committed", False))
+        device, mesh = devices.default_device(), jax.sharding.get_abstract_mesh()
+        key = signature, device, shardings, mesh
+        if (found := _executables.get(key)) is None:
+            with _tracing:
+                if (found := _executables.get(key)) is None:
+                    _release_near_mapping_limit()
+                    placed = shardings or not mesh.empty
+                    entry = None if placed else cache.entry_for(self.name, signature, device)
+                    found = _executables[key] = Executable(self, arguments, entry)
+        return found
+
+    @property
+    def name(self) -> str:
+        """For profiles, and for the files of the cache."""
+        return self.parts[0].__name__ if self.parts else self.function.__name__
+
+
+class Executable:
+    """A program for arguments of one type. `results` has the shapes of what it returns."""
+
+    def __init__(self, program: Program, arguments: Any, entry: Path | None) -> None:
+        self._entry, self._lock = entry, threading.Lock()
+        device = devices.default_device()
+        debugging = any(_debugging(jax.config.values))
+        if entry and not debugging and (stored := cache.load(entry, arguments, device)):
+            self._compiled, self.results = stored
+            return
+
+        # JAX remembers a trace for as long as its function lives, so each gets one of its own.
+        def traced(*arguments: Any) -> Any:
+            return lockstep.call(functools.partial(program.function, *program.parts), *arguments)
+
+        # A program read from JAX's cache cannot be saved again, so give it a name not found there.
+        traced.__name__ = f"{program.name}_{secrets.token_hex(4)}" if entry else program.name
+        options = _OPTIONS | {
+            "xla_backend_optimization_level": 2 if program.optimise else 0,
+            "xla_cpu_use_fusion_emitters": program.vectorise,
+        }
+        options = dict(filter(_accepted, options.items())) if device.platform == "cpu" else {}
+        jitted = jax.jit(traced, donate_argnums=program.donate, compiler_options=options)
+        self._lowered: Any = jitted.lower(*arguments)
+        self._compiled, self.results = jitted if debugging else None, self._lowered.out_info
+
+    @property
+    def is_compiled(self) -> bool:
+        return self._compiled is not None
+
+    def compile(self) -> Any:
+        """The first thread to ask does the work, and the others wait for it."""
+        with self._lock:
+            if self._compiled is None:
+                self._compiled, self._lowered = self._lowered.compile(), None
+                if self._entry:
+                    cache.save(self._entry, self._compiled, self.results)
+        return self._compiled
 
 
 def compiled(
     function: Callable[..., Any],
-    *,
+    *parts: Any,
     optimise: bool = True,
     vectorise: bool = False,
     donate: int | None = None,
-) -> Any:
-    """`jax.jit(function)` with options that suit it. Only for calls from outside any trace.
-
-    XLA's older code generator takes half the time, but does not `vectorise` loops.
-    """
+) -> Program:
+    """XLA's older code generator takes half the time, but does not `vectorise` loops."""
     optimise &= not jax.config.read("jax_disable_most_optimizations")
-    key = function, optimise, optimise and vectorise, devices.default_device().platform
-    if key not in _jitted:
-        options = _OPTIONS | {
-            "xla_backend_optimization_level": 2 if optimise else 0,
-            "xla_cpu_use_fusion_emitters": optimise and vectorise,
-        }
-        options = dict(filter(_accepted, options.items())) if key[-1] == "cpu" else {}
-        _jitted[key] = jax.jit(function, donate_argnums=donate, compiler_options=options)
-    return _jitted[key]
+    return Program(function, parts, optimise, optimise and vectorise, donate)
 
 
-def compiled_stage(stage: Callable[..., Any], arguments: Any, hot: bool = False) -> Any:
+def compiled_stage(stage: Callable[..., Any], arguments: Any, hot: bool = False) -> Program:
     """`compiled`, as hard as the size of the `arguments` warrants."""
     size = sum(math.prod(getattr(leaf, "shape", ())) for leaf in jax.tree.leaves(arguments))
     vectorise = is_elementwise(stage) and size > _FEW_ELEMENTS
@@ -64,42 +136,11 @@ def is_elementwise(function: Callable[..., Any]) -> bool:
     return getattr(function, "elementwise", False)
 
 
-class Ahead:
-    """Compiles programs on spare threads. JAX keeps the results, and finds them at the call."""
-
-    def __init__(self, workers: int) -> None:
-        self.workers, self._pool = workers, ThreadPoolExecutor(workers)
-        self._pending: dict[Any, list[Future[Any]]] = {}
-
-    def submit(self, program: Any, *arguments: Any) -> Any:
-        """Start on `program`, and return the shapes of its results."""
-        lowered = program.lower(*arguments)
-        self._pending.setdefault(program, []).append(self._pool.submit(lowered.compile))
-        return lowered.out_info
-
-    def wait_for(self, program: Any) -> None:
-        for future in self._pending.get(program, ()):
-            future.result()
-
-
-@contextmanager
-def ahead(compile_ahead: Callable[[Ahead], Any], signature: Any, workers: int) -> Iterator[Ahead]:
-    """Let `compile_ahead` submit the programs that the block will call, the first time only."""
-    compiling = Ahead(workers)
-    leaves, structure = jax.tree.flatten(signature)
-    key = structure, *map(jax.typeof, leaves), devices.default_device()
-    if key in _compiled_ahead:
-        yield compiling
-        return
-    _release_near_mapping_limit()
-    try:
-        with cache.replacing_corrupt_entries():
-            with _without_collecting():
-                compile_ahead(compiling)
-            yield compiling
-        _compiled_ahead.add(key)
-    finally:
-        compiling._pool.shutdown(wait=False, cancel_futures=True)
+def _type_of(leaf: Any) -> Any:
+    """What `jax.typeof` would tell, in a tenth of the time."""
+    if hasattr(leaf, "shape"):
+        return leaf.shape, leaf.dtype, getattr(leaf, "weak_type", False)
+    return type(leaf)
 
 
 @functools.cache
@@ -117,30 +158,14 @@ def _nothing() -> Any:
     return jax.jit(lambda: None).lower()
 
 
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Tracing makes many objects, and Python would answer by searching all of pandas for cycles."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
 def _release_near_mapping_limit() -> None:
-    """Drop jelm's programs, and only if need be everyone's, before they crash the process.
+    """Drop jelm's programs before they crash the process. The caller's own stay.
 
     Every kernel takes a few memory mappings, of which Linux allows a process 65,530 by default.
     """
-    if _mappings_used() > 0.5:
-        _compiled_ahead.clear()
-        for program in list(_jitted.values()):
-            program.clear_cache()
+    if len(_executables) % _PROGRAMS_A_CHECK == _PROGRAMS_A_CHECK - 1 and _mappings_used() > 0.5:
+        _executables.clear()
         gc.collect()
-        if _mappings_used() > 0.75:
-            jax.clear_caches()
 
 
 def _mappings_used() -> float:

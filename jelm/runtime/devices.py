@@ -1,28 +1,22 @@
 """Where work runs: which device, how many cores, and whether a trace is under way."""
 
 import functools
-import importlib
+import multiprocessing
 import numbers
 import os
-from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
 import joblib
 from jax.extend.core import find_top_trace
-from threadpoolctl import ThreadpoolController
+from joblib.externals.loky.backend.process import LokyProcess
 
 _first_process: list[int] = []
 
 
-def chosen_device() -> Any:
-    """What `jax.default_device` has set: a device, a platform's name, or None."""
-    return jax.config.jax_default_device  # type: ignore[attr-defined]
-
-
 def default_device() -> Any:
     """Unlike `jax.default_backend`, this follows `jax.default_device`."""
-    chosen = chosen_device()
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
     return chosen if hasattr(chosen, "platform") else jax.local_devices(backend=chosen)[0]
 
 
@@ -55,18 +49,11 @@ def workers_for(n_jobs: int | None) -> int:
 
 @functools.cache
 def _cores() -> int:
-    return int(joblib.cpu_count())  # it honours affinity and a container's quota
-
-
-def blas_threads(count: int) -> AbstractContextManager[Any]:
-    """Limit the threads of the LAPACK that JAX calls. Idle ones spin, and take a core each."""
-    return _blas().limit(limits=count)  # type: ignore[no-any-return]
-
-
-@functools.cache
-def _blas() -> Any:
-    importlib.import_module("scipy.linalg")  # JAX borrows SciPy's, and would load it later
-    return ThreadpoolController().select(user_api="blas")
+    cores = int(joblib.cpu_count())  # it honours affinity and a container's quota
+    share = os.environ.get("OMP_NUM_THREADS", "")  # how joblib tells a worker its share
+    if isinstance(multiprocessing.current_process(), LokyProcess) and share.isdecimal():
+        return min(max(int(share), 1), cores)
+    return cores
 
 
 def refuse_after_fork() -> None:

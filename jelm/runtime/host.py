@@ -8,7 +8,7 @@ import functools
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, Executor, wait
 from typing import Any, TypeAlias, TypeVar
 
 import jax
@@ -19,7 +19,7 @@ from jaxtyping import Array
 
 from jelm.core.driver import Block, Driver, Result, Shared, State, blocks, join_blocks, on_block
 from jelm.core.settings import reproducible
-from jelm.runtime import compiler, devices
+from jelm.runtime import compiler, devices, threads
 
 Item = TypeVar("Item")
 Progress: TypeAlias = Callable[[float], None]
@@ -35,20 +35,23 @@ def run_jobs(
     progress: Progress | None = None,
 ) -> list[Result]:
     """Call `solve(job, driver)` for jobs of one shape. `progress` is called on this thread."""
-
-    def compile_ahead(ahead: compiler.Ahead) -> None:
-        with reproducible():
-            solve(jobs[0], _ShapeDriver(ahead))
-
     devices.refuse_after_fork()
-    with compiler.ahead(compile_ahead, jobs[0], workers) as ahead, devices.blas_threads(1):
-        driver = _HostDriver(ahead, workers, threading.Event())
-        return driver.in_threads(solve, jobs, progress or (lambda _: None))
+    compiling = threads.pool(workers)
+    try:
+        with reproducible():
+            solve(jobs[0], _ShapeDriver(compiling))
+        with threads.blas_limit(1):
+            driver = _HostDriver(workers, workers, threading.Event())
+            results = driver.in_threads(solve, jobs, progress or (lambda _: None))
+        compiling.shutdown()
+        return results
+    finally:
+        compiling.shutdown(wait=False, cancel_futures=True)
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> list[Result]:
     """Call `work` on each item, on threads that have the caller's JAX settings."""
-    driver = _HostDriver(compiler.Ahead(workers), workers, threading.Event())
+    driver = _HostDriver(workers, workers, threading.Event())
     return driver.in_threads(lambda item, _: work(item), items, lambda _: None) if items else []
 
 
@@ -58,14 +61,14 @@ def stack(trees: Sequence[Any]) -> Any:
 
 
 class _HostDriver(Driver):
-    def __init__(self, ahead: compiler.Ahead, workers: int, cancelled: threading.Event) -> None:
-        self.ahead, self.workers, self.cancelled = ahead, workers, cancelled
+    def __init__(self, workers: int, all_workers: int, cancelled: threading.Event) -> None:
+        self.workers, self.all_workers, self.cancelled = workers, all_workers, cancelled
         self.fraction = 0.0
 
     def run(self, stage: Callable[..., Result], *arguments: Any, hot: bool = False) -> Result:
         program = compiler.compiled_stage(stage, arguments, hot)
-        if self.workers == self.ahead.workers > 1 and _has_large_square(arguments):
-            with devices.blas_threads(self.workers):  # no other job is running
+        if self.workers == self.all_workers > 1 and _has_large_square(arguments):
+            with threads.blas_limit(self.workers):  # no other job is running
                 return jax.block_until_ready(self._call(program, *arguments))  # type: ignore[no-any-return]
         return self._call(program, *arguments)  # type: ignore[no-any-return]
 
@@ -75,12 +78,16 @@ class _HostDriver(Driver):
         step: Callable[[Shared, State], State],
         shared: Shared,
         state: State,
+        done: Callable[[Shared, State], Array] | None = None,
     ) -> State:
-        program, steps, unfinished = _burst(running, step), 1, True
+        program, steps, unfinished = _bursts(step, running, done), 1, True
         while unfinished:
             began = time.perf_counter()
-            state, more = self._call(program, shared, state, np.int32(steps))
-            unfinished = bool(more)
+            state, *status = self._call(program, shared, state, np.int32(steps))
+            more, *fraction = map(np.asarray, jax.tree.leaves(status))  # in lockstep, each member's
+            unfinished = bool(more.any())
+            if fraction:
+                self.report(float(fraction[0].mean()))
             speed_up = min(_BURST_SECONDS / (time.perf_counter() - began + 1e-6), 32)
             steps = min(max(int(steps * speed_up), 1), 2**20)
         return state
@@ -109,23 +116,22 @@ class _HostDriver(Driver):
         return [stack(results[start : start + count]) for start in range(0, len(calls), count)]
 
     def report(self, fraction: float) -> None:
-        self.fraction = fraction
+        self.fraction = max(self.fraction, fraction)
 
     def in_threads(
         self, work: Callable[[Item, Any], Result], items: Sequence[Item], progress: Progress
     ) -> list[Result]:
         """Share the workers among `items`. This thread only waits, so it can hear Ctrl-C."""
         share = max(self.workers // len(items), 1)
-        drivers = [_HostDriver(self.ahead, share, self.cancelled) for _ in items]
-        x64, device = jax.config.read("jax_enable_x64"), devices.chosen_device()
+        drivers = [_HostDriver(share, self.all_workers, self.cancelled) for _ in items]
 
         def run(item: Item, driver: _HostDriver) -> Result:
-            with jax.enable_x64(x64), jax.default_device(device), reproducible():  # per thread
+            with reproducible():
                 result: Result = jax.block_until_ready(work(item, driver))
             driver.report(1.0)
             return result
 
-        pool = ThreadPoolExecutor(min(self.workers, len(items)))
+        pool = threads.pool(min(self.workers, len(items)))
         try:
             futures = [pool.submit(run, *pair) for pair in zip(items, drivers, strict=True)]
             pending = set(futures)
@@ -134,6 +140,7 @@ class _HostDriver(Driver):
                 for future in finished:
                     future.result()
                 progress(sum(driver.fraction for driver in drivers) / len(drivers))
+            pool.shutdown()
             return [future.result() for future in futures]
         except BaseException:
             self.cancelled.set()
@@ -149,27 +156,27 @@ class _HostDriver(Driver):
             return [jax.block_until_ready(of_block(index, self)) for index in indices]
         return self.in_threads(of_block, indices, lambda _: None)
 
-    def _call(self, program: Any, *arguments: Any) -> Any:
-        self.ahead.wait_for(program)
+    def _call(self, program: compiler.Program, *arguments: Any) -> Any:
+        executable = program.executable(*arguments).compile()
         if self.cancelled.is_set():
             raise CancelledError
-        return program(*arguments)
+        return executable(*arguments)
 
 
 class _ShapeDriver(Driver):
-    """Goes through a solve with shapes alone, and has each program compiled for `_HostDriver`."""
+    """Goes through a solve with shapes alone, so that all its programs compile side by side."""
 
-    def __init__(self, ahead: compiler.Ahead) -> None:
-        self.ahead = ahead
+    def __init__(self, compiling: Executor) -> None:
+        self.compiling = compiling
 
     def run(self, stage: Any, *arguments: Any, hot: bool = False) -> Any:
-        return self.ahead.submit(compiler.compiled_stage(stage, arguments, hot), *arguments)
+        return self._compile_ahead(compiler.compiled_stage(stage, arguments, hot), *arguments)
 
-    def loop(self, running: Any, step: Any, shared: Any, state: Any) -> Any:
-        return self.ahead.submit(_burst(running, step), shared, state, np.int32(1))[0]
+    def loop(self, running: Any, step: Any, shared: Any, state: Any, done: Any = None) -> Any:
+        return self._compile_ahead(_bursts(step, running, done), shared, state, np.int32(1))[0]
 
     def sum_rows(self, measure: Any, shared: Any, rows: Block) -> Any:
-        return self.ahead.submit(_on_block(measure, rows), shared, rows, np.int32(0))
+        return self._compile_ahead(_on_block(measure, rows), shared, rows, np.int32(0))
 
     def map_rows(self, transform: Any, shared: Any, rows: Block) -> Any:
         part = self.sum_rows(transform, shared, rows)
@@ -181,39 +188,32 @@ class _ShapeDriver(Driver):
 
         return [jax.tree.map(stacked, job(np.int32(0), self)) for job in jobs]
 
+    def _compile_ahead(self, program: compiler.Program, *arguments: Any) -> Any:
+        executable = program.executable(*arguments)
+        if not executable.is_compiled:
+            self.compiling.submit(executable.compile)
+        return executable.results
+
 
 def _has_large_square(arguments: Any) -> bool:
     shapes = (np.shape(leaf) for leaf in jax.tree.leaves(arguments))
     return any(len(shape) == 2 and shape[0] == shape[1] > _LARGE_SQUARE for shape in shapes)
 
 
-def _burst(running: Any, step: Any) -> Any:
-    return compiler.compiled(
-        _burst_function(running, step), vectorise=compiler.is_elementwise(step), donate=1
+def _bursts(step: Any, running: Any, done: Any) -> compiler.Program:
+    vectorise = compiler.is_elementwise(step)
+    return compiler.compiled(_burst, step, running, done, vectorise=vectorise, donate=1)
+
+
+def _burst(step: Any, running: Any, done: Any, shared: Any, state: Any, steps: Array) -> Any:
+    _, state = lax.while_loop(
+        lambda carry: (carry[0] < steps) & running(shared, carry[1]),
+        lambda carry: (carry[0] + 1, step(shared, carry[1])),
+        (jnp.int32(0), state),
     )
+    return state, running(shared, state), done and done(shared, state)
 
 
-@functools.cache
-def _burst_function(running: Any, step: Any) -> Any:
-    def burst(shared: Any, state: Any, steps: Array) -> tuple[Any, Array]:
-        _, state = lax.while_loop(
-            lambda carry: (carry[0] < steps) & running(shared, carry[1]),
-            lambda carry: (carry[0] + 1, step(shared, carry[1])),
-            (jnp.int32(0), state),
-        )
-        return state, running(shared, state)
-
-    burst.__name__ = step.__name__  # for profiles, and for the files of the cache
-    return burst
-
-
-def _on_block(function: Any, rows: Block) -> Any:
+def _on_block(function: Any, rows: Block) -> compiler.Program:
     vectorise = compiler.is_elementwise(function) and rows.x.shape[0] > compiler.FEW_ROWS
-    return compiler.compiled(_block_function(function), vectorise=vectorise)
-
-
-@functools.cache
-def _block_function(function: Any) -> Any:
-    bound = functools.partial(on_block, function)
-    bound.__name__ = function.__name__  # type: ignore[attr-defined]
-    return bound
+    return compiler.compiled(on_block, function, vectorise=vectorise)

@@ -3,10 +3,13 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+import jax
 import psutil
 
 _ALWAYS_FITS = 2**26
+_UNREPORTED_DEVICE_BYTES = 2**34
 _CGROUPS = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 # For each version of cgroups: the folder, the limit, the use, and the droppable page cache.
@@ -36,6 +39,17 @@ def affordable(each: int, wanted: int) -> int:
     if wanted * each <= _ALWAYS_FITS:
         return wanted
     return max(min(wanted, available_bytes() // each), 1)
+
+
+def accelerator_bytes(device: Any) -> int:
+    """What the members that run at once may take: a quarter of the memory that JAX has on `device`.
+
+    The rest is for the table, XLA's temporary arrays and the caller. What is in use does not count,
+    so that the same call always takes the same schedule, and so gives the same bits.
+    """
+    if device.process_index != jax.process_index():  # it cannot be asked, but its peers can
+        device = jax.local_devices(backend=device.platform)[0]
+    return int((device.memory_stats() or {}).get("bytes_limit") or _UNREPORTED_DEVICE_BYTES) // 4
 
 
 def available_bytes() -> int:

@@ -13,16 +13,15 @@ from jax import lax
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Array
 
-from jelm.core.driver import Driver, elementwise
+from jelm.core.driver import Driver
 from jelm.core.indexing import ceil_div
 from jelm.core.neighbours.brute_force import MOST_QUERIES
 from jelm.core.neighbours.criterion import DEFAULT_ROWS
 from jelm.core.settings import reproducible
 from jelm.core.types import Key, Method, Problem, Solution
-from jelm.runtime import cache, compiler, devices, host, memory
+from jelm.runtime import compiler, devices, host, memory
+from jelm.runtime.lockstep import LockstepDriver, Stacked, to_numpy
 from jelm.runtime.mesh import rejoin, split_evenly
-
-_ACCELERATOR_BYTES = 2**32  # for the members that advance together
 
 
 class Member(NamedTuple):
@@ -31,9 +30,11 @@ class Member(NamedTuple):
     method: Method
 
 
-def most_in_lockstep(method: Method, rows: int, inputs: int, outputs: int) -> int:
-    distances = 4 * 2 * MOST_QUERIES * min(rows, DEFAULT_ROWS)  # of the Delta Test's large blocks
-    return max(_ACCELERATOR_BYTES // (method.working_bytes(rows, inputs, outputs) + distances), 1)
+def most_on_accelerator(method: Method, rows: Any, device: Any) -> int:
+    """How many members `device` has room to solve at once, on a `Data` or a `Problem`."""
+    distances = 2 * MOST_QUERIES * min(len(rows.x), DEFAULT_ROWS)  # the Delta Test's large blocks
+    each = _working_bytes(method, rows) + distances * rows.x.dtype.itemsize
+    return max(memory.accelerator_bytes(device) // each, 1)
 
 
 def solve(member: Member, driver: Driver) -> Solution:
@@ -83,8 +84,8 @@ def members_on_host(
 ) -> Solution:
     """Solve a member for each problem, in a plain call. The results are NumPy arrays."""
     devices.refuse_after_fork()
-    count, (rows, inputs), outputs = len(problems), problems[0].x.shape, problems[0].y.shape[1]
-    with reproducible(), cache.replacing_corrupt_entries():
+    count, first = len(problems), problems[0]
+    with reproducible():
         bits = np.asarray(compiler.compiled(_split, optimise=False)(key, np.zeros(count, bool)))
 
     def keys(which: Any) -> Key:
@@ -92,35 +93,37 @@ def members_on_host(
 
     if min(chunk_size, count) == 1:
         members = [Member(keys(i), problem, method) for i, problem in enumerate(problems)]
-        if count > 1:
-            workers = memory.affordable(method.working_bytes(rows, inputs, outputs), workers)
+        if count > 1 and first.on_accelerator:
+            workers = min(workers, most_on_accelerator(method, first, devices.device_of(first)))
+        elif count > 1:
+            workers = memory.affordable(_working_bytes(method, first), workers)
         return host.stack(host.run_jobs(solve, members, workers, progress))  # type: ignore[no-any-return]
 
     parts = ceil_div(count, chunk_size)
     chunks = np.minimum(np.arange(parts * ceil_div(count, parts)), count - 1).reshape(parts, -1)
-    jobs = [(Member(keys(c), problems[0], method), _row_weights(problems, c)) for c in chunks]
-    solved = host.stack(host.run_jobs(_solve_chunk, jobs, 1, progress))
-    return jax.tree.map(lambda a: a.reshape(chunks.size, *a.shape[2:])[:count], solved)  # type: ignore[no-any-return]
+    jobs = [Member(Stacked(keys(c)), _stacked(problems, c), method) for c in chunks]  # type: ignore[arg-type]
+    results = host.run_jobs(_solve_chunk, jobs, 1, progress)
+    solved = [to_numpy(result, chunks.shape[1]) for result in results]
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays)[:count], *solved)  # type: ignore[no-any-return]
 
 
 def _split(key: Key, members: Array) -> Array:
     return jax.random.key_data(jax.random.split(key, len(members)))
 
 
-def _row_weights(problems: list[Problem], chunk: Any) -> dict[str, Any]:
-    """What differs between the problems of one ensemble, stacked; nothing if all are the same."""
+def _working_bytes(method: Method, rows: Any) -> int:
+    length, inputs = rows.x.shape
+    in_float32 = method.working_bytes(length, inputs, rows.y.size // length)
+    return in_float32 * rows.x.dtype.itemsize // 4  # type: ignore[no-any-return]
+
+
+def _stacked(problems: list[Problem], chunk: Any) -> Problem:
+    """The problems of a chunk as one. They differ at most in their row weights."""
     same = all(problem.weight is problems[0].weight for problem in problems)
     names = () if same else ("weight", "num_rows", "effective_rows")
-    return {name: host.stack([getattr(problems[i], name) for i in chunk]) for name in names}
+    own = {name: Stacked(host.stack([getattr(problems[i], name) for i in chunk])) for name in names}
+    return problems[0]._replace(**own)
 
 
-def _solve_chunk(job: tuple[Member, dict[str, Any]], driver: Driver) -> Solution:
-    return driver.run(_in_lockstep, *job, hot=True)
-
-
-@elementwise
-def _in_lockstep(chunk: Member, row_weights: dict[str, Array]) -> Solution:
-    def of_member(key: Key, own: dict[str, Array]) -> Solution:
-        return solve(Member(key, chunk.problem._replace(**own), chunk.method), Driver())
-
-    return jax.vmap(of_member)(chunk.key, row_weights)
+def _solve_chunk(chunk: Member, driver: Driver) -> Solution:
+    return solve(chunk, LockstepDriver(driver))

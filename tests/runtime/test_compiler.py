@@ -65,19 +65,36 @@ def test_when_code_crowds_the_process_only_jelms_programs_go(monkeypatch, compil
         gc.collect()
         return Path("/proc/self/maps").read_bytes().count(b"\n")
 
-    monkeypatch.setattr(compiler, "_jitted", {})
-    monkeypatch.setattr(compiler, "_compiled_ahead", set())
+    monkeypatch.setattr(compiler, "_executables", {})
+    monkeypatch.setattr(compiler, "_PROGRAMS_A_CHECK", 11)
     ours, theirs = compiler.compiled(lambda x: jax.lax.sin(x)), jax.jit(lambda x: x + 1)
     for length in range(1, 11):
         ours(np.ones(length)).block_until_ready()
     theirs(1.0)
     before = mappings()
-    monkeypatch.setattr(compiler, "_mappings_used", lambda: 0.6)
-    compiler._release_near_mapping_limit()
+    monkeypatch.setattr(compiler, "_mappings_used", lambda: 0.99)
+    ours(np.ones(11)).block_until_ready()
     assert mappings() <= before - 10
     compiled_programs.clear()
     theirs(1.0)
     assert compiled_programs == []
+
+
+def test_a_setting_that_changes_a_program_is_not_answered_with_the_old_one():
+    program, x = compiler.compiled(lambda x: x[None] + x), np.ones(2)
+    assert program(x).dtype == np.float32
+    with jax.enable_x64(True):
+        assert program(x).dtype == np.float64
+    with jax.numpy_rank_promotion("raise"), pytest.raises(ValueError, match="rank"):
+        program(x)
+
+
+def test_a_program_follows_jaxs_settings_for_debugging():
+    program, x = compiler.compiled(lambda x: jax.lax.log(x)), np.array([1.0, -1.0])
+    with jax.disable_jit():
+        assert program(x)[0] == 0
+    with jax.debug_nans(True), pytest.raises(FloatingPointError, match="log"):
+        program(x)
 
 
 def test_padding_makes_few_shapes_and_wastes_little():

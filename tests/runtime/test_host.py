@@ -1,5 +1,6 @@
 """A plain call: threads, progress and Ctrl-C, and that it gives what the pure program gives."""
 
+import functools
 import multiprocessing
 import os
 import sys
@@ -35,18 +36,23 @@ def test_the_number_of_threads_changes_no_bit(name):
     jax.tree.map(assert_array_equal, one, every)
 
 
-def test_ctrl_c_stops_members_that_would_run_for_hours():
-    data, workers = jelm.Data(np.ones_like(DATA.x), DATA.y), set()
-    jelm.fit_ensemble(KEY, data, jelm.loo_ielm(), 3)
+@pytest.mark.parametrize(("members", "chunk_size"), [(3, 1), (3, 3), (1, 1)])
+def test_members_that_would_run_for_hours_show_progress_and_stop_on_ctrl_c(members, chunk_size):
+    data, workers, fractions = jelm.Data(np.ones_like(DATA.x), DATA.y), set(), set()
+    fit = functools.partial(jelm.fit_ensemble, num_members=members, chunk_size=chunk_size)
+    fit(KEY, data, jelm.loo_ielm())
     before = set(threading.enumerate())
 
     def press_ctrl_c(fraction):
         workers.update(set(threading.enumerate()) - before)
-        raise KeyboardInterrupt  # on the main thread, where a real one arrives
+        fractions.add(fraction)
+        if len(fractions) == 3:
+            raise KeyboardInterrupt  # on the main thread, where a real one arrives
 
     endless = jelm.loo_ielm(patience=2**30)
     with pytest.raises(KeyboardInterrupt):
-        jelm.fit_ensemble(KEY, data, endless, 3, progress=press_ctrl_c)
+        fit(KEY, data, endless, progress=press_ctrl_c)
+    assert 0 < max(fractions) < 0.5
     assert workers
     for worker in workers:
         worker.join(timeout=60)
