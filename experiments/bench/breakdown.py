@@ -15,7 +15,7 @@ from experiments.bench.measure import Figures, isolated, labelled, seconds
 from experiments.datasets import split
 
 SETS = ("bank", "ailerons", "elevators")
-STAGES = ("scoring", "checking_lists", "remaking_lists", "sorting", "scanning")  # named scopes
+STAGES = ("scoring", "checking_lists", "searching", "choosing_lists", "sorting")  # named scopes
 MEMBERS = 10
 
 

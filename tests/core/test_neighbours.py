@@ -20,7 +20,7 @@ def named_neighbours(queries, rows):
 @jax.jit
 def trial(space, axis, exists, accepted):
     listed = lists.least_terms(space.lists, axis[:, None])[:, 0] - 1
-    nearest, space = lists.search(space, axis, exists, named_neighbours)
+    nearest, space = lists.search(space, axis, lambda _: exists, named_neighbours)
     return listed, nearest, lists.commit(space, axis, accepted)
 
 
@@ -41,7 +41,7 @@ def follow(exists, groups, axes, verdicts, on_accelerator=False):
 
 
 @pytest.mark.parametrize(
-    ("rows", "examples", "on_accelerator"), [(128, 40, False), (128, 10, True), (1024, 6, False)]
+    ("rows", "examples", "on_accelerator"), [(128, 40, False), (128, 10, True), (1280, 10, False)]
 )
 def test_search_is_exact_whatever_is_accepted(rows, examples, on_accelerator):
     @settings(derandomize=True, deadline=None, max_examples=examples, database=None)

@@ -1,12 +1,12 @@
-"""Exact nearest neighbours by brute force, a few rows at a time.
+"""Exact nearest neighbours by brute force, for a few queries and one cell at a time.
 
 Distances are sums of squared differences. The quicker ‖a‖² + ‖b‖² − 2ab cancels in float32 and
-picks wrong neighbours. Ties go to the lowest index.
+picks wrong neighbours. Ties go to the lowest row.
 """
 
-import math
-from collections.abc import Callable
-from typing import TypeVar
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,151 +15,165 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core import lockstep
-from jelm.core.indexing import ceil_div, cut, positions, take
-from jelm.core.settings import pytree, static
+from jelm.core.indexing import ceil_div, cut, take
+from jelm.core.neighbours import cells
+from jelm.core.neighbours.cells import LANES, Cloud
 
 Result = TypeVar("Result")
 
-AXIS_MULTIPLE = 16
-ROW_MULTIPLE = 64
-UNKNOWN = -1  # in place of a neighbour
 MOST_QUERIES = 512
-_LANES = 128  # points in a tile
+NO_ROW = np.int32(2**31 - 1)
 
 
-@pytree
-class Cloud:
-    """Points stored an axis to a row. Unused axes are zero."""
+class Nearest(NamedTuple):
+    """In each lane, the point nearest to each query, among the cells that were searched."""
 
-    axes: Float[Array, "slots n"]  # slots divide by AXIS_MULTIPLE, and n by ROW_MULTIPLE
-    size: Int[Array, ""]  # axes in use
-    barrier: Float[Array, " n"]  # ∞ for a point that is nobody's neighbour, otherwise 0
-    group: Int[Array, " n"]  # points of one group are not neighbours
-    on_accelerator: bool = static()
-
-    @property
-    def block(self) -> tuple[int, int]:
-        """The queries and the axes that one turn of a loop takes.
-
-        A CPU wants their distances in cache. An accelerator pays the host a visit for each turn.
-        """
-        wide = min(MOST_QUERIES, len(self.barrier)), AXIS_MULTIPLE
-        return wide if self.on_accelerator else (16, 8)
+    row: Int[Array, "q lanes"]
+    distance: Float[Array, "q lanes"]
+    runner_up: Float[Array, "q lanes"]  # the distance to the next nearest
 
 
-def squared_distances(
-    cloud: Cloud, queries: Int[Array, " q"], extra_axis: Float[Array, " n"] | None = None
-) -> Float[Array, "tiles q lanes"]:
-    """From each query to every other point; ∞ within its own group.
+class _Search(NamedTuple):
+    found: Nearest
+    edges: Int[Array, " 3"]  # where the next cell starts, and the ends of those searched
+    bounds: Float[Array, "2 q"]  # on the distance to the points past either end
+    unfinished: Bool[Array, ""]
 
-    The points are cut into tiles, so that one stays in the fastest cache while every query uses it.
+
+def least(values: Array | Sequence[Array]) -> Array:
+    """The minimum over a short first axis. Unrolled, it is several times quicker than `min`."""
+    # `jnp.minimum` takes more instructions, to pass NaN on.
+    return functools.reduce(lambda a, b: lax.select(a < b, a, b), values)
+
+
+@jax.named_scope("searching")
+def search(
+    cloud: Cloud, size: Int[Array, ""], queries: Int[Array, " q"], enough: Int[Array, ""]
+) -> tuple[Nearest, Float[Array, " q"]]:
+    """Search outward from the queries until each has `enough` lanes nearer than any point skipped.
+
+    The cloud has `size` axes, and the queries are points of it in rising order. The second result
+    is a bound: no skipped point is nearer.
     """
-    (_, at_once), lanes = cloud.block, math.gcd(len(cloud.barrier), _LANES)
+    far = jnp.full((len(queries), LANES), jnp.inf, cloud.axes.dtype)
+    nothing = Nearest(jnp.full(far.shape, NO_ROW), far, far)
+    if not cloud.skips:
+        return _with_cell(nothing, cloud, size, queries, jnp.int32(0)), far[:, 0]
+    last_start = len(cloud.rows) - cloud.cell
 
-    def tiled(values: Array) -> Array:
-        return values.reshape(-1, 1, lanes)
+    def widen(state: _Search) -> _Search:
+        first, low, high = state.edges
+        found = _with_cell(state.found, cloud, size, queries, first)
+        low, high = jnp.minimum(low, first), jnp.maximum(high, first + cloud.cell)
+        bounds = cells.bounds(cloud, queries, low, high)
+        inside = (found.distance[None] < bounds[:, :, None]).astype(jnp.int32)
+        lanes = functools.reduce(lax.add, jnp.split(inside, 4, axis=2)).sum(axis=2)
+        before, after = jnp.any((lanes < enough) & (bounds < jnp.inf), axis=1)
+        first = jnp.clip(jnp.where(after, high, low - cloud.cell), 0, last_start)
+        return _Search(found, jnp.stack([first, low, high]), bounds, before | after)
 
-    def add_axes(first: Array | int, total: Array) -> Array:
-        own = take(cloud.axes, (first + np.arange(at_once, dtype=np.int32)[None], queries[:, None]))
-        for offset in range(at_once):  # cut as one slab, XLA does not vectorise them
-            total += lax.square(
-                tiled(cut(cloud.axes, first + offset, 1)) - own[None, :, offset, None]
-            )
-        return total
-
-    itself = tiled(cloud.group) == take(cloud.group, queries)[None, :, None]
-    total = jnp.where(itself, jnp.inf, tiled(cloud.barrier))
-    if extra_axis is not None:
-        total += lax.square(tiled(extra_axis) - take(extra_axis, queries)[None, :, None])
-    return lockstep.repeat(
-        ceil_div(cloud.size, at_once) - 1,
-        lambda turn, total: add_axes((turn + 1) * at_once, total),
-        add_axes(0, total),
-    )
-
-
-def argmin(distances: Float[Array, "tiles q lanes"]) -> Int[Array, " q"]:
-    """XLA's minimum is many times quicker than its arg-min, so first find the right tile."""
-    _, queries, lanes = distances.shape
-    tile = _first_least(distances.min(axis=2), axis=0)
-    return tile * lanes + _first_least(take(distances, (tile, jnp.arange(queries))), axis=1)
+    centred = (queries[0] + queries[-1] - cloud.cell + LANES) >> 1
+    edges = jnp.full(3, jnp.clip(centred & -LANES, 0, last_start))
+    state = _Search(nothing, edges, far[:, :2].T, jnp.array(True))
+    state = lax.while_loop(lambda state: lockstep.greatest(state.unfinished), widen, state)
+    return state.found, least(state.bounds)
 
 
-def near_rows(distances: Float[Array, "tiles q lanes"], count: int) -> tuple[Array, Array, Array]:
-    """`count` near points of each query, their distances, and the least distance to any other.
+def nearest_row(found: Nearest) -> Int[Array, " q"]:
+    distance = _least_of_lanes(found.distance)[:, None]
+    return _least_of_lanes(jnp.where(found.distance == distance, found.row, NO_ROW))
+
+
+def near_rows(found: Nearest, count: int) -> tuple[Array, Array, Array]:
+    """`count` near rows of each query, their distances, and the least distance to any other found.
 
     The best lanes each give their best. That is not quite the nearest `count`, but it is far
     cheaper than `top_k` over all points.
     """
-    tiles, queries, lanes = distances.shape
-    least = distances.min(axis=0)
-    best, passed_over = _least_lanes(least, count)
-    places = jnp.arange(queries, dtype=jnp.int32)[None], best
-    members = distances.at[:, *places].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    members = members.reshape(tiles, -1)
-    tile = _first_least(members, axis=0)
-    is_listed = jnp.arange(tiles, dtype=jnp.int32)[:, None] == tile[None]
-    others = jnp.where(is_listed, jnp.inf, members).min(axis=0).reshape(best.shape).min(axis=0)
-    rows = tile.reshape(best.shape) * lanes + best
-    return rows, take(least, places), jnp.minimum(others, passed_over)
-
-
-def _least_lanes(least: Float[Array, "q lanes"], count: int) -> tuple[Array, Array]:
-    """About the least `count` lanes of each query, and the least value in the others.
-
-    With its lane written in the last bits, each value is unique, and a minimum finds both.
-    """
-    bits = lax.bitcast_convert_type(least.astype(jnp.float32).clip(1e-30, 1e30), jnp.int32)
-    lane = jnp.arange(least.shape[1], dtype=jnp.int32)[None]
-    keys = lax.bitcast_convert_type(bits & -_LANES | lane, jnp.float32)
+    # With its lane written in the last bits, each value is unique, and a minimum finds both.
+    bits = lax.bitcast_convert_type(found.distance.astype(jnp.float32), jnp.int32)
+    keys = bits & -LANES | jnp.arange(LANES, dtype=jnp.int32)[None]
 
     def next_least(last: Array, _: None) -> tuple[Array, Array]:
-        found = jnp.where(keys > last[:, None], keys, jnp.inf).min(axis=1)
-        return found, found
+        key = _least_of_lanes(jnp.where(keys > last[:, None], keys, NO_ROW))
+        return key, key
 
-    last, found = lax.scan(next_least, jnp.zeros_like(keys[:, 0]), length=count)
-    passed_over = jnp.where(keys > last[:, None], least, jnp.inf).min(axis=1)
-    return lax.bitcast_convert_type(found, jnp.int32) & (_LANES - 1), passed_over
-
-
-def _first_least(values: Array, axis: int) -> Int[Array, " q"]:
-    places = lax.broadcasted_iota(values.dtype, values.shape, axis)
-    is_least = values == values.min(axis, keepdims=True)
-    return jnp.where(is_least, places, values.shape[axis] - 1).min(axis).astype(jnp.int32)
+    last, chosen = lax.scan(next_least, jnp.full_like(keys[:, 0], -1), length=count)
+    places = LANES * jnp.arange(len(keys), dtype=jnp.int32)[:, None] + (chosen.T & (LANES - 1))
+    others = _least_of_lanes(jnp.where(keys > last[:, None], found.distance, found.runner_up))
+    return take(found.row.ravel(), places), take(found.distance.ravel(), places), others
 
 
-def for_rows(
+def for_points(
     cloud: Cloud,
     wanted: Bool[Array, " n"],
-    visit: Callable[[Int[Array, " q"]], Result],
+    visit: Callable[[Int[Array, " q"], Result], Result],
     results: Result,
 ) -> Result:
-    """Overwrite the wanted rows of `results`, on the last axis, with `visit` of a few at a time."""
-    (order, count), (size, _) = positions(wanted), cloud.block
+    """Call `visit(queries, results)` on the points of the wanted rows, a few at a time.
+
+    A point may come twice, and in lockstep so may one that is not wanted.
+    """
+    # A CPU wants their distances in cache. An accelerator pays the host a visit for each turn.
+    size = min(MOST_QUERIES, len(wanted)) if cloud.on_accelerator else 16
+    wanted, points = cloud.in_order(wanted), jnp.arange(len(wanted), dtype=jnp.int32)
+    # Two products count up with a third of the kernels that `cumsum` takes.
+    within = wanted.reshape(-1, LANES).astype(np.float32) @ np.tri(LANES, dtype=np.float32).T
+    earlier = np.tri(len(within), k=-1, dtype=np.float32) @ within[:, -1:]
+    seen = (earlier + within).ravel().astype(jnp.int32)
+    slots = jnp.where(wanted, seen - 1, len(wanted))
+    order = points.at[slots].set(points, mode="drop", wrap_negative_indices=False)
 
     def visit_block(block: Array, results: Result) -> Result:
-        ranks = block * size + jnp.arange(size, dtype=jnp.int32)
-        queries = take(order, jnp.minimum(ranks, len(order) - 1))
-        places = jnp.where(ranks < count, queries, len(order))
+        ranks = jnp.minimum(block * size + points[:size], jnp.maximum(seen[-1] - 1, 0))
+        return visit(take(order, ranks), results)
 
-        def write(old: Array, new: Array) -> Array:
-            return old.at[..., places].set(new, mode="drop", wrap_negative_indices=False)
-
-        return jax.tree.map(write, results, visit(queries))  # type: ignore[no-any-return]
-
-    return lockstep.repeat(ceil_div(count, size), visit_block, results)
+    return lockstep.repeat(ceil_div(seen[-1], size), visit_block, results)
 
 
-@jax.named_scope("scanning")
-def fill_nearest(
-    cloud: Cloud,
-    wanted: Bool[Array, " n"],
-    nearest: Int[Array, " n"],
-    extra_axis: Float[Array, " n"] | None = None,
-) -> Int[Array, " n"]:
-    """Overwrite `nearest` at the wanted rows with each one's nearest other point."""
+def _with_cell(found: Nearest, cloud: Cloud, size: Array, queries: Array, first: Array) -> Nearest:
+    """Add the cell that starts at `first`. Points that were seen before change nothing."""
+    distances = _distances(cloud, size, queries, first)
+    rows = cut(cloud.rows, first, cloud.cell).reshape(-1, 1, LANES)
 
-    def visit(queries: Array) -> Array:
-        return argmin(squared_distances(cloud, queries, extra_axis))
+    def least_of(value: Callable[[Array, Array], Array], *others: Array) -> Array:
+        """The least `value(distance, row)` of the points found so far and those of the cell."""
+        if cloud.on_accelerator:
+            tiles = [jax.vmap(value)(distances, rows).min(axis=0)]
+        else:
+            tiles = list(map(value, distances, rows))
+        # With the old values last, XLA would write the result through a mask, which is slow.
+        return least([*others, value(found.distance, found.row), *tiles])
 
-    return for_rows(cloud, wanted, visit, nearest)
+    distance = least_of(lambda d, _: d)
+    row = least_of(lambda d, r: jnp.where(d == distance, r, NO_ROW))
+    runner_up = least_of(lambda d, r: jnp.where(r == row, jnp.inf, d), found.runner_up)
+    return Nearest(row, distance, runner_up)
+
+
+def _distances(
+    cloud: Cloud, size: Array, queries: Array, first: Array
+) -> Float[Array, "tiles q lanes"]:
+    """Squared, to the points of the cell from `first`; ∞ within a query's own group."""
+    at_once = cells.SORTED_AXES if cloud.on_accelerator else 4  # more would not fit in registers
+
+    def tiled(values: Array) -> Array:
+        return values.reshape(-1, 1, LANES)
+
+    def add_axes(turn: Array, total: Array) -> Array:
+        slots = turn * at_once + np.arange(at_once, dtype=np.int32)
+        own = take(cloud.axes, (slots[None], queries[:, None]))
+        for offset in range(at_once):  # cut as one slab, XLA does not vectorise them
+            corner, shape = (turn * at_once + offset, first), (1, cloud.cell)
+            axis = lax.dynamic_slice(cloud.axes, corner, shape, allow_negative_indices=False)
+            total += lax.square(tiled(axis) - own[None, :, offset, None])
+        return total
+
+    itself = tiled(cut(cloud.group, first, cloud.cell)) == take(cloud.group, queries)[None, :, None]
+    total = jnp.where(itself, jnp.inf, tiled(cut(cloud.barrier, first, cloud.cell)))
+    return lockstep.repeat(ceil_div(size, at_once), add_axes, total)
+
+
+def _least_of_lanes(values: Array) -> Array:
+    """XLA takes the minimum of 32 numbers in one kernel, and of more in three."""
+    return least(jnp.split(values, 4, axis=1)).min(axis=1)

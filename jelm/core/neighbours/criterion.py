@@ -13,13 +13,12 @@ from jelm.core.criteria import Shortlist, StatefulCriterion, Trial
 from jelm.core.equations import epsilon
 from jelm.core.indexing import pad_rows, round_up, take
 from jelm.core.neighbours import lists
-from jelm.core.neighbours.brute_force import ROW_MULTIPLE
+from jelm.core.neighbours.cells import LANES
 from jelm.core.neighbours.twins import first_twin
 from jelm.core.settings import number, pytree, size, static
 from jelm.core.types import Key, Problem
 
 DEFAULT_ROWS = 8192
-_LANES = 16  # XLA takes less time over a whole vector of candidates than over half of one
 _LEAST_LONE = 0.3  # the share of rows without a twin, below which the test has too little to go on
 
 
@@ -49,7 +48,7 @@ class _Sample(NamedTuple):
     twins_part: Float[Array, ""]  # of the test, which no neuron changes
     abstains: Bool[Array, ""]
 
-    def terms(self, queries: Int[Array, " q"], nearest: Int[Array, "... q"]) -> Array:
+    def terms(self, queries: Int[Array, "..."], nearest: Int[Array, "..."]) -> Array:
         """½ (yᵢ − y_NN(i))² for each query, times its share."""
         y = jnp.broadcast_to(take(self.y, queries), (*nearest.shape, self.y.shape[1]))
         gaps = jnp.mean((take(self.twins_mean, nearest) - y) ** 2, axis=-1)
@@ -80,7 +79,7 @@ class _Delta:
         if len(rows) > self.rows:
             rows, filled = draws.subsample(key, self.rows, weight)
             weight = jnp.where(filled, weight[rows], 0)
-        rows, share = pad_rows((rows, weight / weight.sum()), round_up(len(rows), ROW_MULTIPLE))
+        rows, share = pad_rows((rows, weight / weight.sum()), round_up(len(rows), LANES))
         sample, barrier, group = _set_twins_aside(problem, rows, share)
         space = lists.start(barrier, group, capacity, problem.on_accelerator)
         return _DeltaState(sample, space, jnp.zeros_like(share))
@@ -88,19 +87,30 @@ class _Delta:
     @jax.named_scope("checking_lists")
     def may_improve(self, state: _DeltaState, best: Array, shortlist: Shortlist) -> Array:
         """The rows that need no search give a lower bound, which rejects most candidates."""
-        count, candidates = len(shortlist.mse), take(shortlist.activations, state.sample.rows)
-        # A product pads them once. XLA would repeat a `pad` for every entry of every list.
-        candidates @= np.eye(count, round_up(count, _LANES), dtype=candidates.dtype)
+        candidates = take(shortlist.activations, state.sample.rows)
+        # A product gathers them once. XLA would do so again for every entry of every list.
+        candidates @= np.eye(len(shortlist.mse), dtype=candidates.dtype)
         changes = lists.least_terms(state.space.lists, candidates) - state.terms[:, None]
-        return self._improves(state, best, (jnp.ones_like(state.terms) @ changes)[:count])
+        return self._improves(state, best, jnp.ones_like(state.terms) @ changes)
 
     def propose(
         self, state: _DeltaState, best: Array, trial: Trial
     ) -> tuple[Array, Array, _Proposal]:
         sample, axis = state.sample, take(trial.activation, state.sample.rows)
-        wanted = (sample.share > 0) & (best > -jnp.inf)
+        rows, ones = jnp.arange(len(axis), dtype=jnp.int32), jnp.ones_like(axis)
+
+        def least_terms(nearest: Array) -> Array:
+            return jnp.where(
+                nearest == lists.UNKNOWN, 0, sample.terms(rows, jnp.maximum(nearest, 0))
+            )
+
+        def wanted(nearest: Array) -> Array:
+            """No row needs a search once the known ones are enough to reject the candidate."""
+            hopeful = self._improves(state, best, ones @ (least_terms(nearest) - state.terms))
+            return (sample.share > 0) & (best > -jnp.inf) & hopeful
+
         nearest, space = lists.search(state.space, axis, wanted, sample.terms)
-        terms = sample.terms(jnp.arange(len(axis), dtype=jnp.int32), jnp.maximum(nearest, 0))
+        terms = least_terms(nearest)
         value, change = jnp.stack([terms, terms - state.terms]).sum(axis=1)
         lower = self._improves(state, best, change)
         return value + sample.twins_part, lower, _Proposal(axis, terms, space)

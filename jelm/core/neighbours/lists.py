@@ -5,9 +5,7 @@ distance to any row outside the list. While some listed row is still nearer than
 nearest of them is the true nearest neighbour. Only the other rows need a search.
 """
 
-import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import jax
@@ -15,16 +13,20 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core import lockstep
-from jelm.core.indexing import round_up, take, write_if
-from jelm.core.neighbours import brute_force, window
-from jelm.core.neighbours.brute_force import UNKNOWN, Cloud
+from jelm.core.indexing import take
+from jelm.core.neighbours import brute_force, cells
+from jelm.core.neighbours.brute_force import least
+from jelm.core.neighbours.cells import Cloud
 
+UNKNOWN = -1  # in place of a neighbour
 LIST_LENGTH = 12
+_FEW_AXES = 4  # among which one more reshuffles every neighbour
 _REBUILD_RATIO = 8  # a list this many times nearer than its bound gains nothing by rebuilding
 
 # What each query adds to the Delta Test if each of the given rows is its nearest; never negative.
-Terms: TypeAlias = Callable[[Int[Array, " q"], Int[Array, "length q"]], Float[Array, "length q"]]
+Terms: TypeAlias = Callable[[Int[Array, "q 1"], Int[Array, "q length"]], Float[Array, "q length"]]
+# The rows whose neighbours are still wanted, given those that are known.
+Wanted: TypeAlias = Callable[[Int[Array, " n"]], Bool[Array, " n"]]
 
 
 class Lists(NamedTuple):
@@ -38,6 +40,7 @@ class Lists(NamedTuple):
 
 class Neighbours(NamedTuple):
     cloud: Cloud
+    size: Int[Array, ""]  # accepted axes; the cloud's next one is the last candidate
     lists: Lists
     near_bound: Bool[Array, " n"]  # new axes have brought the row's list close to its bound
     stalled: Bool[Array, ""]  # the last candidate was rejected
@@ -47,10 +50,10 @@ def start(
     barrier: Float[Array, " n"], group: Int[Array, " n"], capacity: int, on_accelerator: bool
 ) -> Neighbours:
     """A space with no axes yet."""
-    axes = jnp.zeros((round_up(capacity, brute_force.AXIS_MULTIPLE), len(group)), barrier.dtype)
     zeros = jnp.zeros((LIST_LENGTH, len(group)), barrier.dtype)
     return Neighbours(
-        cloud=Cloud(axes, jnp.int32(0), barrier, group, on_accelerator),
+        cloud=cells.start(barrier, group, capacity, on_accelerator),
+        size=jnp.int32(0),
         lists=Lists(jnp.zeros(zeros.shape, jnp.int32), zeros, zeros, jnp.zeros_like(barrier)),
         near_bound=jnp.zeros(len(group), bool),
         stalled=jnp.array(False),
@@ -65,64 +68,99 @@ def least_terms(lists: Lists, candidates: Float[Array, "n c"]) -> Float[Array, "
         known[:, None] + lax.square(take(candidates, rows) - candidates)
         for rows, known in zip(lists.rows, lists.distance, strict=True)
     ]
-    least = functools.reduce(lax.min, distances)
+    nearest = least(distances)
     terms = [
-        jnp.where(distance == least, term[:, None], jnp.inf)
+        jnp.where(distance == nearest, term[:, None], jnp.inf)
         for distance, term in zip(distances, lists.term, strict=True)
     ]
-    return jnp.where(least < lists.bound[:, None], functools.reduce(lax.min, terms), 0)
+    return jnp.where(nearest < lists.bound[:, None], least(terms), 0)
 
 
 def search(
-    space: Neighbours, axis: Float[Array, " n"], wanted: Bool[Array, " n"], terms: Terms
+    space: Neighbours, axis: Float[Array, " n"], wanted: Wanted, terms: Terms
 ) -> tuple[Int[Array, " n"], Neighbours]:
-    """The wanted rows' nearest neighbours under one candidate axis, by the cheapest sure way.
+    """The wanted rows' nearest neighbours under one candidate axis. Other rows may stay UNKNOWN.
 
-    A list that fails and is near its bound is rebuilt, in the space that is returned.
+    A first pass rebuilds the lists that fail and are near their bounds. A second scans for the rows
+    that are still unknown, with the candidate. They share a loop so that both compile as one.
     """
-    cloud, nearest = space.cloud, _listed_nearest(space.lists, axis, axis)
-    few_axes = cloud.size <= window.MAX_AXES
-
-    @jax.named_scope("remaking_lists")
-    def remake(queries: Array) -> tuple[Lists, Array]:
-        distances = brute_force.squared_distances(cloud, queries)
-        rows, distance, bound = brute_force.near_rows(distances, LIST_LENGTH)
-        fresh = Lists(rows, distance, terms(queries, rows), bound)
-        return fresh, _listed_nearest(fresh, axis, take(axis, queries))
-
     # Among the first few axes a new list is soon useless, unless growth has stalled there.
-    remade = wanted & (nearest == UNKNOWN) & space.near_bound & (space.stalled | ~few_axes)
-    lists, nearest = brute_force.for_rows(cloud, remade, remake, (space.lists, nearest))
-    if len(axis) >= window.MIN_ROWS and not cloud.on_accelerator:
-        worthwhile = few_axes & (8 * jnp.sum(wanted & (nearest == UNKNOWN)) > len(axis))
-        found = lax.cond(
-            lockstep.greatest(worthwhile), window.nearest, lambda *_: nearest, cloud, axis
+    may_remake = space.stalled | (space.size > _FEW_AXES)
+    doubled = ~space.stalled & (lax.population_count(space.size) == 1)
+
+    def one_pass(index: Array, carry: tuple[Array, Neighbours]) -> tuple[Array, Neighbours]:
+        (_, space), scanning = carry, index == 1
+        cloud = cells.with_axis(space.cloud, space.size, jnp.where(scanning, axis, 0))
+        # An order may rest on the candidate only while there is no other axis, and never for long.
+        cloud = cells.sort_if(
+            (space.size == 0) | (doubled & ~scanning & (space.size <= cells.SORTED_AXES)), cloud
         )
-        nearest = jnp.where(worthwhile & (nearest == UNKNOWN), found, nearest)
-    nearest = brute_force.fill_nearest(cloud, wanted & (nearest == UNKNOWN), nearest, axis)
-    return nearest, space._replace(lists=lists, near_bound=space.near_bound & ~remade)
+        nearest = _listed_nearest(space.lists, axis)
+        unknown = (
+            wanted(nearest) & (nearest == UNKNOWN) & (scanning | (space.near_bound & may_remake))
+        )
+
+        def visit(queries: Array, results: tuple[Array, Lists]) -> tuple[Array, Lists]:
+            return _search_block(cloud, space.size, queries, index, terms, *results)
+
+        nearest, lists = brute_force.for_points(cloud, unknown, visit, (nearest, space.lists))
+        near_bound = space.near_bound & (scanning | ~unknown)
+        return nearest, space._replace(cloud=cloud, lists=lists, near_bound=near_bound)
+
+    return lax.fori_loop(jnp.int32(0), jnp.int32(2), one_pass, (space.cloud.rows, space))  # type: ignore[no-any-return]
 
 
 def commit(space: Neighbours, axis: Float[Array, " n"], accepted: Bool[Array, ""]) -> Neighbours:
-    """Make `axis` part of the space if it is `accepted`."""
-    cloud, lists = space.cloud, space.lists
+    """Keep `axis`, the candidate that was last searched under, if it is `accepted`."""
+    lists = space.lists
 
     def lengthen() -> tuple[Array, Array]:
         distance = lists.distance + (take(axis, lists.rows) - axis[None]) ** 2
-        return distance, _REBUILD_RATIO * functools.reduce(jnp.minimum, distance) >= lists.bound
+        return distance, _REBUILD_RATIO * least(distance) >= lists.bound
 
     distance, near_bound = lax.cond(accepted, lengthen, lambda: (lists.distance, space.near_bound))
-    cloud = replace(
-        cloud,
-        axes=write_if(accepted, cloud.axes, cloud.size, axis),
-        size=cloud.size + accepted.astype(jnp.int32),
+    size = space.size + accepted.astype(jnp.int32)
+    return Neighbours(
+        space.cloud, size, lists._replace(distance=distance), near_bound, stalled=~accepted
     )
-    return Neighbours(cloud, lists._replace(distance=distance), near_bound, stalled=~accepted)
 
 
-def _listed_nearest(lists: Lists, axis: Float[Array, " n"], own: Float[Array, " q"]) -> Array:
+def _listed_nearest(lists: Lists, axis: Float[Array, " n"]) -> Int[Array, " n"]:
     """Each row's nearest neighbour under a candidate axis, or UNKNOWN if it needs a search."""
-    distance = lists.distance + (take(axis, lists.rows) - own[None]) ** 2
-    least = distance.min(axis=0)
-    nearest = jnp.where(distance == least[None], lists.rows, len(axis)).min(axis=0)
-    return jnp.where(least < lists.bound, nearest, UNKNOWN)
+    distances = lists.distance + (take(axis, lists.rows) - axis[None]) ** 2
+    distance = least(distances)
+    nearest = least(jnp.where(distances == distance[None], lists.rows, brute_force.NO_ROW))
+    return jnp.where(distance < lists.bound, nearest, UNKNOWN)
+
+
+def _search_block(
+    cloud: Cloud,
+    size: Array,
+    queries: Array,
+    scanning: Int[Array, ""],
+    terms: Terms,
+    nearest: Array,
+    lists: Lists,
+) -> tuple[Array, Lists]:
+    """Overwrite the queries' `nearest` if `scanning` is 1, and their `lists` if it is 0."""
+    enough = jnp.where(scanning == 1, 1, LIST_LENGTH)
+    found, skipped = brute_force.search(cloud, size + scanning, queries, enough)
+    own = take(cloud.rows, queries) if cloud.skips else queries
+    nowhere = jnp.full_like(own, len(nearest))
+
+    # Each branch says where its results go, because a branch that wrote them would copy the lists.
+    @jax.named_scope("choosing_lists")
+    def remake() -> tuple[Array, Array, Array, Lists]:
+        rows, distance, others = brute_force.near_rows(found, LIST_LENGTH)
+        fresh = Lists(rows, distance, terms(own[:, None], rows), jnp.minimum(others, skipped))
+        return nowhere, own, own, fresh
+
+    def scan() -> tuple[Array, Array, Array, Lists]:
+        unused = jax.tree.map(lambda part: jnp.zeros_like(part.T[: len(own)]), lists)
+        return own, brute_force.nearest_row(found), nowhere, unused
+
+    def write(places: Array, old: Array, new: Array) -> Array:
+        return old.at[..., places].set(new.T, mode="drop", wrap_negative_indices=False)
+
+    scanned, rows, remade, fresh = lax.switch(scanning, [remake, scan])
+    return write(scanned, nearest, rows), jax.tree.map(lambda *a: write(remade, *a), lists, fresh)
