@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from jelm.core.ensemble import Weighting, equal_weights
 from jelm.core.model import Model
 from jelm.core.scaling import Units
+from jelm.core.settings import switch
 from jelm.core.types import Method, Status
 from jelm.estimators.arrays import Floats, Ints
 from jelm.estimators.calibration import probes
@@ -32,9 +33,9 @@ from jelm.estimators.encoding.table import (
     padded_inputs,
     without_rows,
 )
-from jelm.estimators.encoding.targets import OutputScale
 from jelm.estimators.fitted import Fitted
 from jelm.estimators.importance import Importance
+from jelm.estimators.linear.fitting import fit_linear
 from jelm.fitting import combine, fit_members
 from jelm.runtime import devices, memory
 from jelm.runtime.cache import keep_own_programs
@@ -56,6 +57,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
 
     random_state: int | np.random.RandomState | np.random.Generator | None = 0
     n_jobs: int | None = None
+    direct_links: bool = False
 
     _pads_columns: ClassVar[bool] = True
 
@@ -106,7 +108,12 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     @property
     def columns_(self) -> tuple[Column, ...]:
         """The name and kind of each column of X, and what is done with it."""
-        return self._model.encoder.describe()
+        columns, schema = list(self._model.encoder.describe()), self._model.encoder.schema
+        for part in self._model.linear[:1]:
+            for index, place in enumerate(np.array(schema.numeric)[part.slots]):
+                name, kind, words = columns[place]
+                columns[place] = Column(name, kind, words + part.treatment(index, kind == "date"))
+        return tuple(columns)
 
     @property
     def n_neurons_(self) -> Ints:
@@ -176,6 +183,9 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         """The number of members, and how to weigh them."""
         return 1, equal_weights
 
+    def _time_column(self) -> str | int | None:
+        return None
+
     def _merges_copies(self) -> bool:
         return True
 
@@ -210,15 +220,18 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         schema.warn_if_misread(rows, cells)
         if groups is None and self._merges_copies():
             cells, outputs, weight = merge_copies(cells, outputs, weight, bool(labels))
-        scale = OutputScale.fit(outputs, weight)
-        outputs = scale.standardise(outputs)
+        links = switch("direct_links", self.direct_links)
+        linear = fit_linear(schema, cells, outputs, weight, self._time_column(), links, rng)
+        scale = linear.scale(outputs, weight, is_regression=not labels)
+        outputs = scale.standardise(outputs - linear.values)
         encoder, staged = Encoder.fit(schema, cells, outputs, weight, groups, rng, compress)
+        encoder = linear.with_cycles(encoder)
 
         inputs = padded_inputs(encoder, len(weight)) if self._pads_columns else None
         self._require_room(len(weight), inputs or len(encoder.sources), width)
         problem = build_problem(encoder, staged, inputs, outputs, weight, groups)
         stand_ins = StandIns.of(staged, rng)
-        return EncodedTable(problem, weight.mean(), encoder, scale, stand_ins, exponent)
+        return EncodedTable(problem, weight.mean(), encoder, scale, stand_ins, exponent, linear)
 
     def _train(
         self,
@@ -230,7 +243,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     ) -> tuple[Fitted, HeldOut]:
         """The steps of `fit_ensemble`, with a few more members as probes of its true errors."""
         method, (count, weighting) = self._method(), self._ensemble_settings()
-        problem, _, encoder, scale, stand_ins, _ = table
+        problem, _, encoder, scale, stand_ins, _, linear = table
         bits: Any = np.array([0, seed], np.uint32)  # `jax.random.key(seed)` would compile
         key, rng = (
             jax.random.wrap_key_data(bits, impl="threefry2x32"),
@@ -257,6 +270,10 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         if unseen := [np.isin(rows, fold) for fold in folds]:
             worth = float(problem.effective_rows)
             held_out = probes.corrected(held_out, unseen, probe_outputs, members.info, worth)
+        if linear is not None and linear.parts:
+            inflation, added = held_out.inflation * linear.inflation, linear.values[rows]
+            held_out = held_out._replace(inflation=inflation, linear=added / scale.spread)
+            fitted = replace(fitted, linear=linear.parts)
         return fitted, held_out
 
     def _require_room(self, rows: int, inputs: int, outputs: int) -> None:

@@ -61,7 +61,10 @@ class ClassifierBase(ClassifierMixin, Estimator):  # type: ignore[misc]
 
         def work(chunk: Chunk) -> None:
             unsure, alternatives = fitted.alternatives(chunk)
-            tables = [fitted.outputs(chunk.x), *alternatives]
+            tables = [
+                fitted.with_linear(fitted.outputs(chunk.x), chunk.staged.numbers),
+                *alternatives,
+            ]
             parts = zip(*(_by_target(table, fitted.labels) for table in tables), strict=True)
             for target, outputs in enumerate(parts):
                 chances, *others = map(fitted.softmaxes[target], outputs)
@@ -102,10 +105,13 @@ class ClassifierBase(ClassifierMixin, Estimator):  # type: ignore[misc]
         (_, y, weight, groups), scale, labels = held_out.sample, fitted.scale, fitted.labels
         errors, weight = y - held_out.estimate.mean, weight / weight.max()
         worth = weight * weight.sum() / np.sum(weight**2) / design_effect(groups, weight, errors)
-        honest = _by_target(scale.restore(y - held_out.inflation * errors), labels)
+        linear = held_out.linear * scale.spread
+        honest = _by_target(scale.restore(y - held_out.inflation * errors) + linear, labels)
+        truths = _by_target(scale.restore(y) + linear, labels)
+        logarithmic = self._method().gives_probabilities and not fitted.linear
         softmaxes = (
-            Softmax.fit(outputs, truth, worth, logarithmic=self._method().gives_probabilities)
-            for outputs, truth in zip(honest, _by_target(scale.restore(y), labels), strict=True)
+            Softmax.fit(outputs, truth, worth, logarithmic)
+            for outputs, truth in zip(honest, truths, strict=True)
         )
         return replace(fitted, softmaxes=tuple(softmaxes))
 

@@ -15,11 +15,17 @@ from jelm.estimators.arrays import Floats, Ints
 from jelm.estimators.calibration.intervals import Intervals
 from jelm.estimators.calibration.probabilities import Softmax
 from jelm.estimators.calibration.sample import Estimate
-from jelm.estimators.calibration.unknowns import StandIns, find_unknown, warn_of_unknown
+from jelm.estimators.calibration.unknowns import (
+    StandIns,
+    find_unknown,
+    warn_of_outside,
+    warn_of_unknown,
+)
 from jelm.estimators.encoding.encoder import Encoder, Staged, chunks
 from jelm.estimators.encoding.labels import Labels
 from jelm.estimators.encoding.rows import Rows, take
 from jelm.estimators.encoding.targets import OutputScale
+from jelm.estimators.linear.part import LinearPart
 from jelm.predicting import predict, predict_members
 from jelm.runtime import devices, host
 from jelm.runtime.cache import keep_own_programs
@@ -57,20 +63,25 @@ class Fitted:
     intervals: tuple[Intervals, ...] = ()  # a regressor has one for each target
     tally: BatchSums | None = None
     stand_ins: StandIns | None = None
+    linear: tuple[LinearPart, ...] = ()  # one for each output, with `time` or `direct_links`
 
     def for_chunks(self, rows: Rows, work: Callable[[Chunk], None], n_jobs: int | None) -> None:
         """Hand `work` a few encoded rows at a time, so that memory does not grow with the table."""
 
-        def run(some: slice) -> Ints:
+        def run(some: slice) -> tuple[Ints, Ints]:
             staged = self.encoder.stage(take(rows, some))
             work(Chunk(some, staged, self.encoder.encode(staged)))
-            return np.asarray(find_unknown(self.encoder, staged).sum(axis=0))
+            outside = self.encoder.numbers.count_outside(staged.numbers)
+            return np.asarray(find_unknown(self.encoder, staged).sum(axis=0)), outside
 
         width = self.num_inputs + len(self.scale.centre) * (1 + len(self.info.status) // 4)
         first, *rest = chunks(len(rows), width)
-        unknown = run(first)  # alone, since it may have to compile
-        unknown = sum(host.in_threads(run, rest, devices.workers_for(n_jobs)), unknown)
+        counts = [run(first)]  # alone, since it may have to compile
+        counts += host.in_threads(run, rest, devices.workers_for(n_jobs))
+        unknown, outside = (np.sum(each, axis=0) for each in zip(*counts, strict=True))
         warn_of_unknown(self.encoder, unknown, len(rows))
+        linked = self.linear[0].slots.tolist() if self.linear else []
+        warn_of_outside(self.encoder, outside, len(rows), linked, not self.labels)
 
     def standard_outputs(self, x: Floats) -> Floats:
         """The ensemble's outputs for encoded rows, before they are bounded."""
@@ -80,6 +91,14 @@ class Fitted:
         """The ensemble's bounded outputs, in the target's units."""
         return self.scale.restore(self.standard_outputs(x))
 
+    def linear_outputs(self, numbers: Floats) -> Floats | float:
+        """What the linear part adds to each output, for a table's raw numbers."""
+        return np.column_stack([part(numbers) for part in self.linear]) if self.linear else 0.0
+
+    def with_linear(self, outputs: Floats, numbers: Floats) -> Floats:
+        """The whole model's outputs, from the ensemble's."""
+        return np.maximum(outputs + self.linear_outputs(numbers), self.scale.floor)
+
     def estimate(self, x: Floats) -> Estimate:
         return Estimate.of(self._call(predict_members, x), self.ensemble.member_weights)
 
@@ -88,7 +107,10 @@ class Fitted:
         if self.stand_ins is None:
             return np.zeros(0, int), []
         rows, tried = self.stand_ins.tried(self.encoder, chunk.staged)
-        return rows, [self.outputs(x) for x in tried] if len(rows) else []
+        return rows, [
+            self.with_linear(self.outputs(self.encoder.encode(staged)), staged.numbers)
+            for staged in (tried if len(rows) else ())
+        ]
 
     @property
     def num_inputs(self) -> int:

@@ -44,4 +44,7 @@ def _shuffle_each_column(fitted: Fitted, x: Floats) -> Floats:
             for column in range(len(fitted.encoder.schema.kinds))
         ]
     )
+    for part, spread in zip(fitted.linear, fitted.scale.spread, strict=False):
+        columns = np.array(fitted.encoder.schema.numeric)[part.slots]
+        changes[columns] += 2 * (part.spreads / spread) ** 2 / len(fitted.linear)  # on average
     return changes / changes.sum() if changes.any() else changes

@@ -50,6 +50,8 @@ class Incremental(Estimator):
         if self._forgetting() < 1:  # the rows fade within the first batch too
             if grouped:
                 raise ValueError("groups and forgetting cannot be used together")
+            if fitted.linear:
+                raise ValueError("forgetting cannot be used with time or direct_links")
             self._take_batch(fitted, table, seed)
             return
         fitted = replace(fitted, tally=self._add(fitted, table, len(sample.x)))
@@ -65,6 +67,8 @@ class Incremental(Estimator):
         fitted, method = self._model, self._method()
         if (before := fitted.tally) is None:
             raise ValueError("this model holds no sums to add a batch to")
+        if fitted.linear:
+            raise ValueError("time and direct_links need all the rows at once: call fit instead")
         if (len(before.sums.h), before.scale) != (method.num_neurons, self.scale):  # type: ignore[attr-defined]
             raise ValueError("num_neurons and scale cannot change between batches: call fit again")
         if len(examples.targets) != (expected := len(fitted.labels or fitted.intervals)):

@@ -30,6 +30,7 @@ def _default(function: Any, name: str) -> Any:
 def _built(function: Callable[..., Built], estimator: Estimator) -> Built:
     """Call a method's function with the estimator's values of its settings."""
     settings = estimator.get_params(deep=False)
+    del settings["direct_links"]  # the estimator fits them itself, on inputs that are not clipped
     names = inspect.signature(function).parameters.keys() & settings.keys()
     return function(**{name: settings[name] for name in sorted(names)})
 
@@ -126,6 +127,8 @@ class PoolELMRegressor(_PoolELM, RegressorBase):
         max_centres: bounds the radial neurons, of which a fold gets at most half as many.
         max_grids: the most boosted trees in a fold.
         effort: multiplies the steps that train the networks.
+        time: the name or position of a time column. Predictions follow its trend and cycles.
+        direct_links: add a linear function of the numeric columns, which has no bounds.
         random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
         n_jobs: the most threads. The default is one for each core.
     """
@@ -135,7 +138,7 @@ class PoolELMRegressor(_PoolELM, RegressorBase):
 class PoolELMClassifier(_PoolELM, ClassifierBase):
     """Pool ELM for classes, with calibrated probabilities: the most accurate method here.
 
-    It has the settings of `PoolELMRegressor`, and one more.
+    It has the settings of `PoolELMRegressor` except `time`, and one more.
 
     Args:
         class_weight: "balanced", a dict from label to factor, or one dict for each target.
@@ -155,6 +158,8 @@ class DTELMRegressor(_DTELM, RegressorBase):
         delta_rows: with more rows than this, the Delta Test uses a subsample.
         num_members: how many networks to combine.
         weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
+        time: the name or position of a time column. Predictions follow its trend and cycles.
+        direct_links: add a linear function of the numeric columns, which has no bounds.
         random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
         n_jobs: the most threads. The default is one for each core.
 
@@ -168,7 +173,7 @@ class DTELMRegressor(_DTELM, RegressorBase):
 class DTELMClassifier(_DTELM, ClassifierBase):
     """Ensemble DT-ELM on one-hot classes, with calibrated probabilities.
 
-    It has the settings of `DTELMRegressor`, and one more.
+    It has the settings of `DTELMRegressor` except `time`, and one more.
 
     Args:
         class_weight: "balanced", a dict from label to factor, or one dict for each target.
@@ -187,6 +192,8 @@ class LOOIELMRegressor(_LOOIELM, RegressorBase):
         cluster_size: neurons are drawn this many at a time, and the best is tried.
         num_members: how many networks to combine.
         weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
+        time: the name or position of a time column. Predictions follow its trend and cycles.
+        direct_links: add a linear function of the numeric columns, which has no bounds.
         random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
         n_jobs: the most threads. The default is one for each core.
     """
@@ -196,7 +203,7 @@ class LOOIELMRegressor(_LOOIELM, RegressorBase):
 class LOOIELMClassifier(_LOOIELM, ClassifierBase):
     """LOO-IELM on one-hot classes, with calibrated probabilities.
 
-    It has the settings of `LOOIELMRegressor`, and one more.
+    It has the settings of `LOOIELMRegressor` except `time`, and one more.
 
     Args:
         class_weight: "balanced", a dict from label to factor, or one dict for each target.
@@ -214,6 +221,8 @@ class OPELMRegressor(_OPELM, RegressorBase):
         max_neurons: the most to rank and keep.
         num_members: how many networks to combine.
         weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
+        time: the name or position of a time column. Predictions follow its trend and cycles.
+        direct_links: add a linear function of the numeric columns, which has no bounds.
         random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
         n_jobs: the most threads. The default is one for each core.
     """
@@ -223,7 +232,7 @@ class OPELMRegressor(_OPELM, RegressorBase):
 class OPELMClassifier(_OPELM, ClassifierBase):
     """OP-ELM on one-hot classes, with calibrated probabilities.
 
-    It has the settings of `OPELMRegressor`, and one more.
+    It has the settings of `OPELMRegressor` except `time`, and one more.
 
     Args:
         class_weight: "balanced", a dict from label to factor, or one dict for each target.
@@ -238,6 +247,8 @@ class Regressor(_AnyMethod, RegressorBase):
         method: such as `jelm.elm(neurons=jelm.waves())`. The default is `jelm.dt_elm()`.
         num_members: how many networks to combine.
         weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
+        time: the name or position of a time column. Predictions follow its trend and cycles.
+        direct_links: add a linear function of the numeric columns, which has no bounds.
         random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
         n_jobs: the most threads. The default is one for each core.
 
@@ -251,7 +262,7 @@ class Regressor(_AnyMethod, RegressorBase):
 class Classifier(_AnyMethod, ClassifierBase):
     """Any method on one-hot classes, with calibrated probabilities.
 
-    It has the settings of `Regressor`, and one more.
+    It has the settings of `Regressor` except `time`, and one more.
 
     Args:
         class_weight: "balanced", a dict from label to factor, or one dict for each target.
@@ -267,6 +278,8 @@ class ELMRegressor(_ELM, RegressorBase):
         scale: the size of the random weights.
         ridge: the readout's penalty. The default chooses it by generalised cross-validation.
         forgetting: what each row multiplies the weight of all earlier rows by.
+        time: the name or position of a time column. Predictions follow its trend and cycles.
+        direct_links: add a linear function of the numeric columns, which has no bounds.
         random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
         n_jobs: the most threads. The default is one for each core.
     """
@@ -283,7 +296,7 @@ class ELMRegressor(_ELM, RegressorBase):
 class ELMClassifier(_ELM, ClassifierBase):
     """The plain ELM on one-hot classes, with calibrated probabilities.
 
-    It has the settings of `ELMRegressor`, and one more.
+    It has the settings of `ELMRegressor` except `time`, and one more.
 
     Args:
         class_weight: "balanced", a dict from label to factor, or one dict for each target.

@@ -77,10 +77,12 @@ def _check_parts(fitted: Fitted, regression: bool) -> None:
     encoder, outputs = fitted.encoder, len(fitted.scale.centre)
     numbers = np.zeros((1, len(encoder.schema.numeric)))
     x = encoder.encode(Staged(numbers, [np.zeros(1, int)] * len(encoder.texts)))
-    np.maximum(fitted.scale.restore(np.zeros((1, outputs))), fitted.scale.floor)
+    fitted.with_linear(fitted.scale.restore(np.zeros((1, outputs))), numbers)
+    if len([part.doubt(numbers) for part in fitted.linear]) not in (0, outputs):
+        raise ValueError("there must be one linear part for each output")
     if fitted.stand_ins is not None:
         unknown = Staged(numbers * np.nan, [np.full(1, -1)] * len(encoder.texts))
-        list(fitted.stand_ins.tried(encoder, unknown)[1])
+        list(map(encoder.encode, fitted.stand_ins.tried(encoder, unknown)[1]))
     for intervals in fitted.intervals:
         intervals.expected_size(x, Estimate(np.zeros(1), np.zeros(1)))
     heads = zip(fitted.labels, fitted.softmaxes, strict=True)

@@ -45,6 +45,8 @@ _PARTS = {
     "Intervals": "jelm.estimators.calibration.intervals:Intervals",
     "Labels": "jelm.estimators.encoding.labels:Labels",
     "NumberEncoder": "jelm.estimators.encoding.numeric:NumberEncoder",
+    "LinearPart": "jelm.estimators.linear.part:LinearPart",
+    "Drift": "jelm.estimators.linear.part:Drift",
     "Softmax": "jelm.estimators.calibration.probabilities:Softmax",
     "StandIns": "jelm.estimators.calibration.unknowns:StandIns",
     "Record": "jelm.estimators.record:Record",

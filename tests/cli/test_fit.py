@@ -2,6 +2,7 @@ import importlib.util
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import jelm
@@ -67,6 +68,22 @@ def test_the_latest_rows_show_that_a_pattern_has_ended(run, homes, csv, tmp_path
     assert "not beaten" in outcome.out
     assert "does no better than 'always the mean'" in outcome.err
     assert "--method pool-elm" in outcome.err
+    assert "intervals are too narrow" in outcome.err
+
+
+def test_time_makes_a_forecast(run, csv, tmp_path, svg_texts):
+    days, t = pd.date_range("2022-01-01", periods=340), np.arange(340)
+    sales = 100 + 2 * t + 30 * (days.day_of_week >= 5) + np.random.default_rng(0).normal(0, 5, 340)
+    table, out = pd.DataFrame({"day": days, "sales": sales}), tmp_path / "m.jelm"
+    flags = ["--target", "sales", "--time", "day", "--method", "elm", "--json"]
+    report = run("fit", csv(table[:250]), *flags, "--out", out, "--plot", tmp_path / "p.svg").json()
+    assert report["scores"]["model"]["rmse"] < 7 < 40 < report["scores"]["seasonal"]["rmse"]
+    assert {"Forecast", "day", "fitted on", "Mar"} <= svg_texts(tmp_path / "p.svg")
+    later = run("score", out, csv(table[250:]), "--json", "--plot", tmp_path / "s.svg").json()
+    assert later["scores"]["model"]["rmse"] < 7
+    assert later["scores"]["model"]["coverage"] > 0.85
+    assert report["warnings"] == later["warnings"] == []
+    assert "Forecast" in svg_texts(tmp_path / "s.svg")
 
 
 def test_what_the_estimator_says_of_the_table_is_one_note(run, homes, csv, tmp_path):

@@ -4,8 +4,8 @@ import pytest
 
 from jelm.cli.evaluation.labelled import LabelledRows
 from jelm.cli.evaluation.tasks import Answers, Classification, Regression, class_scores
-from jelm.cli.evaluation.verdict import missed_class, shortfalls
-from jelm.cli.evaluation.yardsticks import YARDSTICKS
+from jelm.cli.evaluation.verdict import missed_class, narrow_intervals, shortfalls
+from jelm.cli.evaluation.yardsticks import YARDSTICKS, LastCycle
 
 CHANCE_OF_B = np.array([0.1, 0.6, 0.4, 0.8, 0.3])
 ANSWERS = Answers.of_classes(np.array(["a", "b"]), np.c_[1 - CHANCE_OF_B, CHANCE_OF_B])
@@ -81,3 +81,31 @@ def test_a_missed_class_gets_a_flag_that_a_shell_can_take():
     (advice,) = missed_class([common, {"label": ">50K", "rows": 10, "recall": 0.2}])
     assert advice.endswith("--threshold '>50K=0.2'")
     assert not missed_class([common, {"label": ">50K", "rows": 0, "recall": np.nan}])
+
+
+def test_the_worst_fifth_and_the_warning_show_intervals_that_are_too_narrow():
+    predicted = np.arange(200.0)[::-1]
+    answers = Answers(predicted, interval=(predicted - 1, predicted + 1))
+    rows = labelled(predicted + np.where(predicted >= 170, 3, 0))
+    scores = Regression().score(answers, rows)
+    assert (scores["coverage"], scores["worst_fifth_coverage"]) == (0.85, 0.25)
+    assert not narrow_intervals(answers, rows, "them")
+    (warning,) = narrow_intervals(answers, labelled(predicted + 3 * (predicted >= 150)), "them")
+    assert "only 75% of them, and would have to be 3.0 times as wide" in warning
+
+
+@pytest.mark.parametrize(
+    ("time", "cycle"),
+    [
+        (pd.date_range("2020-01-01", periods=90), 7),
+        (pd.date_range("2020-01-01", periods=90, freq="MS"), 12),
+        (pd.date_range("2020-01-01", periods=90, freq="h"), 24),
+        (2000 + np.arange(90) / 4, 4),
+    ],
+)
+def test_the_last_cycle_is_repeated(time, cycle):
+    inputs, row = pd.DataFrame({"when": time}), np.arange(90)
+    target = pd.Series(row + 100.0 * (row % cycle))
+    rows = LabelledRows(inputs, target, time=inputs["when"]).take(row[:60])
+    predicted = LastCycle(rows, has_classes=False).predict(inputs[60:])
+    np.testing.assert_allclose(predicted, np.resize(target[60 - cycle : 60], 30))

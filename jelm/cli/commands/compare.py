@@ -1,4 +1,4 @@
-"""`jelm compare`: cross-validate each method and two yardsticks on the same folds."""
+"""`jelm compare`: cross-validate each method and the yardsticks on the same folds."""
 
 import time
 import warnings
@@ -12,9 +12,9 @@ from jelm.cli.cache import keep_compiled_programs
 from jelm.cli.evaluation import verdict
 from jelm.cli.evaluation.labelled import LabelledRows
 from jelm.cli.evaluation.splits import Split, splits
-from jelm.cli.evaluation.tasks import TASKS, Task, class_scores, fit_method
+from jelm.cli.evaluation.tasks import TASKS, Task, class_scores, fit_method, yardstick_name
 from jelm.cli.evaluation.training import TrainingFile
-from jelm.cli.evaluation.yardsticks import YARDSTICKS
+from jelm.cli.evaluation.yardsticks import yardsticks_for
 from jelm.cli.options import MethodName
 from jelm.cli.output import describe
 from jelm.cli.output.messages import Refusal, log
@@ -27,11 +27,11 @@ def run(training: TrainingFile, methods: Sequence[MethodName], seed: int, as_jso
     task, rows = TASKS[training.task], training.rows
     folds = splits(rows, task.has_classes, seed)
     results = []
-    for name in [*methods, *YARDSTICKS]:
+    for name in [*methods, *yardsticks_for(rows, task.has_classes)]:
         try:
             results.append(_cross_validate(name, task, rows, folds, seed))
         except MemoryError as error:
-            if name in YARDSTICKS:
+            if name not in methods:
                 raise
             log.warning(f"{name} is left out: {error}")
     results.sort(key=lambda result: result["scores"][task.loss])
@@ -39,7 +39,7 @@ def run(training: TrainingFile, methods: Sequence[MethodName], seed: int, as_jso
     best = next((result for result in results if result["method"] in methods), None)
     if best is None:
         raise Refusal("no method could be fitted")
-    scores = {r["method"]: r["scores"] for r in results if r["method"] in YARDSTICKS}
+    scores = {r["method"]: r["scores"] for r in results if r["method"] not in methods}
     findings = verdict.shortfalls(
         task,
         {"model": best["scores"], **scores},
@@ -84,8 +84,8 @@ def _cross_validate(
 
 
 def _fit(name: str, task: Task, rows: LabelledRows, seed: int, advance: Advance) -> Any:
-    if name in YARDSTICKS:
-        return YARDSTICKS[name](rows, task.has_classes)
+    if yardstick := yardsticks_for(rows, task.has_classes).get(name):
+        return yardstick(rows, task.has_classes)
     return fit_method(MethodName(name), rows, task.has_classes, seed, advance)
 
 
@@ -98,7 +98,7 @@ def _show(report: Report, training: TrainingFile) -> None:
     rows = []
     for result in report["results"]:
         row = [
-            describe.model_name(task, result["method"]),
+            yardstick_name(task, result["method"]),
             *describe.score_cells(task, result["scores"]),
             _size(result),
             f"{result['seconds']:.2f}",

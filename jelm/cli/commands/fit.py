@@ -15,7 +15,7 @@ from jelm.cli.evaluation.labelled import LabelledRows
 from jelm.cli.evaluation.splits import splits
 from jelm.cli.evaluation.tasks import TASKS, class_scores, fit_method, warn_of_unknown_classes
 from jelm.cli.evaluation.training import TrainingFile
-from jelm.cli.evaluation.yardsticks import YARDSTICKS, fit_trivial
+from jelm.cli.evaluation.yardsticks import fit_trivial, yardsticks_for
 from jelm.cli.options import MethodName
 from jelm.cli.output import describe
 from jelm.cli.output.messages import note
@@ -51,7 +51,7 @@ def run(
         trial = fit_method(method, seen, task.has_classes, seed, advance)
         answers = task.answer(trial, unseen.inputs)
         scores = {"model": task.score(answers, unseen)}
-        for name, fit in YARDSTICKS.items():
+        for name, fit in yardsticks_for(rows, task.has_classes).items():
             yardstick = fit(seen, task.has_classes)
             scores[name] = task.score(task.answer(yardstick, unseen.inputs), unseen)
 
@@ -77,6 +77,8 @@ def run(
         "plot": plot and str(plot),
     }
     findings = verdict.shortfalls(task, scores, "on held-out rows the model", suggest_pool)
+    which = "the held-out rows" if rows.time is None else "the latest rows"
+    findings += verdict.narrow_intervals(answers, unseen, which)
     if task.has_classes:
         warn_of_unknown_classes(unseen, trial.classes_)
         report["by_class"] = class_scores(answers.predicted, unseen, model.classes_)
@@ -84,7 +86,7 @@ def run(
     if plot is not None:
         from jelm.cli.output.plot import save_plot
 
-        save_plot(plot, model, method, unseen, answers, with_growth=True)
+        save_plot(plot, model, method, unseen, answers, with_growth=True, earlier=seen)
 
     describe.conclude(report, findings, as_json, lambda: _show(report, training, unseen, model))
 

@@ -64,6 +64,7 @@ def run(
     findings = verdict.shortfalls(
         task, scores, "the model", method != MethodName.POOL_ELM, by_accuracy=not decision
     )
+    findings += verdict.narrow_intervals(answers, rows, "these rows")
     if task.has_classes:
         warn_of_unknown_classes(rows, model.classes_)
         report["by_class"] = class_scores(answers.predicted, rows, model.classes_)

@@ -56,6 +56,7 @@ class Regression:
         "mae": ("MAE", in_units),
         "r2": ("R²", "{:z.3f}".format),
         "coverage": (f"in {COVERAGE:.0%} interval", "{:.1%}".format),
+        "worst_fifth_coverage": ("in its worst fifth", "{:.1%}".format),
     }
     loss: ClassVar[str] = "rmse"
     trivial_name: ClassVar[str] = "always the mean"
@@ -78,8 +79,18 @@ class Regression:
         }
         if answers.interval is not None:
             lower, upper = answers.interval
-            scores["coverage"] = np.average((lower <= actual) & (actual <= upper), weights=weight)
+            inside = (lower <= actual) & (actual <= upper)
+            scores["coverage"] = np.average(inside, weights=weight)
+            scores["worst_fifth_coverage"] = _worst_fifth(inside, answers.predicted, weight)
         return {name: float(value) for name, value in scores.items()}
+
+
+def _worst_fifth(inside: NDArray[np.bool_], predicted: NDArray[Any], weight: Any) -> float:
+    """The least coverage in a fifth of the rows, in order of prediction. Ties stay together."""
+    weight = np.ones(len(inside)) if weight is None else weight
+    edges = np.quantile(predicted, [0.2, 0.4, 0.6, 0.8], weights=weight, method="inverted_cdf")
+    fifth = np.unique_inverse(np.searchsorted(edges, predicted)).inverse_indices
+    return float(np.min(np.bincount(fifth, weight * inside) / np.bincount(fifth, weight)))
 
 
 class Classification:
@@ -128,11 +139,23 @@ TASKS: dict[TaskName, Task] = {
 }
 
 
+def is_forecast(rows: LabelledRows, has_classes: bool) -> bool:
+    """Whether a quantity is predicted from a time column that was not dropped."""
+    return not has_classes and rows.time is not None and rows.time.name in rows.inputs
+
+
+def yardstick_name(task: Task, key: str) -> str:
+    names = {"linear": "linear model", "seasonal": "the same as one cycle ago"}
+    return (names | {"trivial": task.trivial_name}).get(key, key)
+
+
 def fit_method(
     method: MethodName, rows: LabelledRows, has_classes: bool, seed: int, advance: Advance
 ) -> Any:
     regressor, classifier = ESTIMATORS[method]
     model = (classifier if has_classes else regressor)(random_state=seed)
+    if rows.time is not None and is_forecast(rows, has_classes):
+        model.set_params(time=rows.time.name)
     return model.fit(rows.inputs, rows.target, rows.weight, groups=rows.group, progress=advance)
 
 

@@ -3,12 +3,18 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
-from jelm.cli.evaluation.tasks import Scores, Task
+import numpy as np
+from scipy.stats import binom
+
+from jelm.cli.evaluation.labelled import LabelledRows
+from jelm.cli.evaluation.tasks import COVERAGE, Answers, Scores, Task, yardstick_name
 from jelm.cli.output.terminal import Report
 from jelm.tables import quoted
 
 _POOR_RECALL = 0.5
-_TIE = 1e-3  # of the loss: a model that has shrunk to the mean differs from it by rounding
+_POOR_COVERAGE = 0.85
+_CHANCE = 0.02  # of so few rows inside intervals that are wide enough
+_TIE = 1e-3  # of the loss: a model that predicts the mean differs from it only by rounding
 
 
 def unbeaten(task: Task, scores: Mapping[str, Scores]) -> list[str]:
@@ -36,8 +42,8 @@ def shortfalls(
 
     found = []
     if lost:
-        worst = "trivial" if "trivial" in lost else "linear"
-        name = f"'{task.trivial_name}'" if worst == "trivial" else "a linear model"
+        worst = "trivial" if "trivial" in lost else min(lost, key=lambda n: scores[n][task.loss])
+        name = "a linear model" if worst == "linear" else f"'{yardstick_name(task, worst)}'"
         found.append(f"{subject} does no better than {name} ({figures(task.loss, worst)})")
     is_less_accurate = task.has_classes and model["accuracy"] <= trivial["accuracy"]
     if by_accuracy and is_less_accurate and "trivial" not in lost:
@@ -53,6 +59,24 @@ def shortfalls(
             else ". --method pool-elm is likely to do better"
         )
     return found
+
+
+def narrow_intervals(answers: Answers, rows: LabelledRows, which: str) -> list[str]:
+    """A sentence if the intervals miss clearly more of `which` rows than they promise."""
+    if answers.interval is None:
+        return []
+    (lower, upper), actual = answers.interval, rows.target.to_numpy()
+    weight = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
+    covered = np.average((lower <= actual) & (actual <= upper), weights=weight)
+    count = round(weight.sum() ** 2 / np.sum(weight**2))
+    if covered >= _POOR_COVERAGE or binom.cdf(round(covered * count), count, COVERAGE) > _CHANCE:
+        return []
+    ratios = np.abs(actual - answers.predicted) / np.maximum(upper - answers.predicted, 1e-100)
+    factor = np.quantile(ratios, COVERAGE, weights=weight, method="inverted_cdf")
+    return [
+        f"the {COVERAGE:.0%} intervals are too narrow: they hold only {covered:.0%} of {which}, "
+        f"and would have to be {factor:,.1f} times as wide. Expect the same of new rows"
+    ]
 
 
 def missed_class(by_class: Sequence[Report]) -> list[str]:

@@ -1,6 +1,7 @@
-"""The two models that a method has to beat: a linear one, and one that ignores the inputs."""
+"""The simple models that a method has to beat: a linear one, a constant and the last cycle."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,13 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from jelm.cli.evaluation.labelled import LabelledRows
+from jelm.cli.evaluation.tasks import is_forecast
+from jelm.estimators.encoding.cycles import PERIODS
+
+Yardstick = Callable[[LabelledRows, bool], Any]
 
 _MOST_CATEGORIES = 100
+_USUAL_CYCLES = (4, 7, 12, 24, 52, 168, 365)  # in steps of a time column that holds numbers
 
 
 def fit_trivial(rows: LabelledRows, has_classes: bool) -> Any:
@@ -31,7 +37,42 @@ def fit_linear(rows: LabelledRows, has_classes: bool) -> Any:
         return pipeline.fit(rows.inputs, rows.target, model__sample_weight=rows.sample_weight)
 
 
-YARDSTICKS = {"linear": fit_linear, "trivial": fit_trivial}
+class LastCycle:
+    """The seasonal naive forecast: the mean target at the same point of the last known cycle.
+
+    Of the usual cycles that the rows span, it takes the one that repeats most closely.
+    """
+
+    def __init__(self, rows: LabelledRows, has_classes: bool) -> None:
+        assert rows.time is not None
+        self.column, time = rows.time.name, _as_floats(rows.time.to_frame())[:, 0]
+        weight = pd.Series(1.0 if rows.weight is None else rows.sample_weight, rows.target.index)
+        self.means = (weight * rows.target).groupby(time).sum() / weight.groupby(time).sum()
+        times = self.means.index.to_numpy()
+        self.step = float(np.median(np.diff(times))) if len(times) > 1 else 1.0
+        dated = rows.time.dtype.kind == "M"
+        usual = PERIODS.values() if dated else self.step * np.array(_USUAL_CYCLES)
+        spanned = [period for period in usual if 1.5 * self.step < period < np.ptp(times)]
+        self.period = min(spanned, key=self._change, default=self.step)
+
+    def predict(self, inputs: pd.DataFrame) -> NDArray[np.float64]:
+        time = _as_floats(inputs[[self.column]])[:, 0]
+        cycles = np.ceil((time - self.means.index[-1] - self.step / 2) / self.period)
+        return self._near(time - np.maximum(cycles, 1) * self.period)
+
+    def _change(self, period: float) -> float:
+        later = self.means[self.means.index >= self.means.index[0] + period]
+        return float(np.mean((later - self._near(later.index.to_numpy() - period)) ** 2))
+
+    def _near(self, time: NDArray[np.float64]) -> NDArray[np.float64]:
+        return self.means.reindex(time, method="nearest").to_numpy(np.float64)
+
+
+YARDSTICKS: dict[str, Yardstick] = {"linear": fit_linear, "trivial": fit_trivial}
+
+
+def yardsticks_for(rows: LabelledRows, has_classes: bool) -> dict[str, Yardstick]:
+    return ({"seasonal": LastCycle} if is_forecast(rows, has_classes) else {}) | YARDSTICKS
 
 
 def _preparation() -> Any:

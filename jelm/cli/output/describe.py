@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jelm.cli.evaluation.labelled import LabelledRows
-from jelm.cli.evaluation.tasks import TASKS, Task
+from jelm.cli.evaluation.tasks import TASKS, Task, yardstick_name
 from jelm.cli.evaluation.training import TrainingFile
 from jelm.cli.evaluation.verdict import unbeaten
 from jelm.cli.options import TaskName
@@ -88,7 +88,7 @@ def show_scores(report: Report) -> None:
     lost = unbeaten(task, scores)
     rows = [
         [
-            (report["method"] or "the model") if key == "model" else model_name(task, key),
+            (report["method"] or "the model") if key == "model" else yardstick_name(task, key),
             *score_cells(task, scores[key]),
             "not beaten" if key in lost else "",
         ]
@@ -120,10 +120,6 @@ def classes_shown(by_class: Sequence[Report]) -> list[int]:
 def show_classes_left_out(by_class: Sequence[Report]) -> None:
     if len(by_class) > _CLASSES_SHOWN:
         show(f"  and {len(by_class) - _CLASSES_SHOWN:,} rarer classes, which --json lists")
-
-
-def model_name(task: Task, key: str) -> str:
-    return {"linear": "linear model", "trivial": task.trivial_name}.get(key, key)
 
 
 def score_cells(task: Task, scores: Mapping[str, float]) -> list[str]:

@@ -29,12 +29,14 @@ _STYLE: dict[Any, Any] = {
     "text.usetex": False,
     "svg.fonttype": "none",  # the viewer's fonts have scripts that matplotlib's lacks
     "axes.formatter.use_mathtext": False,
+    "date.converter": "concise",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlelocation": "left",
     "font.size": 9,
 }
 _COLOUR = "#1f5fa8"
+_BAND = "#c4d8ee"
 _ACCENT = "#c8551b"
 _CRITERIA = {"bic": "BIC", "delta": "Delta Test", "press": "Leave-one-out error"}
 _MOST_POINTS = 3000
@@ -53,9 +55,12 @@ def save_plot(
     answers: Answers,
     with_growth: bool,
     decision: tuple[Any, float] | None = None,
+    earlier: LabelledRows | None = None,
 ) -> None:
     """Draw `answers` against the true values of `rows`, and what `model` says of itself."""
     panels = _answer_panels(rows, answers, decision)
+    if (time := getattr(model, "time", None)) in rows.inputs:
+        panels.insert(0, partial(_forecast, time=time, rows=rows, answers=answers, earlier=earlier))
     names = [column.name for column in model.columns_]
     panels.append(partial(_importance, names=names, shares=model.feature_importances_))
     for name, curves in model.growth_.items() if with_growth else ():
@@ -130,6 +135,25 @@ def _scatter(axes: Axes, actual: Floats, answers: Answers) -> None:
         axes.scatter(actual[points], predicted[points], color=colour, label=label, **style)
     axes.legend(loc="upper left", frameon=False, markerscale=1.5)
     axes.set(title="Predicted against actual", xlabel="actual", ylabel="predicted")
+
+
+def _forecast(
+    axes: Axes, time: str, rows: LabelledRows, answers: Answers, earlier: LabelledRows | None
+) -> None:
+    assert answers.interval is not None
+    lower, upper = answers.interval
+    table = rows.target.to_frame("actual").assign(mean=answers.predicted, lower=lower, upper=upper)
+    means = table.groupby(rows.inputs[time]).mean()
+    if earlier is not None:
+        past = earlier.target.groupby(earlier.inputs[time]).mean().tail(_MOST_POINTS)
+        axes.plot(past, color="0.6", linewidth=0.7, label="fitted on")
+    band = f"{COVERAGE:.0%} interval"
+    axes.fill_between(means.index, "lower", "upper", data=means, color=_BAND, label=band)
+    axes.plot(means["mean"], color=_COLOUR, linewidth=0.7, label="predicted")
+    axes.plot(means["actual"], ".", color=_ACCENT, markersize=3, label="actual")
+    axes.legend(loc="best", frameon=False)
+    each = ", as the mean of the rows at each time" if len(means) < len(rows) else ""
+    axes.set(title=f"Forecast{each}", xlabel=_short(time, 40), ylabel=_short(rows.target.name, 40))
 
 
 def _precision_and_recall(

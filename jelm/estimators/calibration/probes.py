@@ -47,7 +47,7 @@ def corrected(
     effective_rows: float,
 ) -> HeldOut:
     """Correct `held_out` by the probes. `unseen` marks, for each, the sample's rows it left out."""
-    sample, (mean, _), _ = held_out
+    sample, mean = held_out.sample, held_out.estimate.mean
     sums, counts = np.zeros_like(mean), np.sum(unseen, axis=0)[:, None]
     for probe, rows in enumerate(unseen):
         if rows.any():

@@ -45,6 +45,7 @@ class HeldOut(NamedTuple):
     sample: Sample
     estimate: Estimate
     inflation: float = 1.0  # true errors are this many times those of the estimate
+    linear: Floats | float = 0.0  # what the linear part adds to the estimate and to `sample.y`
 
 
 def num_inputs(problem: Problem) -> int:

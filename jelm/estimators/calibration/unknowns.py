@@ -1,7 +1,7 @@
-"""Values that training did not prepare a model for: a gap in a full column, or a new level.
+"""Values that training did not prepare a model for: gaps, new levels and numbers out of range.
 
-They are encoded as the column's middle, which hides how much the column mattered. Trying a spread
-of the training values in their place shows it.
+A gap or a new level is encoded as the column's middle, which hides how much the column mattered.
+Trying several training values in its place shows how much the prediction depends on it.
 """
 
 import warnings
@@ -17,6 +17,9 @@ from jelm.estimators.encoding.encoder import Encoder, Staged
 _STAND_INS = 16
 _MOST_ROWS = 4096  # that they are the quantiles of
 _FAMILIAR = 10  # training rows with a gap or a new level, from which the model has learnt the case
+_MANY_OUTSIDE = 0.2  # of the rows to predict, and at least
+_FEWEST_OUTSIDE = 5
+_COLUMNS_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -36,19 +39,19 @@ class StandIns:
         numbers, places = np.hsplit(rng.permuted(quantiles, axis=0), [staged.numbers.shape[1]])
         return cls(numbers.copy(), places.astype(np.int32))
 
-    def tried(self, encoder: Encoder, staged: Staged) -> tuple[Ints, Iterator[Floats]]:
-        """The rows that hold unknown values, and their encoding with each set of stand-ins."""
+    def tried(self, encoder: Encoder, staged: Staged) -> tuple[Ints, Iterator[Staged]]:
+        """The rows that hold unknown values, and those rows with each set of stand-ins."""
         met = np.r_[encoder.numbers.num_missing, [text.num_new for text in encoder.texts]]
         unknown = find_unknown(encoder, staged) & (met < _FAMILIAR)
         rows = np.flatnonzero(unknown.any(axis=1))
         gaps, new = np.hsplit(unknown[rows], [staged.numbers.shape[1]])
 
-        def encoded(numbers: Floats, places: Ints) -> Floats:
+        def replaced(numbers: Floats, places: Ints) -> Staged:
             texts = zip(new.T, places, staged.places, strict=True)
             filled = [np.where(mask, place, given[rows]) for mask, place, given in texts]
-            return encoder.encode(Staged(np.where(gaps, numbers, staged.numbers[rows]), filled))
+            return Staged(np.where(gaps, numbers, staged.numbers[rows]), filled)
 
-        return rows, map(encoded, self.numbers, self.places)
+        return rows, map(replaced, self.numbers, self.places)
 
 
 def find_unknown(encoder: Encoder, staged: Staged) -> Values:
@@ -74,5 +77,38 @@ def warn_of_unknown(encoder: Encoder, counts: Ints, rows: int) -> None:
     warnings.warn(
         f"column {first} {fault} in {counts[slots[0]]:,} of {rows:,} rows, against "
         f"{usual[slots[0]]:.0%} in training.{also} Predictions for those rows are less sure.",
+        stacklevel=4,
+    )
+
+
+def warn_of_outside(
+    encoder: Encoder, counts: Ints, rows: int, linked: list[int], is_regression: bool
+) -> None:
+    """Name the columns in which many values are outside the training range, or any is far outside.
+
+    `counts` come from `count_outside`. The `linked` columns have slopes, so only far values matter.
+    """
+    (outside, far), schema = counts, encoder.schema
+    by_chance = rows * np.maximum(_MANY_OUTSIDE, 4 * encoder.numbers.outside_share)
+    many = (outside > by_chance) & (outside >= _FEWEST_OUTSIDE)
+    many[linked] = False
+    slots = [slot for slot in np.argsort(-outside, kind="stable") if many[slot] or far[slot]]
+    if not slots:
+        return
+    found = [
+        f"{schema.names[schema.numeric[slot]]!r} "
+        + (f"in {outside[slot]:,}" if many[slot] else f"far outside in {far[slot]:,}")
+        for slot in slots[:_COLUMNS_NAMED]
+    ]
+    found += [f"and {len(slots) - len(found):,} more columns"] * (len(slots) > len(found))
+    advice = "No training row supports the predictions there."
+    if is_regression and not np.isin(slots, linked).all():
+        advice = (
+            "Predictions level off there. To continue a trend, name the time column when fitting "
+            "(time= or --time), or fit with direct_links=True."
+        )
+    warnings.warn(
+        f"of {rows:,} row{'s' * (rows > 1)}, some lie outside the training range: "
+        f"{', '.join(found)}. {advice}",
         stacklevel=4,
     )

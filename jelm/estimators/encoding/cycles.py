@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 from jelm.estimators.arrays import Floats
 
 _DAY = 86_400.0
-_PERIODS = {"day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}
+PERIODS = {"day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class CycleEncoder:
         if len(moments) < 2:
             return cls(slot, ())
         span, step = moments[-1] - moments[0], np.diff(moments).min()
-        turning = (name for name, turn in _PERIODS.items() if 2 * step < turn < span / 1.5)
+        turning = (name for name, turn in PERIODS.items() if 2 * step < turn < span / 1.5)
         waves = {name: cls(0, (name,)).encode(seconds[:, None]) for name in turning}
         return cls(slot, tuple(name for name in waves if _follows(target, waves[name], share)))
 
@@ -35,7 +35,7 @@ class CycleEncoder:
         return 2 * len(self.cycles)
 
     def encode(self, numbers: Floats) -> Floats:
-        turns = numbers[:, [self.slot]] / np.array([_PERIODS[name] for name in self.cycles])
+        turns = numbers[:, [self.slot]] / np.array([PERIODS[name] for name in self.cycles])
         angles = 2 * np.pi * (turns % 1)
         waves: Floats = np.nan_to_num(np.hstack([np.cos(angles), np.sin(angles)]))
         return waves

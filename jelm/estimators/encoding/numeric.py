@@ -11,6 +11,7 @@ from jelm.estimators.arrays import Floats, Ints
 _WILD_GAP = 3.0
 _WILD_SHARE = 0.02  # more values than this are a part of the distribution
 _MARGIN = 0.1  # of the training range: how far past it a value still moves the prediction
+_FAR = 3.0  # times the farthest training value's distance from the median, if the tails are short
 _LONG_TAIL = 2.0  # root-mean-square over typical distance: 1.5 if normal, 2.2 if exponential
 _KNEE = 2.0  # in typical distances
 _LARGEST = 1e300  # beyond it, the distance between two numbers could overflow
@@ -27,6 +28,8 @@ class _Statistics(NamedTuple):
     missing_share: float = 0.0
     num_missing: int = 0
     num_wild: int = 0
+    outside_share: float = 0.0
+    far: float = np.inf
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ class NumberEncoder:
     missing_share: Floats
     num_missing: Floats
     num_wild: Floats
+    outside_share: Floats | float = 0.0  # of new rows, that chance puts outside the training range
+    far: Floats | float = np.inf  # the distance from the median that chance does not explain
 
     @classmethod
     def fit(cls, numbers: Floats, target: Floats, share: Floats, compress: bool) -> Self:
@@ -87,6 +92,15 @@ class NumberEncoder:
         reach = np.where(self.spread > 0, self.high - self.low, np.inf)
         worst: Floats = np.max(np.minimum(beyond, reach) / reach, axis=1, initial=0)
         return worst
+
+    def count_outside(self, numbers: Floats) -> Ints:
+        """For each column in use, the values outside its training range, then those far outside."""
+        numbers = numbers.clip(-_LARGEST, _LARGEST)
+        inset = 0.9 * _MARGIN * (self.high - self.low) / (1 + 2 * _MARGIN)
+        outside = (numbers < self.low + inset) | (numbers > self.high - inset)
+        far = np.abs(numbers - self.median) > self.far
+        counts: Ints = np.array([outside.sum(axis=0), far.sum(axis=0)]) * (self.spread > 0)
+        return counts
 
     def treatment(self, slot: int) -> str:
         """What is done with a column, in words."""
@@ -148,7 +162,8 @@ def _fit_column(values: Floats, target: Floats | None, share: Floats) -> _Statis
     num_missing = int(np.count_nonzero(missing))
     if num_missing == len(values):
         return _Statistics()
-    median, typical, tame = measure_tails(values[~missing] if num_missing else values, _WILD_GAP)
+    known = values[~missing] if num_missing else values
+    median, typical, tame = measure_tails(known, _WILD_GAP)
     margin = _MARGIN * (tame[-1] - tame[0])
     low, high = tame[0] - margin, tame[-1] + margin
     values = np.where(missing, median, values).clip(low, high)
@@ -156,9 +171,18 @@ def _fit_column(values: Floats, target: Floats | None, share: Floats) -> _Statis
     centre, spread = mean_and_spread(_bend(values, median, knee) if knee else values, share)
     num_wild = len(values) - num_missing - len(tame)
     missing_share = float(share[missing].sum())
+    chance = (num_wild + 2) / (len(known) + 1), _far(known, median)
     return _Statistics(
-        median, low, high, knee, centre, spread, missing_share, num_missing, num_wild
+        median, low, high, knee, centre, spread, missing_share, num_missing, num_wild, *chance
     )
+
+
+def _far(values: Floats, median: float) -> float:
+    """A long tail sets new records by far, so the limit grows with the record in deviations."""
+    distances = np.abs(values - median)
+    if not (farthest := float(distances.max())):
+        return np.inf
+    return farthest * max(_FAR, 1 / float(np.mean((distances / farthest) ** 2)) / 8)
 
 
 def _knee(values: Floats, median: float, typical: float, target: Floats, share: Floats) -> float:

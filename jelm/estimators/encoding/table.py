@@ -12,6 +12,7 @@ from jelm.estimators.calibration.dependence import design_effect
 from jelm.estimators.calibration.unknowns import StandIns
 from jelm.estimators.encoding.encoder import Encoder, Staged, chunks
 from jelm.estimators.encoding.targets import OutputScale
+from jelm.estimators.linear.fitting import LinearFit
 from jelm.runtime.padding import aligned_zeros, padded, padded_length, padded_width
 
 _LONG_TABLE = 2**16  # rows, from which more columns cost more than compiling does
@@ -27,6 +28,7 @@ class EncodedTable(NamedTuple):
     scale: OutputScale
     stand_ins: StandIns | None
     weight_exponent: int  # as in `Examples`
+    linear: LinearFit | None = None  # which was taken from the problem's target
 
 
 def float_type() -> np.dtype[np.floating]:

@@ -1,0 +1,1 @@
+"""The part of a prediction that continues beyond the training range: slopes and cycles."""
