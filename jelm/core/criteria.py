@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jelm.core import equations
+from jelm.core.calls import remembers_call
 from jelm.core.settings import pytree, static
 from jelm.core.types import Key, Problem, PyTree
 
@@ -94,11 +95,13 @@ class _Bic(Criterion):
         return _bic(shortlist, self.settings) < best
 
 
+@remembers_call
 def bic() -> Criterion:
     """The Bayesian information criterion, N ln MSE + M ln N, for M neurons and N rows."""
     return _Bic("bic", _bic)
 
 
+@remembers_call
 def press() -> Criterion:
     """The leave-one-out error, PRESS = mean (rᵢ / (1 − hᵢᵢ))²."""
     return Criterion("press", _press)

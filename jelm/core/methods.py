@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from jax.typing import ArrayLike
 
+from jelm.core.calls import remembers_call
 from jelm.core.criteria import StatefulCriterion, bic, press
 from jelm.core.fixed import FixedLayer
 from jelm.core.grow import Growth
@@ -17,6 +18,7 @@ from jelm.core.types import Method
 MAX_NEURONS = 8192
 
 
+@remembers_call
 def dt_elm(
     *,
     scale: ArrayLike = 1.0,
@@ -53,6 +55,7 @@ def dt_elm(
     )
 
 
+@remembers_call
 def loo_ielm(
     *,
     scale: ArrayLike = 1.0,
@@ -82,6 +85,7 @@ def loo_ielm(
     return replace(growth, clusters_a_step=1)  # most clusters succeed, so none is scored ahead
 
 
+@remembers_call
 def growing_elm(
     neurons: NeuronFamily,
     rule: Sequence[StatefulCriterion],
@@ -114,6 +118,7 @@ def growing_elm(
     )
 
 
+@remembers_call
 def elm(
     *,
     num_neurons: int = 100,
@@ -150,6 +155,7 @@ def elm(
     )
 
 
+@remembers_call
 def op_elm(
     *,
     num_neurons: int = 100,

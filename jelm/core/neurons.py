@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from jelm.core import draws
+from jelm.core.calls import remembers_call
 from jelm.core.settings import number, pytree, static
 from jelm.core.types import Key, Problem, PyTree
 
@@ -32,6 +33,7 @@ class NeuronFamily:
     settings: PyTree = ()
 
 
+@remembers_call
 def sigmoids(scale: ArrayLike = 1.0, spread: ArrayLike = 2.0) -> NeuronFamily:
     """Sigmoid neurons, σ(w · x + b) − ½, with w and b uniform on (−s, s).
 
@@ -42,11 +44,13 @@ def sigmoids(scale: ArrayLike = 1.0, spread: ArrayLike = 2.0) -> NeuronFamily:
     return NeuronFamily(_draw_affine, sigmoid, (_scale(scale), number("spread", spread, least=1)))
 
 
+@remembers_call
 def relus(scale: ArrayLike = 1.0, spread: ArrayLike = 1.0) -> NeuronFamily:
     """Rectified neurons, max(w · x + b, 0), drawn as `sigmoids` are."""
     return NeuronFamily(_draw_affine, relu, sigmoids(scale, spread).settings)
 
 
+@remembers_call
 def waves(scale: ArrayLike = 1.0) -> NeuronFamily:
     """Random Fourier features, cos(w · x + b), from Rahimi and Recht (2007).
 
@@ -56,6 +60,7 @@ def waves(scale: ArrayLike = 1.0) -> NeuronFamily:
     return NeuronFamily(_draw_waves, wave, _scale(scale))
 
 
+@remembers_call
 def gaussians(width: ArrayLike = 1.0) -> NeuronFamily:
     """Gaussian neurons, exp(−‖x − c‖² / r²), each centred on a training row c.
 

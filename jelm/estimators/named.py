@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Literal, Self, TypeVar
 
+from jelm.core.calls import settings_of, with_changes
 from jelm.core.ensemble import Weighting, equal_weights, nnls_weights
 from jelm.core.methods import dt_elm, elm, loo_ielm, op_elm
 from jelm.core.pool import pool_elm
@@ -19,12 +20,13 @@ from jelm.fitting import MAX_MEMBERS
 Built = TypeVar("Built", bound=Method)
 
 NOT_SAVED = "not saved"
+_OF_METHOD = "method__"
 
 _WEIGHTINGS: dict[str, Weighting] = {"equal": equal_weights, "nnls": nnls_weights}
 
 
 def _default(function: Any, name: str) -> Any:
-    return function.__kwdefaults__[name]
+    return inspect.signature(function).parameters[name].default
 
 
 def _built(function: Callable[..., Built], estimator: Estimator) -> Built:
@@ -113,10 +115,28 @@ class _AnyMethod(_Members):
 
     _pads_columns = False  # a user's own neurons would not know to ignore them
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The settings. With `deep`, also the method's, under names such as `method__patience`."""
+        nested = settings_of(self.method) if deep else {}
+        own: dict[str, Any] = super().get_params(deep=deep)
+        return own | {_OF_METHOD + name: value for name, value in nested.items()}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change settings. One such as `method__patience` makes a new method from the old one."""
+        names = [name for name in params if name.startswith(_OF_METHOD)]
+        if changes := {name.removeprefix(_OF_METHOD): params.pop(name) for name in names}:
+            params["method"] = with_changes(_as_method(params.get("method", self.method)), changes)
+        super().set_params(**params)
+        return self
+
     def _method(self) -> Method:
-        if isinstance(self.method, str) and self.method == NOT_SAVED:
-            raise ValueError("a model file holds no method: call set_params(method=...) to refit")
-        return dt_elm() if self.method is None else checked_method(self.method)
+        return _as_method(self.method)
+
+
+def _as_method(setting: Any) -> Method:
+    if isinstance(setting, str) and setting == NOT_SAVED:
+        raise ValueError("a model file holds no method: call set_params(method=...) to refit")
+    return dt_elm() if setting is None else checked_method(setting)
 
 
 @with_settings

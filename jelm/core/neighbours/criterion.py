@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core import draws
+from jelm.core.calls import remembers_call
 from jelm.core.criteria import Shortlist, StatefulCriterion, Trial
 from jelm.core.equations import epsilon
 from jelm.core.indexing import pad_rows, round_up, take
@@ -22,6 +23,7 @@ DEFAULT_ROWS = 8192
 _LEAST_LONE = 0.3  # the share of rows without a twin, below which the test has too little to go on
 
 
+@remembers_call
 def delta(*, rows: int = DEFAULT_ROWS, min_improvement: ArrayLike = 0.0) -> StatefulCriterion:
     """The Delta Test between the hidden layer and the target, as a criterion.
 
