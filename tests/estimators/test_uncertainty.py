@@ -60,6 +60,27 @@ def test_the_quantile_is_the_conformal_one():
     assert [intervals.quantile(c) for c in (0.05, 0.5, 0.9, 0.91)] == [1, 10, 18, 19]
 
 
+def test_intervals_cover_in_every_fifth_of_the_predictions():
+    """Errors grow with the prediction, as those of prices do."""
+    rng = np.random.default_rng(0)
+    mean, x = rng.lognormal(size=25_000), np.zeros((25_000, 1))
+    error, estimate = mean * rng.standard_t(4, size=25_000), Estimate(mean, 0 * mean)
+    sample, seen = Sample(x[:5000], x[:5000], np.ones(5000)), Estimate(mean[:5000], x[:5000, 0])
+    intervals = Intervals.fit(sample, seen, error[:5000], inflation=1)
+    inside = np.abs(error) <= intervals.quantile(0.9) * intervals.expected_size(x, estimate)
+    assert inside.mean() == pytest.approx(0.9, abs=0.01)
+    assert inside[np.argsort(mean)].reshape(5, -1).mean(axis=1).min() > 0.85
+
+
+def test_a_nearly_even_binary_input_leaves_the_intervals_finite():
+    high, blank = np.arange(5000) % 2 == 0, Estimate(np.zeros(5000), np.zeros(5000))
+    x = np.where(high, 1.0001, -0.9999)[:, None]
+    error = np.random.default_rng(0).normal(size=5000) * np.where(high, 3, 1)
+    intervals = Intervals.fit(Sample(x, x, np.ones(5000)), blank, error, inflation=1)
+    half = intervals.quantile(0.9) * intervals.expected_size(x, blank)
+    np.testing.assert_allclose(half[:2], [3 * 1.645, 1.645], rtol=0.15)
+
+
 def test_heavy_rows_set_the_width():
     rng = np.random.default_rng(0)
     heavy, blank = np.arange(6000) % 2 == 0, Estimate(np.zeros(6000), np.zeros(6000))

@@ -16,14 +16,20 @@ _KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)
 _PENALTIES = 10.0 ** np.arange(0.5, 5, 0.5)
 _FLOOR = 0.2  # of the mean error, added before taking logarithms
 _MOST_SCORES = 2000
-# A nearly constant model's leave-one-out prediction is −yᵢ / (n − 1). Magnified, it would tell the
-# size of the very error that it is to predict. So the clues that come from the model are not.
+_USUAL_COVERAGE = 0.9
+_LEAST_COVERAGES = (0.9, 0.89, 0.88, 0.87)  # near each knot: the first whose cost is within
+_MOST_WIDENING = 1.08  # this factor of the mean width
+_PRIOR_ROWS = 50  # a knot with this many rows gets half of the correction that they ask for
+# The least that the features made from the model's own outputs are divided by, to standardise them.
+# A nearly constant model's leave-one-out prediction is −yᵢ / (n − 1). Divided by its tiny standard
+# deviation it would be yᵢ itself, and give away the error whose size is to be predicted.
 _LEAST_SPREADS = 0.25, 1, *[0.7] * len(_KNOTS)
+_LEAST_INPUT_SPREAD = 0.05  # |x| of an even 0/1 column barely varies: its slope could overflow exp
 
 
 @dataclass(frozen=True)
 class Clues:
-    """What may tell the size of a row's error, for one output."""
+    """The features from which the size of a row's error is predicted, for one output."""
 
     inputs: Ints  # the encoded inputs that are read
     knots: Floats  # quantiles of the prediction
@@ -52,6 +58,7 @@ class Intervals:
     limits: Floats  # the least and the most of that logarithm in training
     scores: Floats  # errors over their expected size, in order
     coverages: Floats  # what each score covers
+    corrections: Floats | None = None  # to the logarithm, for a prediction at each of the knots
 
     @classmethod
     def fit(cls, sample: Sample, held_out: Estimate, error: Floats, inflation: float) -> Self:
@@ -63,13 +70,19 @@ class Intervals:
         usual_disagreement = max(float(held_out.disagreement.mean()), usual_error / 20) + 1e-12
         clues = Clues(_most_telling(x, weight * size), _knots(held_out.mean), usual_disagreement)
         evidence = clues(x, *held_out)
-        least_spread = np.r_[np.zeros(2 * len(clues.inputs) + 1), _LEAST_SPREADS]
+        least_spread = np.r_[
+            np.full(2 * len(clues.inputs) + 1, _LEAST_INPUT_SPREAD), _LEAST_SPREADS
+        ]
         slopes, change = _ridge(evidence, least_spread, size, weight, sample.groups)
         expected = evidence @ slopes
         limits = np.array([expected.min(), expected.max()])
-        scores = inflation * error / np.exp((expected + change).clip(*limits))
+        sizes = np.exp((expected + change).clip(*limits))
+        scores = inflation * error / sizes
         alike = design_effect(sample.groups, weight, scores[:, None])
-        return cls(clues, slopes, limits, *_coverage_table(scores, weight, alike))
+        nearness = np.array([np.interp(held_out.mean, clues.knots, k) for k in np.eye(len(_KNOTS))])
+        corrections = _corrections(scores, sizes, nearness, weight, alike)
+        scores /= np.exp(corrections @ nearness)
+        return cls(clues, slopes, limits, *_coverage_table(scores, weight, alike), corrections)
 
     def quantile(self, coverage: float) -> float:
         place = int(np.searchsorted(self.coverages, coverage - 1e-9))
@@ -82,8 +95,10 @@ class Intervals:
         return float(self.scores[min(place, len(self.scores) - 1)])
 
     def expected_size(self, x: Floats, estimate: Estimate) -> Floats:
-        size: Floats = np.exp((self.clues(x, *estimate) @ self.slopes).clip(*self.limits))
-        return size
+        size: Floats = (self.clues(x, *estimate) @ self.slopes).clip(*self.limits)
+        if self.corrections is not None:
+            size += np.interp(estimate.mean, self.clues.knots, self.corrections)
+        return np.exp(size)
 
 
 def warn_if_wild(y: Floats, error: Floats, weight: Floats) -> None:
@@ -111,6 +126,37 @@ def _knots(predictions: Floats) -> Floats:
     knots: Floats = np.quantile(predictions, _KNOTS)
     least = max(1, 50 / len(predictions))
     return knots if np.ptp(knots) > least else knots.mean() + least * np.linspace(-0.5, 0.5, 5)
+
+
+def _corrections(
+    scores: Floats, sizes: Floats, nearness: Floats, weight: Floats, alike: float
+) -> Floats:
+    """The logarithms of the factors that widen the intervals near the knots that cover too little.
+
+    The ridge model fits the typical error, but coverage depends on the large ones. `nearness` is
+    shaped (knots, rows), and shares each row between the knots on either side of its prediction.
+    """
+    logarithms, weights = np.log(scores + 1e-12), nearness * weight + 1e-12
+    rows = np.minimum(weights.sum(axis=1), weights.sum(axis=1) ** 2 / np.sum(weights**2, axis=1))
+    trust = rows / (rows + _PRIOR_ROWS * alike)
+
+    def quantile(corrections: Floats, coverage: float, weight: Floats) -> float:
+        left = logarithms - corrections @ nearness
+        return float(np.quantile(left, coverage, weights=weight, method="inverted_cdf"))
+
+    def width(corrections: Floats) -> float:
+        factors = np.exp(corrections @ nearness + quantile(corrections, _USUAL_COVERAGE, weight))
+        return float(weight @ (sizes * factors))
+
+    for least in _LEAST_COVERAGES:
+        corrections = np.zeros(len(nearness))
+        for _ in range(3):  # neighbouring knots share rows, so each round leaves a little
+            needed = np.array([quantile(corrections, least, some) for some in weights])
+            lacking = needed - quantile(corrections, _USUAL_COVERAGE, weight)
+            corrections = trust * np.maximum(corrections + lacking, 0)
+        if width(corrections) <= _MOST_WIDENING * width(0 * corrections):
+            break
+    return corrections
 
 
 def _ridge(
