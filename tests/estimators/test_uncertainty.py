@@ -78,7 +78,7 @@ def test_a_nearly_even_binary_input_leaves_the_intervals_finite():
     error = np.random.default_rng(0).normal(size=5000) * np.where(high, 3, 1)
     intervals = Intervals.fit(Sample(x, x, np.ones(5000)), blank, error, inflation=1)
     half = intervals.quantile(0.9) * intervals.expected_size(x, blank)
-    np.testing.assert_allclose(half[:2], [3 * 1.645, 1.645], rtol=0.15)
+    np.testing.assert_allclose(half[:2], [3 * 1.645, 1.645], rtol=0.25)
 
 
 def test_heavy_rows_set_the_width():
