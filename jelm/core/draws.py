@@ -2,34 +2,43 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import lax
 from jax.typing import DTypeLike
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jelm.core.indexing import positions, take
 from jelm.core.types import Key, Problem
 
+_THREEFRY = "threefry2x32"  # JAX's default generator
+_ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
+
+
+def fold_in(key: Key, number: Int[Array, ""]) -> Key:
+    """`jax.random.fold_in`, in one kernel."""
+    if jax.random.key_impl(key) != _THREEFRY:
+        return jax.random.fold_in(key, number)
+    words = jnp.stack(_threefry(jax.random.key_data(key), number.astype(jnp.uint32)))
+    return words if key.dtype == words.dtype else jax.random.wrap_key_data(words, impl=_THREEFRY)
+
 
 def unit(key: Key, shape: tuple[int, ...], dtype: DTypeLike) -> Float[Array, "..."]:
     """Uniform on (0, 1), from 23 raw bits: exact in both float widths."""
-    bits = jax.random.bits(key, shape, jnp.uint32) >> 9
-    return (bits.astype(dtype) + 0.5) / 2**23
-
-
-def signed(key: Key, shape: tuple[int, ...], dtype: DTypeLike) -> Float[Array, "..."]:
-    """Uniform on (−1, 1)."""
-    return 2 * unit(key, shape, dtype) - 1
+    return _to_unit(jax.random.bits(key, shape, jnp.uint32), dtype)
 
 
 def for_inputs(key: Key, count: int, problem: Problem, lead: int = 0) -> Float[Array, "count ..."]:
     """For each neuron, uniforms on (−1, 1): `lead` of them, one for each input, and one more."""
     width = lead + problem.x.shape[1] + 1
-    if problem.num_inputs is None:
-        return signed(key, (count, width), problem.x.dtype)
     # The i-th number drawn does not depend on how many are, so padded columns can be skipped.
-    used = lead + problem.num_inputs + 1
-    neuron, place = jnp.ogrid[:count, :width]
-    index = neuron.astype(used.dtype) * used + jnp.minimum(place.astype(used.dtype), used - 1)
-    return take(signed(key, (count * width,), problem.x.dtype), index)
+    used = jnp.asarray(lead + problem.inputs_in_use + 1, jnp.uint32)
+    neuron, place = np.indices((count, width), np.uint32, sparse=True)
+    index = neuron * used + jnp.minimum(place, used - 1)
+    if jax.random.key_impl(key) == _THREEFRY:
+        bits = lax.bitwise_xor(*_threefry(jax.random.key_data(key), index))
+    else:
+        bits = take(jax.random.bits(key, (count * width,), jnp.uint32), index)
+    return 2 * _to_unit(bits, problem.x.dtype) - 1
 
 
 def rows(key: Key, shape: tuple[int, ...], weight: Float[Array, " n"]) -> Int[Array, "..."]:
@@ -54,3 +63,27 @@ def subsample(
     widths = jnp.diff(edges)
     ranks = edges[:-1] + jax.random.bits(key, (size,), jnp.uint32) % jnp.maximum(widths, 1)
     return order[ranks.astype(jnp.int32)], widths > 0
+
+
+def _to_unit(raw: UInt32[Array, "..."], dtype: DTypeLike) -> Float[Array, "..."]:
+    return ((raw >> 9).astype(dtype) + 0.5) / 2**23
+
+
+@jax.jit
+def _threefry(key: UInt32[Array, " 2"], counters: Array) -> tuple[Array, Array]:
+    """Threefry-2x32 (Salmon et al., 2011) of the pairs (0, counter).
+
+    On a CPU, JAX's own is a loop, which takes ten kernels and copies its state at every turn.
+    XLA may repeat this one for every use of a number, so give the results only to a product.
+    """
+    keys = key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA)
+    a, b = jnp.full_like(counters, keys[0]), counters + keys[1]
+    for turn in range(1, 6):
+        for shift in _ROTATIONS[(turn - 1) % 2]:
+            a = lax.add(a, b)
+            left, right = np.uint32(shift), np.uint32(32 - shift)
+            b = lax.bitwise_xor(
+                a, lax.bitwise_or(lax.shift_left(b, left), lax.shift_right_logical(b, right))
+            )
+        a, b = a + keys[turn % 3], b + (keys[(turn + 1) % 3] + np.uint32(turn))
+    return a, b

@@ -1,11 +1,13 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from scipy.spatial.distance import cdist
 
-from jelm.core.neighbours import lists
+from jelm.core.neighbours import brute_force, cells, lists
 from jelm.core.neighbours.twins import first_twin
 from tests import reference
 
@@ -80,3 +82,46 @@ def test_each_row_finds_its_first_twin(levels):
     exists = rng.random(500) < 0.8
     expected = np.where(exists, (reference.are_twins(x) & exists).argmax(axis=1), np.arange(500))
     assert_array_equal(jax.jit(first_twin)(x, exists), expected)
+
+
+@pytest.mark.parametrize("offset", [0, 2**20])
+def test_cells_skip_most_points_and_bound_them_truly(offset):
+    rng, rows = np.random.default_rng(0), 4096
+    points = rng.integers(0, 40, (3, rows)) + rng.integers(0, 1000, rows) + offset
+    queries = np.arange(2000, 2016, dtype=np.int32)
+
+    @jax.jit
+    def search(points):
+        cloud = cells.start(jnp.zeros(rows, "float32"), jnp.arange(rows, dtype="int32"), 3, False)
+        for slot in range(2):
+            cloud = cells.with_axis(cloud, slot, points[slot])
+        cloud = cells.with_axis(cells.sort_if(jnp.array(True), cloud), 2, points[2])
+        found, skipped = brute_force.search(cloud, jnp.int32(3), queries, jnp.int32(12))
+        return cloud.rows, found, skipped
+
+    order, found, skipped = jax.device_get(search(points.astype(np.float32)))
+    distances = ((points[:, order[queries], None] - points[:, None]) ** 2).sum(axis=0)
+    distances[np.arange(16), order[queries]] = 2**40
+    assert np.all(skipped < np.quantile(distances, 0.25, axis=1))
+    for distance, lanes, runner_up, bound in zip(
+        distances, found.row, found.runner_up, skipped, strict=True
+    ):
+        assert np.sum(distance[lanes] < bound) >= 12
+        in_order = np.where(np.isin(order, lanes), 2**40, distance[order]).reshape(-1, 128)
+        assert np.all(in_order >= np.minimum(runner_up, bound))
+
+
+def test_search_is_exact_in_lockstep():
+    rng, rows, members = np.random.default_rng(0), 1280, 2
+    exists, groups = np.ones(rows, bool), np.arange(rows, dtype=np.int32)
+    space = start(np.zeros(rows, np.float32), groups, 32, False)
+    spaces, kept = jax.tree.map(lambda a: np.stack([a] * members), space), [[], []]
+    trials = jax.jit(jax.vmap(trial, (0, 0, None, 0)))
+    for turn in range(26):  # one member sorts while the other has no axes, or too many to move
+        axes = (rng.integers(0, 30, (members, rows)) + groups % 300 * (turn % 3)).astype(np.float32)
+        verdicts = np.array([turn % 7 < 6, turn > 1 and turn % 5 == 2])
+        _, nearest, spaces = trials(spaces, axes, exists, verdicts)
+        for own, axis, found, accepted in zip(kept, axes, nearest, verdicts, strict=True):
+            points = np.column_stack([*own, axis])
+            assert_array_equal(found, (cdist(points, points) + 1e9 * np.eye(rows)).argmin(axis=1))
+            own += [axis] * int(accepted)

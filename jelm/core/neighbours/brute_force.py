@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core import lockstep
+from jelm.core import lockstep, small_tables
 from jelm.core.indexing import ceil_div, cut, take
 from jelm.core.neighbours import cells
 from jelm.core.neighbours.cells import LANES, Cloud
@@ -155,7 +155,9 @@ def _distances(
     cloud: Cloud, size: Array, queries: Array, first: Array
 ) -> Float[Array, "tiles q lanes"]:
     """Squared, to the points of the cell from `first`; ∞ within a query's own group."""
-    at_once = cells.SORTED_AXES if cloud.on_accelerator else 4  # more would not fit in registers
+    small = len(cloud.rows) <= small_tables.MOST_ROWS and not cloud.on_accelerator
+    # More than 4 axes overflow a CPU's registers, but on a small table each turn costs a copy.
+    at_once = cells.SORTED_AXES if cloud.on_accelerator else 8 if small else 4
 
     def tiled(values: Array) -> Array:
         return values.reshape(-1, 1, LANES)
@@ -163,6 +165,8 @@ def _distances(
     def add_axes(turn: Array, total: Array) -> Array:
         slots = turn * at_once + np.arange(at_once, dtype=np.int32)
         own = take(cloud.axes, (slots[None], queries[:, None]))
+        if small:
+            total = small_tables.gathered(total, turn)
         for offset in range(at_once):  # cut as one slab, XLA does not vectorise them
             corner, shape = (turn * at_once + offset, first), (1, cloud.cell)
             axis = lax.dynamic_slice(cloud.axes, corner, shape, allow_negative_indices=False)

@@ -89,8 +89,8 @@ class _Delta:
     @jax.named_scope("checking_lists")
     def may_improve(self, state: _DeltaState, best: Array, shortlist: Shortlist) -> Array:
         """The rows that need no search give a lower bound, which rejects most candidates."""
-        candidates = take(shortlist.activations, state.sample.rows)
-        # A product gathers them once. XLA would do so again for every entry of every list.
+        candidates = self._sampled(state, shortlist.activations)
+        # A product works them out once. XLA would do so again for every entry of every list.
         candidates @= np.eye(len(shortlist.mse), dtype=candidates.dtype)
         changes = lists.least_terms(state.space.lists, candidates) - state.terms[:, None]
         return self._improves(state, best, jnp.ones_like(state.terms) @ changes)
@@ -98,7 +98,7 @@ class _Delta:
     def propose(
         self, state: _DeltaState, best: Array, trial: Trial
     ) -> tuple[Array, Array, _Proposal]:
-        sample, axis = state.sample, take(trial.activation, state.sample.rows)
+        sample, axis = state.sample, self._sampled(state, trial.activation)
         rows, ones = jnp.arange(len(axis), dtype=jnp.int32), jnp.ones_like(axis)
 
         def least_terms(nearest: Array) -> Array:
@@ -120,6 +120,11 @@ class _Delta:
     def commit(self, state: _DeltaState, proposal: _Proposal, accepted: Array) -> _DeltaState:
         space = lists.commit(proposal.space, proposal.axis, accepted)
         return _DeltaState(state.sample, space, jnp.where(accepted, proposal.terms, state.terms))
+
+    def _sampled(self, state: _DeltaState, values: Array) -> Array:
+        if len(values) > self.rows:
+            return take(values, state.sample.rows)
+        return pad_rows(values, len(state.sample.rows))  # type: ignore[no-any-return]
 
     def _improves(self, state: _DeltaState, best: Array, change: Array) -> Array:
         # Summing changes, with a margin, keeps rounding from passing an equal test as a lower one.
