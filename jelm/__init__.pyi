@@ -9,6 +9,7 @@ from .core.methods import elm as elm
 from .core.methods import growing_elm as growing_elm
 from .core.methods import loo_ielm as loo_ielm
 from .core.methods import op_elm as op_elm
+from .core.methods import rule_elm as rule_elm
 from .core.model import Model as Model
 from .core.neighbours.criterion import delta as delta
 from .core.neighbours.delta_test import delta_test as delta_test
@@ -23,6 +24,7 @@ from .core.parts import hidden as hidden
 from .core.parts import readout as readout
 from .core.parts import solve_readout as solve_readout
 from .core.pool import pool_elm as pool_elm
+from .core.rules.family import rules as rules
 from .core.steps import grower as grower
 from .core.steps import online_elm as online_elm
 from .core.types import Data as Data
@@ -40,6 +42,8 @@ from .estimators.named import OPELMRegressor as OPELMRegressor
 from .estimators.named import PoolELMClassifier as PoolELMClassifier
 from .estimators.named import PoolELMRegressor as PoolELMRegressor
 from .estimators.named import Regressor as Regressor
+from .estimators.named import RuleELMClassifier as RuleELMClassifier
+from .estimators.named import RuleELMRegressor as RuleELMRegressor
 from .fitting import fit as fit
 from .fitting import fit_ensemble as fit_ensemble
 from .predicting import predict as predict

@@ -103,7 +103,8 @@ def fit_ensemble(  # type: ignore[misc]
         chunk_size: how many members advance together under `vmap` on each device. The default is
             one on a CPU, and as many as fit in a quarter of the device's memory elsewhere.
         return_held_out: also return what the weighting saw: each member's leave-one-out
-            predictions of the standardised target, shaped (members, rows, outputs).
+            predictions of the standardised target, shaped (members, rows, outputs). For a
+            logistic readout they are log-odds, and the weighting saw their probabilities.
 
     Example:
         model, info = jelm.fit_ensemble(key, jelm.Data(x, y), jelm.dt_elm())
@@ -116,7 +117,7 @@ def fit_ensemble(  # type: ignore[misc]
         with jax.default_device(device):
             problem, units = _prepare_on_host(data, method)
             members = fit_members(key, [problem] * count, method, chunk_size, n_jobs, progress)
-            model = combine(units, members, problem, weighting)
+            model = combine(units, members, problem, method, weighting)
             model, info, held_out = jax.device_put((model, members.info, members.held_out))
     else:
         accelerated = devices.is_accelerator(device)
@@ -149,11 +150,16 @@ def fit_members(
     return members
 
 
-def combine(units: Units, members: Solution, problem: Problem, weighting: Weighting) -> Model:
+def combine(
+    units: Units, members: Solution, problem: Problem, method: Method, weighting: Weighting
+) -> Model:
     """Weigh the members by their held-out predictions, and make one model of them."""
+    held_out = jax.device_put(members.held_out)
+    by_probability = method.logistic and weighting is not equal_weights
     with reproducible():
-        weights = weighting(jax.device_put(members.held_out), problem.y, problem.weight)
-    weights = jnp.asarray(weights, problem.y.dtype)
+        held_out = jax.nn.sigmoid(held_out) if by_probability else held_out
+        weights = jnp.asarray(weighting(held_out, problem.y, problem.weight), problem.y.dtype)
+    weights = weights / weights.sum() if by_probability else weights  # they average the log-odds
     if weights.shape != members.held_out.shape[:1]:
         raise ValueError(f"the weighting must return one weight a member, not {weights.shape}")
     return Model(units, members.network, weights)
@@ -208,7 +214,7 @@ def _fit_ensemble(
             return schedule.members_traced(keys, problem, method, chunk_size)
 
         members = meshes.over_members(mesh, solve, keys) if mesh else solve(keys)
-        model = combine(prepared.units, members, prepared.problem, weighting)
+        model = combine(prepared.units, members, prepared.problem, method, weighting)
         return *model_of(prepared, members, model.member_weights), members.held_out
 
     return meshes.on_every_device(mesh, program, key, data, method)

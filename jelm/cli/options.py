@@ -22,6 +22,7 @@ class MethodName(enum.StrEnum):
     OP_ELM = "op-elm"
     LOO_IELM = "loo-ielm"
     POOL_ELM = "pool-elm"
+    RULE_ELM = "rule-elm"
 
 
 class TaskName(enum.StrEnum):

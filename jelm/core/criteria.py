@@ -12,9 +12,7 @@ from jelm.core.settings import pytree, static
 from jelm.core.types import Key, Problem, PyTree
 
 
-class Trial(NamedTuple):
-    """The network as it would be with one more neuron and a refitted readout."""
-
+class _TrialFields(NamedTuple):
     mse: Float[Array, ""]
     press: Float[Array, ""]  # the leave-one-out MSE
     num_neurons: Float[Array, ""]
@@ -24,6 +22,16 @@ class Trial(NamedTuple):
     leverage: Float[Array, " n"]
 
 
+class Trial(_TrialFields):
+    """The network as it would be with one more neuron and a refitted readout.
+
+    What it was before is kept beside the tuple, so that a criterion may go on unpacking that.
+    """
+
+    previous_mse: Float[Array, ""]
+    previous_residual: Float[Array, "n k"]
+
+
 class Shortlist(NamedTuple):
     """What is known of several candidates before any is tried."""
 
@@ -31,6 +39,7 @@ class Shortlist(NamedTuple):
     num_neurons: Float[Array, ""]
     num_rows: Float[Array, ""]
     activations: Float[Array, "n candidates"]
+    previous_mse: Float[Array, ""]
 
 
 class StatefulCriterion(Protocol):
@@ -62,8 +71,9 @@ class Criterion:
     Attributes:
         name: its key in `info.criteria`.
         measure: `measure(trial, settings)` returns the number. `trial` has `mse`, `press`,
-            `num_neurons`, `num_rows`, `activation`, `residual` and `leverage`. Infinity rejects
-            the neuron, and NaN is an error.
+            `num_neurons`, `num_rows`, `activation`, `residual` and `leverage`, and from before
+            the neuron `previous_mse` and `previous_residual`. Infinity rejects the neuron, and NaN
+            is an error. A criterion that only ever returns 0 or infinity passes a neuron by 0.
         settings: any pytree of numbers. They are traced, so they can be vmapped.
     """
 
@@ -71,28 +81,66 @@ class Criterion:
     measure: Callable[[Trial, PyTree], Array] = static()
     settings: PyTree = ()
 
-    def init(self, key: Key, problem: Problem, capacity: int) -> None:
-        return None
+    def init(self, key: Key, problem: Problem, capacity: int) -> Bool[Array, ""]:
+        return jnp.array(True)  # every accepted value so far is 0
 
-    def may_improve(self, state: None, best: Array, shortlist: Shortlist) -> Bool[Array, " c"]:
+    def may_improve(self, state: Array, best: Array, shortlist: Shortlist) -> Bool[Array, " c"]:
         return jnp.ones(shortlist.mse.shape, bool)
 
-    def propose(self, state: None, best: Array, trial: Trial) -> tuple[Array, Array, None]:
+    def propose(self, state: Array, best: Array, trial: Trial) -> tuple[Array, Array, Array]:
         value = self.measure(trial, self.settings)
         if value is None or jnp.ndim(value):
             found = "None" if value is None else f"shape {jnp.shape(value)}"
             raise ValueError(f"the criterion {self.name!r} must return one number, not {found}")
         value = jnp.asarray(value, trial.mse.dtype)
-        return value, value < best, None
+        always_zero = state & (value == 0)
+        return value, (value < best) | always_zero, always_zero
 
-    def commit(self, state: None, proposal: None, accepted: Bool[Array, ""]) -> None:
-        return None
+    def commit(self, state: Array, proposal: Array, accepted: Bool[Array, ""]) -> Array:
+        return jnp.where(accepted, proposal, state)
 
 
 @pytree
 class _Bic(Criterion):
-    def may_improve(self, state: None, best: Array, shortlist: Shortlist) -> Bool[Array, " c"]:
+    def may_improve(self, state: Array, best: Array, shortlist: Shortlist) -> Bool[Array, " c"]:
         return _bic(shortlist, self.settings) < best
+
+
+@pytree
+class StepwiseBic:
+    """BIC one neuron at a time: each must lower N ln MSE by more than `penalty` · ln N.
+
+    BIC takes the noise as equal in all rows, and so spends neurons on the few that are noisiest.
+    So a neuron's gain is divided by (v / MSE) ** `unequal_noise` where that exceeds 1. Here v is
+    the mean squared leave-one-out residual of the rows that the neuron moves.
+    """
+
+    penalty: Array
+    unequal_noise: Array | float | None
+    name: str = static(default="bic")
+
+    def init(self, key: Key, problem: Problem, capacity: int) -> Float[Array, ""]:
+        return jnp.zeros((), problem.x.dtype)  # the sum of the changes so far
+
+    def may_improve(self, state: Array, best: Array, shortlist: Shortlist) -> Bool[Array, " c"]:
+        # The shortlist's gains are estimates, so those a little short are tried too.
+        return _gain(shortlist) > 0.7 * self._price(shortlist.num_rows)
+
+    def propose(self, state: Array, best: Array, trial: Trial) -> tuple[Array, Array, Array]:
+        gain = _gain(trial)
+        if self.unequal_noise is not None:
+            moved = (trial.previous_residual - trial.residual) ** 2
+            left_out = equations.leave_one_out(trial.residual, trial.leverage[:, None])
+            noise = jnp.sum(moved * left_out**2) / (jnp.sum(moved) * trial.previous_mse + 1e-30)
+            gain /= jnp.maximum(noise, 1) ** jnp.asarray(self.unequal_noise, gain.dtype)
+        change = self._price(trial.num_rows) - gain
+        return state + change, change < 0, state + change
+
+    def commit(self, state: Array, proposal: Array, accepted: Bool[Array, ""]) -> Array:
+        return jnp.where(accepted, proposal, state)
+
+    def _price(self, num_rows: Array) -> Array:
+        return jnp.asarray(self.penalty, num_rows.dtype) * jnp.log(num_rows)
 
 
 @remembers_call
@@ -114,6 +162,13 @@ def _above_rounding(mse: Array) -> Array:
 
 def _bic(trial: Trial | Shortlist, settings: PyTree) -> Array:
     return equations.bic(_above_rounding(trial.mse), trial.num_neurons, trial.num_rows)
+
+
+def _gain(trial: Trial | Shortlist) -> Array:
+    """The fall in N ln MSE."""
+    return trial.num_rows * jnp.log(
+        _above_rounding(trial.previous_mse) / _above_rounding(trial.mse)
+    )
 
 
 def _press(trial: Trial, settings: PyTree) -> Array:

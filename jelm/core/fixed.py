@@ -23,7 +23,6 @@ class FixedLayer(Method):
     direct_links: bool = static()
 
     differentiable = True
-    honest_for = ("rows",)
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         layer, rows = driver.run(FixedLayer.draw, self, key, problem), Block(*problem[:3])
@@ -35,6 +34,9 @@ class FixedLayer(Method):
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
         width = self.num_neurons + inputs * self.direct_links
         return 4 * (2 * rows * outputs + width * (10 * width + 4 * BLOCK_ROWS))
+
+    def unseen_rows(self, key: Key, problem: Problem) -> Array | None:
+        return problem.weight > 0 if problem.groups is None else None  # no row chose a neuron
 
     def draw(self, key: Key, problem: Problem) -> Partial:
         """The hidden layer, as a function of the standardised inputs."""

@@ -6,6 +6,7 @@ one cluster at a time.
 """
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -13,14 +14,16 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core import equations, lockstep, neurons
+from jelm.core import lockstep, neurons, subsample
 from jelm.core.criteria import Shortlist, StatefulCriterion, Trial
-from jelm.core.driver import Driver, elementwise
+from jelm.core.driver import Block, Driver, elementwise
 from jelm.core.indexing import ceil_div, take, write_if
-from jelm.core.lstsq import basis as bases
 from jelm.core.model import Network
-from jelm.core.neurons import NeuronFamily
+from jelm.core.neurons import NetworkSoFar, NeuronFamily
+from jelm.core.readouts.logistic import Logistic
+from jelm.core.readouts.plain import LeastSquares, Readout, Signs
 from jelm.core.settings import pytree, static
+from jelm.core.subsample import Subsample
 from jelm.core.types import Info, Key, Method, Problem, PyTree, Solution, Status
 
 _MANY_SLOTS = 2**18  # rows times neurons, from which clearing them takes time
@@ -36,14 +39,46 @@ class Growth(Method):
     max_neurons: int = static()
     cluster_size: int = static()
     clusters_a_step: int = static(default=8)  # changes only the speed
+    readout: Readout = LeastSquares()
+    max_rows: int | None = static(default=None)  # past which a network grows on a sample
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
+        if (sample := self.subsample(problem)) is None:
+            return self._grow(key, problem, driver)
+        smaller, rows = driver.run(Subsample.__call__, sample, key, problem)
+        network, info, held_out = self._grow(key, smaller, driver)
+        others = driver.map_rows(subsample.predictions, network, Block(*problem[:3]))
+        return Solution(network, info, driver.run(subsample.merge, others, smaller, rows, held_out))
+
+    def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
+        used = min(rows, self.max_rows or rows)
+        each = 2 * self.max_neurons + 64 + 2 * inputs + 16 * outputs
+        if type(self.readout) is not LeastSquares:  # the others score all rows at once
+            each += 512 + 2 * self.cluster_size * self.clusters_a_step + 2 * inputs
+        return 4 * (used * each + (rows - used) * (8 + 3 * outputs))
+
+    def unseen_rows(self, key: Key, problem: Problem) -> Bool[Array, " n"] | None:
+        sample = self.subsample(problem) if problem.groups is None else None
+        return None if sample is None else sample.unseen_rows(key, problem)
+
+    def subsample(self, problem: Problem) -> Subsample | None:
+        too_long = self.max_rows is not None and problem.x.shape[0] > self.max_rows
+        return Subsample(self.max_rows) if too_long else None  # type: ignore[arg-type]
+
+    @property
+    def logistic(self) -> bool:  # type: ignore[override]
+        return isinstance(self.readout, Logistic)
+
+    @property
+    def handles_skew(self) -> bool:  # type: ignore[override]
+        return self.family.has_thresholds
+
+    wants_level_means = handles_skew  # type: ignore[assignment]
+
+    def _grow(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         job = GrowthJob(self, key, problem)
         state = driver.run(init, job, hot=len(problem.x) * self.max_neurons > _MANY_SLOTS)
         return driver.run(finish, job, driver.loop(_any_running, step, job, state, _fraction_done))
-
-    def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
-        return 4 * rows * (2 * self.max_neurons + 64 + 2 * inputs + 16 * outputs)
 
 
 class GrowthJob(NamedTuple):
@@ -53,9 +88,9 @@ class GrowthJob(NamedTuple):
     key: Key
     problem: Problem
 
-    def draw(self, cluster: Int[Array, ""]) -> PyTree:
-        key = jax.random.fold_in(self.key, cluster)
-        return neurons.draw(self.method.family, key, self.method.cluster_size, self.problem)
+    def draw(self, cluster: Int[Array, ""], network: NetworkSoFar | None = None) -> PyTree:
+        key, method = jax.random.fold_in(self.key, cluster), self.method
+        return neurons.draw(method.family, key, method.cluster_size, self.problem, network)
 
     def activate(self, drawn: PyTree, x: Float[Array, "n d"]) -> Float[Array, "n m"]:
         return self.method.family.activate(drawn, x).astype(x.dtype)
@@ -63,7 +98,8 @@ class GrowthJob(NamedTuple):
 
 class GrowthState(NamedTuple):
     neurons: PyTree  # every leaf has a leading axis of max_neurons
-    basis: bases.Basis
+    prepared: PyTree  # by the family, for its draws
+    readout: PyTree  # its state
     criteria: tuple[PyTree, ...]  # the state of each
     best: Float[Array, " criteria"]
     history: Float[Array, "max_neurons criteria"]
@@ -73,21 +109,22 @@ class GrowthState(NamedTuple):
 
     @property
     def num_neurons(self) -> Int[Array, ""]:
-        return self.basis.size - 1
+        return self.readout.size - 1  # type: ignore[no-any-return]
 
 
 def init(job: GrowthJob) -> GrowthState:
     """The intercept alone, with every criterion at ∞."""
     method, problem, dtype = job.method, job.problem, job.problem.x.dtype
     rule_key = jax.random.fold_in(job.key, jnp.uint32(2**32 - 1))  # no cluster has this number
-    first_cluster = job.draw(jnp.int32(0))
+    family, first_cluster = method.family, job.draw(jnp.int32(0))
     finite = jnp.isfinite(job.activate(first_cluster, problem.x)) | (problem.weight == 0)[:, None]
     usable = finite.all(axis=0)
     # Unused slots hold a real neuron, so that their output is finite whatever the family.
     filler = jnp.full(method.max_neurons, jnp.argmax(usable))
     return GrowthState(
         neurons=jax.tree.map(lambda leaf: leaf[filler], first_cluster),
-        basis=bases.start(problem, method.max_neurons),
+        prepared=family.prepare and family.prepare(rule_key, problem, family.settings),
+        readout=method.readout.start(problem, method.max_neurons),
         criteria=tuple(each.init(rule_key, problem, method.max_neurons) for each in method.rule),
         best=jnp.full(len(method.rule), jnp.inf, dtype),
         history=jnp.full((method.max_neurons, len(method.rule)), jnp.nan, dtype),
@@ -144,7 +181,8 @@ def step(job: GrowthJob, state: GrowthState) -> GrowthState:
 
 def finish(job: GrowthJob, state: GrowthState) -> Solution:
     """The network as it stands, and why it stopped."""
-    method, problem, readout = job.method, job.problem, bases.readout(state.basis)
+    method = job.method
+    readout, held_out = method.readout.finish(state.readout, job.problem, _signs(job, state))
     full = state.num_neurons == method.max_neurons
     status = jnp.where(full, jnp.int32(Status.FULL), jnp.int32(Status.OUT_OF_PATIENCE))
     status = jnp.where(running(job, state), jnp.int32(Status.STOPPED_EARLY), status)
@@ -156,7 +194,14 @@ def finish(job: GrowthJob, state: GrowthState) -> Solution:
     )
     weights = readout[1 : method.max_neurons + 1]
     network = Network(method.family.activate, state.neurons, weights, readout[0])
-    return Solution(network, info, bases.held_out(state.basis, problem))
+    return Solution(network, info, held_out)
+
+
+def _signs(job: GrowthJob, state: GrowthState) -> Signs:
+    """For each slot of the readout. The intercept and the unused ones are free."""
+    if (signs := job.method.family.signs(state.neurons)) is None:
+        return None
+    return jnp.pad(jnp.where(jnp.arange(len(signs)) < state.num_neurons, signs, 0), (1, 0))
 
 
 def _deadline(job: GrowthJob, state: GrowthState) -> Int[Array, ""]:
@@ -170,17 +215,34 @@ def _deadline(job: GrowthJob, state: GrowthState) -> Int[Array, ""]:
 @jax.named_scope("scoring")
 def _shortlist(job: GrowthJob, state: GrowthState, clusters: Array) -> tuple[PyTree, Shortlist]:
     """The neuron of each cluster that lowers the MSE most, and so the BIC too."""
-    drawn = jax.vmap(job.draw)(clusters)
-    layer = functools.partial(job.activate, jax.tree.map(lambda a: lax.collapse(a, 0, 2), drawn))
-    gains = bases.gains(state.basis, layer, job.problem).reshape(len(clusters), -1)
+    readout, problem = job.method.readout, job.problem
+    errors = readout.errors(state.readout, problem)
+
+    def gains_of(h: Array, signs: Signs = None) -> Array:
+        return readout.gains(state.readout, jnp.asarray, problem._replace(x=h), signs)
+
+    network = NetworkSoFar(
+        state.neurons, state.num_neurons, errors.residual, gains_of, state.prepared
+    )
+    drawn = _for_each(lambda cluster: job.draw(cluster, network), clusters)
+    together = jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), drawn)
+    layer, signs = functools.partial(job.activate, together), job.method.family.signs(together)
+    gains = readout.gains(state.readout, layer, problem, signs).reshape(len(clusters), -1)
     places = jnp.arange(len(clusters)), jnp.argmax(gains, axis=1)
     winners = jax.tree.map(lambda leaf: take(leaf, places), drawn)
     return winners, Shortlist(
-        mse=bases.mean_square(state.basis.residual) - take(gains, places),
-        num_neurons=state.basis.size.astype(gains.dtype),
-        num_rows=job.problem.effective_rows,
-        activations=job.activate(winners, job.problem.x),
+        mse=errors.mse - take(gains, places),
+        num_neurons=state.readout.size.astype(gains.dtype),
+        num_rows=problem.effective_rows,
+        activations=job.activate(winners, problem.x),
+        previous_mse=errors.mse,
     )
+
+
+def _for_each(draw: Callable[[Array], PyTree], clusters: Array) -> PyTree:
+    if len(clusters) == 1:  # `vmap` would only make the products of a `draw_next` slower
+        return jax.tree.map(lambda leaf: leaf[None], draw(clusters[0]))
+    return jax.vmap(draw)(clusters)
 
 
 def _try(
@@ -196,19 +258,13 @@ def _try(
     In lockstep, a member with nothing left to try comes along, with `has_candidate` false.
     """
     rule, problem, size = job.method.rule, job.problem, state.num_neurons
-    extension = bases.extend(state.basis, activation)
-    residual = extension.residual.T * jnp.sqrt(problem.num_rows)
-    leverage = problem.design_effect * extension.leverage  # a row's group leaves with it
-    share = jnp.ones_like(leverage) / problem.num_rows  # the residual is already weighted
-    trial = Trial(
-        mse=bases.mean_square(extension.residual),
-        press=equations.press(residual, leverage[:, None], share).mean(),
-        num_neurons=state.basis.size.astype(activation.dtype),
-        num_rows=problem.effective_rows,
-        activation=activation,
-        residual=residual,
-        leverage=extension.leverage,
-    )
+    readout = job.method.readout
+    before = readout.errors(state.readout, problem)
+    extension = readout.extend(state.readout, activation, problem)
+    mse, press, residual, leverage = readout.errors(extension, problem)
+    count = state.readout.size.astype(activation.dtype)
+    trial = Trial(mse, press, count, problem.effective_rows, activation, residual, leverage)
+    trial.previous_mse, trial.previous_residual = before.mse, before.residual
     best = jnp.where(has_candidate, state.best, -jnp.inf)
     verdicts = [each.propose(state.criteria[i], best[i], trial) for i, each in enumerate(rule)]
     values, lower, proposals = zip(*verdicts, strict=True)
@@ -218,7 +274,8 @@ def _try(
         neurons=jax.tree.map(
             lambda a, new: write_if(accepted, a, size, new), state.neurons, neuron
         ),
-        basis=bases.append(state.basis, extension, accepted),
+        prepared=state.prepared,
+        readout=readout.append(state.readout, extension, accepted),
         criteria=tuple(
             c.commit(state.criteria[i], proposals[i], accepted) for i, c in enumerate(rule)
         ),

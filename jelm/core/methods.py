@@ -1,4 +1,4 @@
-"""The published methods, each assembled from the core's parts."""
+"""The named methods, each assembled from the core's parts."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,12 +6,16 @@ from dataclasses import replace
 from jax.typing import ArrayLike
 
 from jelm.core.calls import remembers_call
-from jelm.core.criteria import StatefulCriterion, bic, press
+from jelm.core.criteria import StatefulCriterion, StepwiseBic, bic, press
 from jelm.core.fixed import FixedLayer
 from jelm.core.grow import Growth
 from jelm.core.neighbours.criterion import DEFAULT_ROWS, delta
 from jelm.core.neurons import NeuronFamily, checked_family, sigmoids
 from jelm.core.prune import Pruning
+from jelm.core.readouts.logistic import Logistic
+from jelm.core.readouts.plain import LeastSquares, Readout
+from jelm.core.readouts.ridged import Ridged
+from jelm.core.rules.family import family_of
 from jelm.core.settings import number, size, switch
 from jelm.core.types import Method
 
@@ -86,6 +90,49 @@ def loo_ielm(
 
 
 @remembers_call
+def rule_elm(
+    *,
+    depth: int = 4,
+    penalty: ArrayLike = 0.7,
+    ridge: ArrayLike = 1.0,
+    logistic: bool = False,
+    monotonic_cst: ArrayLike | None = None,
+    patience: ArrayLike = 192,
+    max_neurons: int = 256,
+    max_rows: int = 16_384,
+) -> Method:
+    """Rule ELM: soft rules, such as "x₃ above 1.2 and x₇ below 0", are added while the BIC falls.
+
+        f(x) = b + Σⱼ βⱼ Πₖ σ((x[iⱼₖ] − cⱼₖ) / sⱼₖ)        BIC = N ln MSE + penalty · M ln N
+
+    It is DT-ELM's loop with the neurons of `rules`, and is jelm's own method: see docs/rule-elm.md.
+
+    Args:
+        depth: the most factors in a rule. Static.
+        penalty: the price of a rule. The default suits one network; for an ensemble use 0.4.
+        ridge, logistic: the readout, as in `growing_elm`.
+        monotonic_cst: for each input, 1 if the prediction may only rise with it, −1 if it may only
+            fall, and 0 if it is free.
+        patience: growth stops after this many unsuccessful rules in a row, tried 16 at a time.
+        max_neurons: the capacity. Static.
+        max_rows: with more rows than this, each network grows on its own sample of them. Static.
+
+    Example:
+        model, info = jelm.fit_ensemble(key, jelm.Data(x, y), jelm.rule_elm(penalty=0.4), 16)
+    """
+    growth = growing_elm(
+        family_of(depth, monotonic_cst),
+        [StepwiseBic(number("penalty", penalty), None if switch("logistic", logistic) else 0.75)],
+        ridge=number("ridge", ridge),
+        logistic=logistic,
+        patience=patience,
+        max_neurons=max_neurons,
+        cluster_size=16,
+    )
+    return replace(growth, max_rows=size("max_rows", max_rows, least=2, most=2**16))
+
+
+@remembers_call
 def growing_elm(
     neurons: NeuronFamily,
     rule: Sequence[StatefulCriterion],
@@ -93,6 +140,8 @@ def growing_elm(
     patience: ArrayLike = 4000,
     max_neurons: int = 256,
     cluster_size: int = 20,
+    ridge: ArrayLike | None = None,
+    logistic: bool = False,
 ) -> Growth:
     """The growth loop with your own parts: a neuron stays if it lowers every criterion in `rule`.
 
@@ -100,6 +149,10 @@ def growing_elm(
         neurons: a family such as `relus()`, or your own `NeuronFamily`.
         rule: criteria such as `bic()`, `press()`, `delta()`, or your own `Criterion`.
         patience, max_neurons, cluster_size: as in `dt_elm`.
+        ridge: each neuron's weight gets a ridge of this times the noise that is left when the
+            neuron is added. The default is none for least squares, and 1 for a logistic readout.
+        logistic: fit log-odds to a y of zeros and ones, each column against the rest. The model
+            then predicts probabilities, and an ensemble averages the log-odds. Static.
 
     Example:
         bic_alone = jelm.growing_elm(jelm.sigmoids(), [jelm.bic()])
@@ -109,12 +162,18 @@ def growing_elm(
     names = [each.name for each in rule]
     if not names or len(set(names)) < len(names):
         raise ValueError(f"rule needs one or more criteria with distinct names, not {names}")
+    readout: Readout = LeastSquares() if ridge is None else Ridged(number("ridge", ridge))
+    if switch("logistic", logistic):
+        readout = Logistic(number("ridge", 1.0 if ridge is None else ridge))
     return Growth(
         checked_family(neurons),
         tuple(rule),
         number("patience", patience, strict=True),
         size("max_neurons", max_neurons, most=MAX_NEURONS),
         size("cluster_size", cluster_size, most=1024),
+        # Clusters scored ahead would all be drawn for a network that is about to change.
+        clusters_a_step=8 if neurons.draw_next is None else 1,
+        readout=readout,
     )
 
 

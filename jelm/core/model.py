@@ -77,7 +77,7 @@ def outputs(model: Model, x: Float[Array, "n d"]) -> Array:
     standard = model.units.inputs.standardise(x)
     with reproducible():
         if model.member_weights is None:
-            return _in_raw_units(model.units, x, _network_outputs(model.network, standard))
+            return _in_raw_units(model.units, x, network_outputs(model.network, standard))
         each = _member_outputs(model.network, standard)
         return _in_raw_units(model.units, x, jnp.tensordot(model.member_weights, each, axes=1))
 
@@ -93,21 +93,21 @@ def member_outputs(model: Model, x: Float[Array, "n d"]) -> Array:
 
 
 def _in_raw_units(units: Units, x: Array, standard: Float[Array, "n k"]) -> Array:
-    output = jnp.where(
-        jnp.isfinite(x).all(axis=1)[:, None], units.targets.restore(standard), jnp.nan
-    )
+    output = units.targets.restore(standard)
+    output = jax.nn.sigmoid(output) if units.logistic else output
+    output = jnp.where(jnp.isfinite(x).all(axis=1)[:, None], output, jnp.nan)
     return output[:, 0] if units.flat_target else output
 
 
 def _member_outputs(members: Predictor, x: Float[Array, "n d"]) -> Float[Array, "members n k"]:
-    of_member = Partial(_network_outputs, x=x)
+    of_member = Partial(network_outputs, x=x)
     if len(jax.tree.leaves(members)[0]) == 1:
-        return _network_outputs(jax.tree.map(lambda leaf: leaf[0], members), x)[None]
+        return network_outputs(jax.tree.map(lambda leaf: leaf[0], members), x)[None]
     # One member at a time keeps the hidden layer in cache; for a few rows the loop costs more.
     return jax.vmap(of_member)(members) if len(x) <= _FEW_ROWS else lax.map(of_member, members)  # type: ignore[no-any-return]
 
 
-def _network_outputs(network: Predictor, x: Float[Array, "n d"]) -> Float[Array, "n k"]:
+def network_outputs(network: Predictor, x: Float[Array, "n d"]) -> Float[Array, "n k"]:
     if isinstance(network, Network) and _has_pages(network) and len(x) > _FEW_ROWS:
         return _over_used_pages(network, x)
     return network(x)

@@ -1,12 +1,13 @@
 """Families of random neurons."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.typing import ArrayLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jelm.core import draws
 from jelm.core.calls import remembers_call
@@ -14,6 +15,19 @@ from jelm.core.settings import number, pytree, static
 from jelm.core.types import Key, Problem, PyTree
 
 _PAIRS = 512  # of rows, to estimate the percentiles of their distances
+
+
+@dataclass(frozen=True)
+class NetworkSoFar:
+    """What a family's `draw_next` sees of a growing network."""
+
+    neurons: (
+        PyTree  # every array has a slot for each neuron, and the first `num_neurons` are in use
+    )
+    num_neurons: Int[Array, ""]
+    residual: Float[Array, "n k"]  # times the root of the row's weight
+    gains: Callable[..., Array]  # from outputs (rows, candidates) to each one's fall in the MSE
+    prepared: PyTree  # what the family's `prepare` gave
 
 
 @pytree
@@ -26,11 +40,26 @@ class NeuronFamily:
             `weight` and `num_rows`.
         activate: `activate(neurons, x)` returns their outputs, shaped (rows, count).
         settings: any pytree of numbers. They are traced, so they can be vmapped.
+        draw_next: if given, a growing method draws its clusters by `draw_next(key, count, problem,
+            settings, network)`. `network` has the `neurons`, `num_neurons` and `residual` so far,
+            and `network.gains(h)` says how far each column of `h` would lower the MSE.
+        prepare: if given, `prepare(key, problem, settings)` is called once for each network, and
+            `draw_next` finds its result in `network.prepared`.
     """
 
     draw: Callable[[Key, int, Problem, PyTree], PyTree] = static()
     activate: Callable[[PyTree, Array], Array] = static()
     settings: PyTree = ()
+    draw_next: Callable[[Key, int, Problem, PyTree, NetworkSoFar], PyTree] | None = static(
+        default=None
+    )
+    prepare: Callable[[Key, Problem, PyTree], PyTree] | None = static(default=None)
+
+    has_thresholds = False  # on single inputs, whose skew then does not matter
+
+    def signs(self, neurons: PyTree) -> Float[Array, " m"] | None:
+        """The sign that each neuron's weight must have, if the family is to be monotonic."""
+        return None
 
 
 @remembers_call
@@ -123,13 +152,24 @@ def draw_mixed(key: Key, count: int, problem: Problem, scale: Array) -> Mixed:
     return Mixed(jnp.asarray(scale, tanh.dtype) * tanh, centres, widths)
 
 
-def draw(family: NeuronFamily, key: Key, count: int, problem: Problem) -> PyTree:
+def draw(
+    family: NeuronFamily,
+    key: Key,
+    count: int,
+    problem: Problem,
+    network: NetworkSoFar | None = None,
+) -> PyTree:
     """`count` neurons of `family`. If its functions give the wrong shapes, the error names them."""
-    neurons = family.draw(key, count, problem, family.settings)
+    function: Callable[..., PyTree] = family.draw
+    if network is not None and family.draw_next is not None:
+        function = family.draw_next
+        neurons = function(key, count, problem, family.settings, network)
+    else:
+        neurons = function(key, count, problem, family.settings)
     for path, leaf in jax.tree.leaves_with_path(neurons):
         if jnp.shape(leaf)[:1] != (count,):
             raise ValueError(
-                f"the neuron family's draw function, {_name(family.draw)}, must give every array "
+                f"the neuron family's draw function, {_name(function)}, must give every array "
                 f"a leading axis of count={count}, but neurons{jax.tree_util.keystr(path)} has "
                 f"shape {jnp.shape(leaf)}"
             )

@@ -142,7 +142,7 @@ def hidden(model: Model, x: ArrayLike) -> Array:
 
 def readout(model: Model) -> tuple[Array, Array]:
     """`(weights, intercept)` in the target's units: `hidden(model, x) @ weights + intercept`
-    is `predict(model, x)`.
+    is `predict(model, x)`, or for a logistic readout its log-odds.
 
     For an ensemble both have a leading axis of members, and give each member's prediction.
     """

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core.equations import effective_rows
 from jelm.core.settings import pytree, static
-from jelm.core.types import Data, Info, Problem, PyTree, Status
+from jelm.core.types import Data, Info, Method, Problem, PyTree, Status
 
 MAX_ROWS = 2**24  # float32 counts exactly up to here
 NEGLIGIBLE = 1e-4  # of the mean weight: lighter rows count as rows of weight 0
@@ -40,6 +40,7 @@ class Units:
     inputs: Scaler
     targets: Scaler
     flat_target: bool = static()  # y was (n,), not (n, k)
+    logistic: bool = static(default=False)  # the networks output log-odds
 
     @classmethod
     def identity(cls, inputs: int, outputs: int, dtype: DTypeLike) -> "Units":
@@ -114,14 +115,21 @@ def prepare(data: Data, settings: PyTree = ()) -> Prepared:
     x, y, weight = (jnp.asarray(part) for part in data)
     flat_target, y = y.ndim == 1, y.reshape(len(y), -1)
     status = first_fault(x, y, weight, settings)
+    if logistic := isinstance(settings, Method) and settings.logistic:
+        binary = jnp.all((y == 0) | (y == 1) | (weight == 0)[:, None])
+        status = jnp.where(binary | (status < 0), status, jnp.int32(Status.TARGET_NOT_BINARY))
     weight, count = normalised(jnp.where(status < 0, 0, weight))
     exists = (weight > 0)[:, None]
     x, y = jnp.where(exists, x, 0), jnp.where(exists, y, 0)
     inputs, targets = _measure(x, weight / count), _measure(y, weight / count)
+    if logistic:
+        targets = Scaler(jnp.zeros_like(y[0]), jnp.ones_like(y[0]))
     x, y = jnp.where(exists, inputs.standardise(x), 0), jnp.where(exists, targets.standardise(y), 0)
     rows = jnp.fmax(effective_rows(weight), 2)
     problem = Problem(x, y, weight, count, rows, design_effect=jnp.ones_like(count))
-    return Prepared(problem, nan_if_failed(Units(inputs, targets, flat_target), status < 0), status)
+    return Prepared(
+        problem, nan_if_failed(Units(inputs, targets, flat_target, logistic), status < 0), status
+    )
 
 
 def normalised(weight: Float[Array, " n"]) -> tuple[Float[Array, " n"], Float[Array, ""]]:

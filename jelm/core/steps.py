@@ -60,7 +60,7 @@ class Grower(NamedTuple):
 
 
 def grower(method: Method) -> Grower:
-    """The steps of a growing method: `dt_elm()`, `loo_ielm()` or a `growing_elm`.
+    """The steps of a growing method: `dt_elm()`, `loo_ielm()`, `rule_elm()` or a `growing_elm`.
 
     The state holds no settings, so a grower with more patience can carry it on.
 
@@ -71,7 +71,8 @@ def grower(method: Method) -> Grower:
     """
     if not isinstance(method, grow.Growth):
         raise TypeError(
-            "grower needs a method that grows: jelm.dt_elm(), jelm.loo_ielm() or jelm.growing_elm()"
+            "grower needs a method that grows: jelm.dt_elm(), jelm.loo_ielm(), jelm.rule_elm() or "
+            "jelm.growing_elm()"
         )
     return Grower(*(Partial(part, method) for part in (_init, _running, _step, _finish)))
 
@@ -86,6 +87,8 @@ def _init(method: grow.Growth, key: Key, data: Data) -> GrowerState:
 @reproducible()
 def _start(method: grow.Growth, key: Key, data: Data) -> GrowerState:
     prepared = prepare(data, method)
+    if sample := method.subsample(prepared.problem):
+        prepared = prepared._replace(problem=sample(key, prepared.problem)[0])
     return GrowerState(key, prepared, grow.init(grow.GrowthJob(method, key, prepared.problem)))
 
 

@@ -41,6 +41,7 @@ class Status(enum.IntEnum):
     BAD_SETTING = -5
     CRITERION_NOT_A_NUMBER = -6
     NEURONS_NOT_FINITE = -7
+    TARGET_NOT_BINARY = -8
 
     @property
     def reason(self) -> str:
@@ -60,6 +61,7 @@ _REASONS = {
     Status.BAD_SETTING: "a setting of the method is out of range, NaN or infinity",
     Status.CRITERION_NOT_A_NUMBER: "a criterion of the rule returned NaN",
     Status.NEURONS_NOT_FINITE: "the neuron family's `activate` returned NaN or infinity",
+    Status.TARGET_NOT_BINARY: "a logistic readout needs a y of zeros and ones: one-hot classes",
 }
 
 
@@ -135,16 +137,17 @@ class Method(ABC):
 
     Attributes:
         differentiable: whether `jax.grad` works through `solve`.
-        honest_for: whether its held-out predictions are as good as those for new "rows", and for
-            new "groups". They are not if the same rows have chosen the neurons.
         handles_skew: whether inputs with long tails may reach it as they are.
+        wants_level_means: whether a text column should come with each label's mean target.
+        logistic: whether it takes targets of 0 and 1 as they are, and outputs their log-odds.
         gives_probabilities: whether its outputs for one-hot targets are probabilities already.
         is_ensemble: whether one `solve` averages several fits, so that members would add nothing.
     """
 
     differentiable: ClassVar[bool] = False
-    honest_for: ClassVar[tuple[str, ...]] = ()
     handles_skew: ClassVar[bool] = False
+    wants_level_means: ClassVar[bool] = False
+    logistic: ClassVar[bool] = False
     gives_probabilities: ClassVar[bool] = False
     is_ensemble: ClassVar[bool] = False
 
@@ -156,9 +159,12 @@ class Method(ABC):
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
         """Estimate the peak memory of one float32 `solve`."""
 
-    def unseen_rows(self, key: Key, problem: Problem) -> Bool[Array, " n"]:
-        """The rows that `solve` holds out. Only an ensemble may leave some rows always in."""
-        return problem.weight > 0
+    def unseen_rows(self, key: Key, problem: Problem) -> Bool[Array, " n"] | None:
+        """The rows whose held-out predictions are honest: as good as those for new rows or groups.
+
+        There are none if the same rows have chosen the neurons.
+        """
+        return None
 
 
 def checked_method(method: Any) -> Method:

@@ -33,9 +33,11 @@ from jelm.estimators.encoding.table import (
     padded_inputs,
     without_rows,
 )
+from jelm.estimators.encoding.targets import OutputScale
 from jelm.estimators.fitted import Fitted
 from jelm.estimators.importance import Importance
 from jelm.estimators.linear.fitting import fit_linear
+from jelm.estimators.monotonic import column_signs, in_order
 from jelm.fitting import combine, fit_members
 from jelm.runtime import devices, memory
 from jelm.runtime.cache import keep_own_programs
@@ -183,6 +185,13 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         """The number of members, and how to weigh them."""
         return 1, equal_weights
 
+    def _method_for(self, table: EncodedTable, labels: tuple[Labels, ...]) -> Method:
+        """The method, with those of its settings that depend on the encoding."""
+        return self._method()
+
+    def _monotonic_signs(self, schema: Schema, labels: tuple[Labels, ...]) -> Ints:
+        return column_signs(None, schema)
+
     def _time_column(self) -> str | int | None:
         return None
 
@@ -208,7 +217,9 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     def _encode(
         self, examples: Examples, labels: tuple[Labels, ...], rng: np.random.Generator
     ) -> EncodedTable:
-        compress = not self._method().handles_skew
+        method, links = self._method(), switch("direct_links", self.direct_links)
+        if method.logistic and (links or not labels):
+            raise ValueError("a logistic readout is for a classifier, and takes no direct_links")
         examples = self._reweigh(examples, labels).without_negligible()
         examples.require_two()
         rows, _, weight, groups, exponent = examples
@@ -220,17 +231,20 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         schema.warn_if_misread(rows, cells)
         if groups is None and self._merges_copies():
             cells, outputs, weight = merge_copies(cells, outputs, weight, bool(labels))
-        links = switch("direct_links", self.direct_links)
-        linear = fit_linear(schema, cells, outputs, weight, self._time_column(), links, rng)
+        signs = self._monotonic_signs(schema, labels)
+        linear = fit_linear(schema, cells, outputs, weight, self._time_column(), links, rng, signs)
         scale = linear.scale(outputs, weight, is_regression=not labels)
-        outputs = scale.standardise(outputs - linear.values)
-        encoder, staged = Encoder.fit(schema, cells, outputs, weight, groups, rng, compress)
-        encoder = linear.with_cycles(encoder)
+        target = scale.standardise(outputs - linear.values)
+        wishes = not method.handles_skew, method.wants_level_means
+        encoder, staged = Encoder.fit(schema, cells, target, weight, groups, rng, *wishes)
+        encoder, staged = in_order(linear.with_cycles(encoder), staged, rows, cells, signs)
+        stand_ins: StandIns | None = StandIns.of(staged, rng)
+        if method.logistic:  # averaged over stand-ins, the log-odds would no longer be a sum
+            scale, target, stand_ins = OutputScale.of_log_odds(width), outputs, None
 
         inputs = padded_inputs(encoder, len(weight)) if self._pads_columns else None
         self._require_room(len(weight), inputs or len(encoder.sources), width)
-        problem = build_problem(encoder, staged, inputs, outputs, weight, groups)
-        stand_ins = StandIns.of(staged, rng)
+        problem = build_problem(encoder, staged, inputs, target, weight, groups)
         return EncodedTable(problem, weight.mean(), encoder, scale, stand_ins, exponent, linear)
 
     def _train(
@@ -242,19 +256,17 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         progress: Progress | None,
     ) -> tuple[Fitted, HeldOut]:
         """The steps of `fit_ensemble`, with a few more members as probes of its true errors."""
-        method, (count, weighting) = self._method(), self._ensemble_settings()
+        method, (count, weighting) = self._method_for(table, labels), self._ensemble_settings()
         problem, _, encoder, scale, stand_ins, _, linear = table
         bits: Any = np.array([0, seed], np.uint32)  # `jax.random.key(seed)` would compile
-        key, rng = (
-            jax.random.wrap_key_data(bits, impl="threefry2x32"),
-            np.random.default_rng([seed, 1]),
-        )
-        rows, folds = probes.choose_rows(method, key, problem, count, rng)
+        key = jax.random.wrap_key_data(bits, impl="threefry2x32")
+        rng = np.random.default_rng([seed, 1])
+        rows, unseen, folds = probes.choose_rows(method, key, problem, count, rng)
         problems = [problem] * count + [without_rows(problem, fold) for fold in folds]
         solved = fit_members(key, problems, method, n_jobs=self.n_jobs, progress=progress)
         members = jax.tree.map(lambda leaf: leaf[:count], solved)
         units = Units.identity(problem.x.shape[1], problem.y.shape[1], problem.x.dtype)
-        model = jax.device_get(combine(units, members, problem, weighting))
+        model = jax.device_get(combine(units, members, problem, method, weighting))
         fitted = Fitted(
             encoder, model, members.info, scale, flat_target, labels, stand_ins=stand_ins
         )
@@ -265,11 +277,13 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
             ensemble = Model(units, copies, np.full(count, 1 / count, problem.x.dtype))
             return scale.bounded(replace(fitted, ensemble=ensemble).standard_outputs(x))
 
-        mean, disagreement = Estimate.of(members.held_out[:, rows], model.member_weights)
-        held_out = HeldOut(Sample.of(problem, rows), Estimate(scale.bounded(mean), disagreement))
-        if unseen := [np.isin(rows, fold) for fold in folds]:
-            worth = float(problem.effective_rows)
-            held_out = probes.corrected(held_out, unseen, probe_outputs, members.info, worth)
+        each, weights = members.held_out[:, rows], np.asarray(model.member_weights)
+        held_out = probes.out_of_bag(Sample.of(problem, rows), each, weights, unseen)
+        mean, disagreement = held_out.estimate
+        held_out = held_out._replace(estimate=Estimate(scale.bounded(mean), disagreement))
+        if left_out := [np.isin(rows, fold) for fold in folds]:
+            facts = members.info, float(problem.effective_rows), method.logistic
+            held_out = probes.corrected(held_out, left_out, probe_outputs, *facts)
         if linear is not None and linear.parts:
             inflation, added = held_out.inflation * linear.inflation, linear.values[rows]
             held_out = held_out._replace(inflation=inflation, linear=added / scale.spread)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 from sklearn.base import ClassifierMixin
 
 from jelm.estimators.arrays import Floats, Values
@@ -103,15 +104,24 @@ class ClassifierBase(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def _calibrated(self, fitted: Fitted, held_out: HeldOut) -> Fitted:
         (_, y, weight, groups), scale, labels = held_out.sample, fitted.scale, fitted.labels
-        errors, weight = y - held_out.estimate.mean, weight / weight.max()
+        method, mean, linear = (
+            self._method(),
+            held_out.estimate.mean,
+            held_out.linear * scale.spread,
+        )
+        if method.logistic:
+            errors, truth, honest = y - expit(mean), y, scale.restore(mean)
+        else:
+            errors, truth = y - mean, scale.restore(y) + linear
+            honest = scale.restore(y - held_out.inflation * errors) + linear
+        weight = weight / weight.max()
         worth = weight * weight.sum() / np.sum(weight**2) / design_effect(groups, weight, errors)
-        linear = held_out.linear * scale.spread
-        honest = _by_target(scale.restore(y - held_out.inflation * errors) + linear, labels)
-        truths = _by_target(scale.restore(y) + linear, labels)
-        logarithmic = self._method().gives_probabilities and not fitted.linear
+        logarithmic = method.gives_probabilities and not fitted.linear
         softmaxes = (
-            Softmax.fit(outputs, truth, worth, logarithmic)
-            for outputs, truth in zip(honest, truths, strict=True)
+            Softmax.fit(outputs, true, worth, logarithmic, logarithmic or method.logistic)
+            for outputs, true in zip(
+                _by_target(honest, labels), _by_target(truth, labels), strict=True
+            )
         )
         return replace(fitted, softmaxes=tuple(softmaxes))
 

@@ -1,19 +1,24 @@
 """The estimators. Each setting is that of the function of the same name, and so is its default."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar
 
 from jelm.core.calls import settings_of, with_changes
 from jelm.core.ensemble import Weighting, equal_weights, nnls_weights
-from jelm.core.methods import dt_elm, elm, loo_ielm, op_elm
+from jelm.core.methods import dt_elm, elm, loo_ielm, op_elm, rule_elm
 from jelm.core.pool import pool_elm
 from jelm.core.settings import size
 from jelm.core.types import Method, checked_method
+from jelm.estimators.arrays import Ints
 from jelm.estimators.base import Estimator, with_settings
 from jelm.estimators.classifier import ClassifierBase
 from jelm.estimators.encoding.examples import Examples
+from jelm.estimators.encoding.labels import Labels
+from jelm.estimators.encoding.schema import Schema
+from jelm.estimators.encoding.table import EncodedTable
 from jelm.estimators.incremental import Incremental
+from jelm.estimators.monotonic import column_signs, input_signs
 from jelm.estimators.regressor import RegressorBase
 from jelm.fitting import MAX_MEMBERS
 
@@ -21,6 +26,7 @@ Built = TypeVar("Built", bound=Method)
 
 NOT_SAVED = "not saved"
 _OF_METHOD = "method__"
+_ENSEMBLE_PENALTY = 0.4  # of Rule ELM, whose members may overfit a little
 
 _WEIGHTINGS: dict[str, Weighting] = {"equal": equal_weights, "nnls": nnls_weights}
 
@@ -29,9 +35,9 @@ def _default(function: Any, name: str) -> Any:
     return inspect.signature(function).parameters[name].default
 
 
-def _built(function: Callable[..., Built], estimator: Estimator) -> Built:
+def _built(function: Callable[..., Built], estimator: Estimator, **chosen: Any) -> Built:
     """Call a method's function with the estimator's values of its settings."""
-    settings = estimator.get_params(deep=False)
+    settings = estimator.get_params(deep=False) | chosen
     del settings["direct_links"]  # the estimator fits them itself, on inputs that are not clipped
     names = inspect.signature(function).parameters.keys() & settings.keys()
     return function(**{name: settings[name] for name in sorted(names)})
@@ -100,6 +106,37 @@ class _ELM(Incremental):
 
 
 @with_settings
+class _RuleELM(_Members):
+    num_members: int = 16
+    depth: int = _default(rule_elm, "depth")
+    penalty: float | None = None
+    ridge: float = _default(rule_elm, "ridge")
+    monotonic_cst: Mapping[Any, int] | Sequence[int] | None = None
+    patience: float = _default(rule_elm, "patience")
+    max_neurons: int = _default(rule_elm, "max_neurons")
+    max_rows: int = _default(rule_elm, "max_rows")
+
+    def _method(self, monotonic_cst: Ints | None = None) -> Method:
+        suited = _default(rule_elm, "penalty") if self.num_members == 1 else _ENSEMBLE_PENALTY
+        penalty = suited if self.penalty is None else self.penalty
+        logistic = isinstance(self, ClassifierBase)
+        return _built(
+            rule_elm, self, penalty=penalty, logistic=logistic, monotonic_cst=monotonic_cst
+        )
+
+    def _method_for(self, table: EncodedTable, labels: tuple[Labels, ...]) -> Method:
+        signs = self._monotonic_signs(table.encoder.schema, labels)
+        width = table.problem.x.shape[1]
+        return self._method(input_signs(table.encoder, signs, width) if signs.any() else None)
+
+    def _monotonic_signs(self, schema: Schema, labels: tuple[Labels, ...]) -> Ints:
+        signs = column_signs(self.monotonic_cst, schema)
+        if signs.any() and any(target.width > 1 for target in labels):
+            raise ValueError("monotonic_cst needs two classes: with more, no direction is meant")
+        return signs
+
+
+@with_settings
 class _PoolELM(Estimator):
     max_centres: int = _default(pool_elm, "max_centres")
     max_grids: int = _default(pool_elm, "max_grids")
@@ -159,6 +196,42 @@ class PoolELMClassifier(_PoolELM, ClassifierBase):
     """Pool ELM for classes, with calibrated probabilities: the most accurate method here.
 
     It has the settings of `PoolELMRegressor` except `time`, and one more.
+
+    Args:
+        class_weight: "balanced", a dict from label to factor, or one dict for each target.
+    """
+
+
+@with_settings
+class RuleELMRegressor(_RuleELM, RegressorBase):
+    """Rule ELM: a sum of short rules, such as "carat above 1.02 and clarity is not I1".
+
+    Args:
+        num_members: how many networks to average. One network is short enough to read.
+        depth: the most conditions in a rule.
+        penalty: the price of a rule, as a multiple of BIC's. The default is 0.7 for one network,
+            and 0.4 for an ensemble.
+        ridge: shrinks the rules' effects, in proportion to the noise.
+        monotonic_cst: a dict from column to 1, if the prediction may only rise with that column, or
+            to −1, if it may only fall. A list with 1, −1 or 0 for each column serves too. The
+            columns hold numbers, dates or ordered categories.
+        patience: growth stops after this many unsuccessful rules in a row.
+        max_neurons: the most rules in a network.
+        max_rows: with more rows than this, each network grows on its own sample of them.
+        weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
+        time: the name or position of a time column. Predictions follow its trend and cycles.
+        direct_links: add a linear function of the numeric columns, which has no bounds.
+        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
+        n_jobs: the most threads. The default is one for each core.
+    """
+
+
+@with_settings
+class RuleELMClassifier(_RuleELM, ClassifierBase):
+    """Rule ELM for classes: the log-odds are a sum of short rules.
+
+    It has the settings of `RuleELMRegressor`, but for `time` and `direct_links`, and one more. With
+    two classes, `monotonic_cst` constrains the probability of the second.
 
     Args:
         class_weight: "balanced", a dict from label to factor, or one dict for each target.
@@ -345,4 +418,5 @@ ESTIMATORS: dict[str, tuple[type[RegressorBase], type[ClassifierBase]]] = {
     "op-elm": (OPELMRegressor, OPELMClassifier),
     "loo-ielm": (LOOIELMRegressor, LOOIELMClassifier),
     "pool-elm": (PoolELMRegressor, PoolELMClassifier),
+    "rule-elm": (RuleELMRegressor, RuleELMClassifier),
 }

@@ -18,6 +18,8 @@ _PARTS = {
     "relu": "jelm.core.neurons:relu",
     "wave": "jelm.core.neurons:wave",
     "gaussian": "jelm.core.neurons:gaussian",
+    "Rules": "jelm.core.rules.neurons:Rules",
+    "rule": "jelm.core.rules.neurons:rule",
     "Linked": "jelm.core.neurons:Linked",
     "linked": "jelm.core.neurons:linked",
     "Grids": "jelm.core.pool.trees:Forest",

@@ -8,11 +8,11 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
 from jelm.core.driver import Block, Driver
+from jelm.core.hashing import hashed
 from jelm.core.indexing import ceil_div, positions, take
 from jelm.core.lstsq import moments, spectrum
 from jelm.core.model import Network
 from jelm.core.pool.folds import SMALL_TABLE, LayerFit, Shuffled
-from jelm.core.pool.hashing import hashed
 from jelm.core.settings import pytree, static
 from jelm.core.types import PyTree
 

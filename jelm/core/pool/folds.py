@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt32
 
+from jelm.core.hashing import hashed
 from jelm.core.indexing import take
-from jelm.core.pool.hashing import hashed
 from jelm.core.pool.link import Link
 from jelm.core.types import Predictor, Problem
 

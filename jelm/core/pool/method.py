@@ -66,7 +66,6 @@ class Pool(Method):
     rank_share: Array | float = 1.0  # in the warp
     curved: Array | bool = True  # whether to look for classes and for skew
 
-    honest_for = ("rows", "groups")
     handles_skew = gives_probabilities = is_ensemble = True
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:

@@ -11,9 +11,9 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core.driver import BLOCK_ROWS, Driver
+from jelm.core.hashing import hashed, uniforms
 from jelm.core.indexing import positions, take
 from jelm.core.pool.folds import SMALL_TABLE, LayerFit, Shuffled
-from jelm.core.pool.hashing import hashed, uniforms
 from jelm.core.pool.link import Link
 from jelm.core.settings import pytree, static
 

@@ -9,10 +9,10 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core.driver import Driver, elementwise
+from jelm.core.hashing import hashed, pick, uniforms
 from jelm.core.indexing import ceil_div, round_up, take
 from jelm.core.pool.cuts import Cuts, choose, leaf_of, leaf_sums
 from jelm.core.pool.folds import SMALL_TABLE, LayerFit, Shuffled, out_of_fold
-from jelm.core.pool.hashing import hashed, pick, uniforms
 from jelm.core.pool.link import Link
 from jelm.core.settings import pytree, static
 

@@ -11,7 +11,7 @@ from jelm.estimators.arrays import Floats
 # The priors are normal. They decide where the rows cannot, as when the classes are separable.
 _SHARPNESS = 4.0  # near where the outputs, taken as probabilities, keep their slope
 _SPREADS = 7.0, 8.0  # of the sharpness and the mixing
-_LOGARITHMIC_SPREADS = 2.0, 0.5
+_TIGHT_SPREADS = 2.0, 0.5  # for a method that has fitted probabilities itself
 _ROWS_A_PAIR = 30  # of classes; with fewer, the prior on mixing tightens
 _MOST_MIXED = 32  # classes
 
@@ -29,7 +29,14 @@ class Softmax:
     logarithmic: bool  # the outputs are already probabilities, so s holds their logarithms
 
     @classmethod
-    def fit(cls, outputs: Floats, truth: Floats, weight: Floats, logarithmic: bool) -> "Softmax":
+    def fit(
+        cls,
+        outputs: Floats,
+        truth: Floats,
+        weight: Floats,
+        logarithmic: bool,
+        near_calibrated: bool,
+    ) -> "Softmax":
         """Find the likeliest parameters, given held-out outputs and the true ones.
 
         The weights add up to the number of independent rows that these are worth.
@@ -38,7 +45,7 @@ class Softmax:
         classes, rows = scores.shape
         wanted = _scores(truth, False).argmax(axis=0) == np.arange(classes)[:, None]
         mixed = classes if 2 < classes <= _MOST_MIXED else 0
-        sharpness_spread, mixing_spread = _LOGARITHMIC_SPREADS if logarithmic else _SPREADS
+        sharpness_spread, mixing_spread = _TIGHT_SPREADS if near_calibrated else _SPREADS
         mixing_spread *= min(weight.sum() / (_ROWS_A_PAIR * classes**2), 1) ** 0.5
         spreads = np.repeat([sharpness_spread, 1, mixing_spread], [1, classes, mixed**2])
 

@@ -14,29 +14,48 @@ import numpy as np
 from jelm.core.settings import reproducible
 from jelm.core.types import Info, Key, Method, Problem
 from jelm.estimators.arrays import Floats, Ints, Values
-from jelm.estimators.calibration.sample import Estimate, HeldOut, sample_rows
+from jelm.estimators.calibration.sample import Estimate, HeldOut, Sample, sample_rows
 from jelm.runtime import compiler
 
 _GROUP_FOLDS = 5
 _FEWEST_ROWS = 10
+_ENOUGH_ROWS = 1000  # to calibrate on
 _MANY_ROWS = 50_000  # a few hundred neurons cannot flatter themselves on this many
 
 
 def choose_rows(
     method: Method, key: Key, problem: Problem, members: int, rng: np.random.Generator
-) -> tuple[Ints, list[Ints]]:
-    """The rows to calibrate on, and for each probe that `method` needs, the rows it leaves out."""
-    usable, count = np.asarray(problem.weight), int(problem.num_rows)
-    if method.is_ensemble:
-        with reproducible():
-            usable = compiler.compiled(_unseen_rows, optimise=False)(method, key, problem)
-    rows = sample_rows(problem, np.asarray(usable), rng)
-    if ("rows" if problem.groups is None else "groups") in method.honest_for:
-        return rows, []
+) -> tuple[Ints, Values | None, list[Ints]]:
+    """The rows to calibrate on, and where their honest predictions come from.
+
+    That is either a mask of the members that hold out each of them, or else the rows that each
+    probe leaves out.
+    """
+    count = int(problem.num_rows)
+    with reproducible():
+        program = compiler.compiled(_unseen_rows, optimise=count > _MANY_ROWS)
+        unseen = jax.device_get(program(method, key, problem, np.zeros(members, bool)))
+    if unseen is not None and unseen.any(axis=0).sum() >= min(0.4 * count, _ENOUGH_ROWS):
+        rows = sample_rows(problem, unseen.any(axis=0), rng)
+        return rows, unseen[:, rows], []
+    rows = sample_rows(problem, np.asarray(problem.weight), rng)
     if problem.groups is None:
-        return rows, row_folds(count, rows)
+        return rows, None, row_folds(count, rows)
     each = min(members, 3)  # an ensemble errs less than one probe does
-    return rows, group_folds(np.asarray(problem.groups)[:count], rng) * each
+    return rows, None, group_folds(np.asarray(problem.groups)[:count], rng) * each
+
+
+def out_of_bag(sample: Sample, each: Floats, weights: Floats, unseen: Values | None) -> HeldOut:
+    """From each member's held-out predictions, of which only the `unseen` count, if any are."""
+    if unseen is None or unseen.all():
+        return HeldOut(sample, Estimate.of(each, weights))
+    counts, mask = unseen.sum(axis=0)[:, None], unseen[:, :, None]
+    mean = np.sum(each * mask, axis=0, dtype=np.float64) / counts
+    # A mean of a few members errs more than the mean of all, by the members' own noise.
+    noise = np.sum(mask * (each - mean) ** 2) / max(np.sum(counts - 1), 1)
+    excess = noise * np.mean(1 / counts - 1 / len(each))
+    error = np.mean(np.sum((sample.y - mean) ** 2, axis=1)) + 1e-30
+    return HeldOut(sample, Estimate(mean, np.zeros_like(mean)), max(1 - excess / error, 0.5) ** 0.5)
 
 
 def corrected(
@@ -45,6 +64,7 @@ def corrected(
     probe_outputs: Callable[[int, Floats], Floats],
     info: Info,
     effective_rows: float,
+    log_odds: bool,
 ) -> HeldOut:
     """Correct `held_out` by the probes. `unseen` marks, for each, the sample's rows it left out."""
     sample, mean = held_out.sample, held_out.estimate.mean
@@ -56,13 +76,17 @@ def corrected(
     if sample.groups is not None:
         return HeldOut(sample, Estimate(answers, np.zeros_like(mean)))
     probed = counts[:, 0] > 0
+    if log_odds:  # their errors cannot be inflated, so only the probes' own rows are of use
+        estimate = Estimate(answers[probed], np.zeros_like(answers[probed]))
+        return HeldOut(Sample(*(part[probed] for part in sample[:3])), estimate)
     theirs, own = ((sample.y - predicted)[probed] for predicted in (answers, mean))
     factor = inflation(theirs, own, sample.weight[probed], len(info.status))
     return held_out._replace(inflation=min(factor, most_inflation(info, effective_rows)))
 
 
-def _unseen_rows(method: Method, key: Key, problem: Problem) -> Any:
-    return method.unseen_rows(jax.random.split(key, 1)[0], problem)  # the only member's key
+def _unseen_rows(method: Method, key: Key, problem: Problem, members: Any) -> Any:
+    keys = jax.random.split(key, len(members))
+    return jax.lax.map(lambda key: method.unseen_rows(key, problem), keys)
 
 
 def row_folds(rows: int, sampled: Ints) -> list[Ints]:

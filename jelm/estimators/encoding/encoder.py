@@ -53,6 +53,7 @@ class Encoder:
         groups: Ints | None,
         rng: np.random.Generator,
         compress: bool,
+        level_means: bool = False,
     ) -> tuple[Self, Staged]:
         """Learn from rows of positive weight and their standardised target."""
         share, groups = weight / weight.sum(), np.arange(len(weight)) if groups is None else groups
@@ -61,7 +62,9 @@ class Encoder:
             for slot, place in enumerate(schema.numeric)
             if schema.kinds[place] == "date"
         )
-        texts = [TextEncoder.fit(text, target, share, groups, rng) for text in table.texts]
+        texts = [
+            TextEncoder.fit(text, target, share, groups, rng, level_means) for text in table.texts
+        ]
         numbers = NumberEncoder.fit(table.numbers, target, share, compress)
         encoder = cls(schema, numbers, cycles, tuple(text for text, _ in texts))
         return encoder, encoder._staged(table)._replace(crossed=[means for _, means in texts])

@@ -32,6 +32,11 @@ class OutputScale:
         centre, spread = np.array([mean_and_spread(column, share) for column in outputs.T]).T.copy()
         return cls(centre, np.where(spread > 0, spread, 1), *_bounds(outputs))
 
+    @classmethod
+    def of_log_odds(cls, outputs: int) -> Self:
+        """½ + z / 4 is the logistic function's tangent, so a `Softmax` starts from the identity."""
+        return cls(*np.outer([0.5, 0.25, -np.inf, np.inf], np.ones(outputs)))
+
     def widened(self, outputs: Floats) -> Self:
         """The same scale, with bounds that also suit `outputs`."""
         low, high, floor = _bounds(outputs)

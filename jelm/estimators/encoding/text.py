@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from jelm.estimators.arrays import Floats, Ints
-from jelm.estimators.encoding.cells import Text, are_dates
+from jelm.estimators.encoding.cells import Text, are_dates, read_text
 from jelm.estimators.encoding.numeric import as_flags
 
 _FEW_LEVELS = 16  # up to here, every level has a flag
 _COMMON_LEVELS = 8  # beyond it, only this many
 _MOST_MEANS = 64  # inputs for one column, however many outputs there are
+_MOST_PLAIN_MEANS = 8
+_PRIOR_ROWS = 5  # that a plain mean is shrunk by
 _FOLDS = 10
 
 
@@ -30,17 +32,34 @@ class TextEncoder:
 
     @classmethod
     def fit(
-        cls, text: Text, target: Floats, share: Floats, groups: Ints, rng: np.random.Generator
+        cls,
+        text: Text,
+        target: Floats,
+        share: Floats,
+        groups: Ints,
+        rng: np.random.Generator,
+        always_means: bool = False,
     ) -> tuple[Self, Floats]:
         """Also returns the means for the training rows, each found without the row's own fold."""
         levels, codes = _by_frequency(text, share)
         shares = np.bincount(codes, share).astype(np.float64)
         if len(levels) <= _FEW_LEVELS:
-            encoder = cls(levels, shares[: _flags_for(len(levels))], np.empty((len(levels), 0)))
-            return encoder, np.empty((len(codes), 0))
+            means = np.empty((len(levels), 0))
+            if always_means and len(levels) > 3:  # or else every set of levels has a flag
+                means = _plain_means(codes, target, share * len(share))
+            return cls(levels, shares[: _flags_for(len(levels))], means), means[codes]
         means, crossed = _target_means(codes, target, share * len(share), groups, rng)
         new = int(np.count_nonzero(~crossed.any(axis=1)))
         return cls(levels, shares[:_COMMON_LEVELS], means, new, (new + 1) / len(codes)), crossed
+
+    @classmethod
+    def ranked(cls, text: Text, labels: pd.Series) -> Self:
+        """For `labels` in their order: ranks in place of the means, and a flag for gaps."""
+        ordered, gaps = read_text(labels).levels, float(np.mean(text.codes < 0))
+        ranks = np.linspace(-1, 1, len(ordered))[:, None]
+        if not gaps:
+            return cls(tuple(ordered), np.zeros(0), ranks)
+        return cls((None, *ordered), np.array([gaps]), np.vstack([0, ranks]))
 
     @property
     def width(self) -> int:
@@ -64,8 +83,10 @@ class TextEncoder:
         if len(self.levels) == 1:
             return "unused: constant or empty"
         levels = f"{len(self.levels):,} levels" + ", counting missing" * (None in self.levels)
+        if self.means.size and len(self.flag_shares) <= 1:
+            return f"{levels}; ranked in their order"
         if len(self.levels) <= _FEW_LEVELS:
-            return f"{levels}; one-hot"
+            return f"{levels}; one-hot" + " and target-encoded" * bool(self.means.size)
         return f"{levels}; target-encoded, and the {len(self.flag_shares)} commonest one-hot"
 
 
@@ -99,6 +120,15 @@ def _by_frequency(text: Text, share: Floats) -> tuple[tuple[str | None, ...], In
     places = np.zeros(len(levels), np.int32)
     places[order] = np.arange(len(order))
     return tuple(levels[code] for code in order), places[codes]
+
+
+def _plain_means(codes: Ints, target: Floats, weight: Floats) -> Floats:
+    """Means by level. With few levels, a row has too little part in its own to need a fold."""
+    sums = np.column_stack([np.bincount(codes, weight * output) for output in target.T])
+    means: Floats = sums / (np.bincount(codes, weight)[:, None] + _PRIOR_ROWS)
+    spreads = np.sqrt(np.bincount(codes, weight) @ means**2 / weight.sum())
+    telling = np.sort(np.argsort(-spreads, kind="stable")[:_MOST_PLAIN_MEANS])
+    return means[:, telling] / np.maximum(spreads[telling], 0.01)  # type: ignore[no-any-return]
 
 
 def _target_means(

@@ -1,0 +1,1 @@
+"""Soft rules: neurons that are products of a few sigmoids, each of one input."""

@@ -1,0 +1,77 @@
+"""One factor of a rule, placed by rank among an input's values. So skew does not matter."""
+
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jelm.core import draws
+from jelm.core.indexing import take
+from jelm.core.rules.neurons import Rules
+from jelm.core.types import Key, Problem
+
+_QUANTILES = 512
+_LAST = _QUANTILES - 1
+_SOFT = 2.0  # a factor's slope, times the range of the values that it is gradual over
+_HARD = 32.0  # the same, times the gap between two values, for a factor that is a step
+
+
+class Table(NamedTuple):
+    """The training rows in the forms that drawing needs."""
+
+    columns: Float[Array, "d n"]
+    ranks: Float[Array, "d n"]  # coarse, centred, of length 1, and times the root of the weight
+    quantiles: Float[Array, "d q"]  # of a sample, from the least value of all to the greatest
+
+    @classmethod
+    def of(cls, key: Key, problem: Problem) -> Self:
+        columns, exists = problem.x.T, (problem.weight > 0)[None]
+        rows, filled = draws.subsample(key, _QUANTILES, problem.weight)
+        ordered = jnp.sort(jnp.where(filled[None], take(problem.x, rows).T, jnp.inf), axis=1)
+        places = jnp.arange(_QUANTILES, dtype=jnp.int32) * filled.sum(dtype=jnp.int32) // _QUANTILES
+        quantiles = ordered[:, places].at[:, 0].set(columns.min(1, where=exists, initial=jnp.inf))
+        quantiles = quantiles.at[:, -1].set(columns.max(1, where=exists, initial=-jnp.inf))
+        quantiles = jnp.where(
+            jnp.isfinite(quantiles), quantiles, 0
+        )  # no row exists in a failed fit
+        marks = quantiles[:, np.linspace(0, _LAST, 9).astype(int)]
+        ranks = jnp.asarray(sum(jnp.sign(columns - mark[:, None]) for mark in marks.T))
+        share = problem.weight / problem.num_rows
+        ranks = (ranks - (ranks @ share)[:, None]) * jnp.sqrt(share)[None]
+        return cls(columns, ranks / (jnp.linalg.norm(ranks, axis=1)[:, None] + 1e-6), quantiles)
+
+    @property
+    def varies(self) -> Float[Array, " d"]:
+        return (self.quantiles[:, -1] > self.quantiles[:, 0]).astype(self.quantiles.dtype)
+
+    def rank(self, inputs: Int[Array, " c"], values: Array, u: Array) -> Float[Array, " c"]:
+        """From 0 to 1. Among equal values, the uniform `u` picks the place."""
+        start, end = self._run_of(inputs, values)
+        return (start + u * (end - start) - 0.5) / _LAST
+
+    def factors(self, inputs: Int[Array, " c"], rank: Array, width: Array, sign: Array) -> Rules:
+        """A factor for each input, at `rank`, and gradual over the ranks within `width` of it.
+
+        If those ranks hold only two different values, it is a step between them.
+        """
+
+        def at(place: Array) -> Array:
+            return take(self.quantiles, (inputs, place.astype(jnp.int32).clip(0, _LAST)))
+
+        # The threshold lies between two different values: at the nearer end of a run of equal ones.
+        place = rank.clip(0, 1) * _LAST
+        start, end = self._run_of(inputs, at(place + 0.5))
+        edge = jnp.where(
+            (start == 0) | ((end <= _LAST) & (2 * place + 1 > start + end)), end, start
+        )
+        below, above, reach = at(edge - 1), at(edge), width * _QUANTILES
+        spread, gap = at(edge + reach) - at(edge - reach), above - below
+        slopes = jnp.where(spread > gap, _SOFT / spread, _HARD / gap)
+        return Rules(inputs, (below + above) / 2, sign * jnp.where(gap > 1e-30, slopes, 1))
+
+    def _run_of(self, inputs: Array, values: Array) -> tuple[Array, Array]:
+        """How many quantiles lie below each value, and how many not above it."""
+        quantiles, dtype = take(self.quantiles, inputs), values.dtype
+        below, up_to = quantiles < values[:, None], quantiles <= values[:, None]
+        return below.sum(axis=1, dtype=dtype), up_to.sum(axis=1, dtype=dtype)

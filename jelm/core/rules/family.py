@@ -1,0 +1,224 @@
+"""How rules are drawn: each is a parent, taken from the network so far, times one new factor."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float, Int
+
+from jelm.core.calls import remembers_call
+from jelm.core.hashing import hashed, pick, uniforms
+from jelm.core.indexing import take
+from jelm.core.neurons import NetworkSoFar, NeuronFamily
+from jelm.core.rules.factors import Table
+from jelm.core.rules.neurons import Rules, on_columns, rule
+from jelm.core.settings import pytree, size, static
+from jelm.core.types import Key, Problem
+
+PARENTS, CHILDREN = 16, 6  # each parent is tried with so many new factors
+_BEST_FEW = 4  # of those candidates, near which the cluster is drawn
+_NO_PARENT = 0.25  # of the draws
+_COPIED = 0.15  # of the new factors are those of accepted rules
+_IN_USE = 0.4  # of the inputs drawn blindly are those of accepted rules
+_NARROWEST = 0.005  # of the ranks, on each side of a threshold, that a factor is gradual over
+_BLOCK_ROWS = 64
+
+
+@pytree
+class Drawing:
+    """The settings of the family."""
+
+    depth: int = static()
+    monotonic: Float[Array, " d"] | None
+    guided: Array | float = 0.5  # the share of inputs drawn by their correlation with the residual
+    nearby: Array | float = 1.0  # scales how far the cluster strays from the best few candidates
+
+
+@pytree
+class RuleFamily(NeuronFamily):
+    has_thresholds = True
+
+    def signs(self, neurons: Rules) -> Float[Array, " m"] | None:
+        monotonic = self.settings.monotonic
+        return None if monotonic is None else jnp.sign(_directions(neurons, monotonic).sum(axis=1))
+
+
+@remembers_call
+def rules(depth: int = 4) -> NeuronFamily:
+    """Soft rules: products of up to `depth` sigmoids, each of one input.
+
+        h(x) = σ((x₃ − c₁) / s₁) · σ((x₇ − c₂) / s₂)    reads "x₃ above c₁ and x₇ above c₂"
+
+    In a growing network, each new rule extends one that is already there, where the residual is
+    large. In a fixed layer, every factor is drawn on its own.
+
+    Args:
+        depth: the most factors in a rule. Static.
+    """
+    return family_of(depth, None)
+
+
+def family_of(depth: int, monotonic_cst: ArrayLike | None) -> RuleFamily:
+    """`rules`, which with `monotonic_cst` asks the readout for weights of certain signs."""
+    signs: Any = monotonic_cst
+    if signs is not None and not isinstance(signs, jax.core.Tracer):
+        signs = np.asarray(signs)
+        if signs.ndim != 1 or not np.isin(signs, (-1, 0, 1)).all():
+            raise ValueError(f"monotonic_cst must have -1, 0 or 1 for each input, not {signs}")
+        signs = signs.astype(float)
+    return RuleFamily(
+        _draw, rule, Drawing(size("depth", depth, most=8), signs), _draw_next, _prepare
+    )
+
+
+def _prepare(key: Key, problem: Problem, settings: Drawing) -> Table:
+    if settings.monotonic is not None and len(settings.monotonic) != problem.x.shape[1]:
+        found, inputs = len(settings.monotonic), problem.x.shape[1]
+        raise ValueError(f"monotonic_cst has {found} values, but x has {inputs} columns")
+    return Table.of(key, problem)
+
+
+def _draw(key: Key, count: int, problem: Problem, settings: Drawing) -> Rules:
+    table, shape = _prepare(key, problem, settings), (count, settings.depth)
+    seed = jax.random.bits(jax.random.fold_in(key, 1), (), jnp.uint32)
+    u = _uniforms(seed, (5, count * settings.depth), problem)
+    inputs = _choose(table.varies[None], u[0])
+    factors = table.factors(inputs, u[1], _NARROWEST ** u[2], jnp.sign(u[3] - 0.5))
+    drawn = Rules(*(part.reshape(shape) for part in factors))
+    used = np.arange(settings.depth, dtype=np.int32)[None] <= pick(u[4, :count], shape[1])[:, None]
+    return drawn._replace(slopes=jnp.where(used, drawn.slopes, 0))
+
+
+def _draw_next(
+    key: Key, count: int, problem: Problem, settings: Drawing, network: NetworkSoFar
+) -> Rules:
+    """Score many parents times new factors, and return the best few with variations of them."""
+    table, seed = network.prepared, jax.random.bits(key, (), jnp.uint32)
+    u_kind, u_rule, u_output = _uniforms(hashed(seed, 0), (3, PARENTS), problem)
+    parents = _agreeing(_parents(network, u_kind, u_rule), settings)
+    covered = on_columns(parents, table.columns)
+
+    # Each parent looks at one output's residual, in the rows that it covers.
+    residual = network.residual.T
+    residual = take(residual, _choose(jnp.sum(residual**2, axis=1)[None], u_output)) * covered
+    chances = _input_chances(residual, covered, problem, network, settings)
+    u = _uniforms(hashed(seed, 1), (10, PARENTS, CHILDREN), problem)
+    factors, widths = _new_factors(chances, residual, network, u)
+
+    family = np.repeat(np.arange(PARENTS), CHILDREN)
+    candidates = _agreeing(_times(factors, jax.tree.map(lambda a: a[family], parents)), settings)
+    h = on_columns(Rules(*(part[:, :1] for part in candidates)), table.columns)
+    h = (h.reshape(PARENTS, CHILDREN, -1) * covered[:, None]).reshape(len(h), -1)
+    signs = RuleFamily(_draw, rule, settings).signs(candidates)
+    best = lax.top_k(network.gains(h.T, signs), _BEST_FEW)[1][np.arange(count) % _BEST_FEW]
+    chosen, widths = jax.tree.map(lambda part: take(part, best), (candidates, widths))
+    return _varied(chosen, widths, table, settings, _uniforms(hashed(seed, 2), (3, count), problem))
+
+
+def _parents(network: NetworkSoFar, u_kind: Array, u_rule: Array) -> Rules:
+    """The constant 1, or an accepted rule in one of four forms. Each has room for a factor."""
+    as_it_is, newest_reversed, newest_alone, without_newest = range(4)
+    accepted = Rules(*(take(part, pick(u_rule, network.num_neurons)) for part in network.neurons))
+    kind = jnp.floor((u_kind - _NO_PARENT) / (1 - _NO_PARENT) * 4)[:, None]
+    parents = Rules(*(jnp.where(kind == without_newest, a[:, 1:], a[:, :-1]) for a in accepted))
+    newest = np.arange(parents.slopes.shape[1])[None] == 0
+    slopes = jnp.where((kind == newest_reversed) & newest, -parents.slopes, parents.slopes)
+    unused = (kind < as_it_is) | (network.num_neurons == 0) | ((kind == newest_alone) & ~newest)
+    return parents._replace(slopes=jnp.where(unused, 0, slopes))
+
+
+def _input_chances(
+    residual: Float[Array, "parents n"],
+    covered: Float[Array, "parents n"],
+    problem: Problem,
+    network: NetworkSoFar,
+    settings: Drawing,
+) -> Float[Array, "parents d"]:
+    """Higher for the inputs whose ranks follow the residual, and for those already in use."""
+    table, accepted, root = network.prepared, network.neurons, jnp.sqrt(problem.weight)
+    mean = residual @ root / (covered @ problem.weight + 1e-6)
+    trend = jnp.abs((residual - mean[:, None] * covered * root[None]) @ table.ranks.T)
+    trend = (trend / (trend.max(axis=1, keepdims=True) + 1e-30)) ** 4
+    filled = jnp.arange(len(accepted.inputs), dtype=jnp.int32) < network.num_neurons
+    live = (filled[:, None] & (accepted.slopes != 0)).astype(root.dtype)
+    in_use = jnp.zeros_like(table.varies).at[accepted.inputs].max(live)
+    blind = _IN_USE * _shares(in_use) + (1 - _IN_USE) * _shares(table.varies)
+    guided = jnp.asarray(settings.guided, root.dtype)
+    return guided * _shares(trend) + (1 - guided) * blind[None]
+
+
+def _new_factors(
+    chances: Array, residual: Array, network: NetworkSoFar, u: Float[Array, "10 parents children"]
+) -> tuple[Rules, Float[Array, " candidates"]]:
+    """Each threshold is near the value at a row drawn by its residual. Also gives the widths."""
+    table: Table = network.prepared
+    inputs = _choose(chances[:, None], u[0]).ravel()
+    rows = _choose_rows(jnp.abs(residual), u[1], u[2]).ravel()
+    u_tie, u_move, u_goal, u_width, u_sign, u_copy, u_source = u[3:].reshape(7, -1)
+    rank = table.rank(inputs, take(table.columns, (inputs, rows)), u_tie)
+    rank += 0.2 * u_move * (u_goal - rank)
+    widths, signs = _NARROWEST**u_width, jnp.sign(u_sign - 0.5)
+    fresh = table.factors(inputs, rank, widths, signs)
+    old = Rules(*(take(a[:, 0], pick(u_source, network.num_neurons)) for a in network.neurons))
+    old, copied = (
+        old._replace(slopes=signs * old.slopes),
+        (u_copy < _COPIED) & (network.num_neurons > 0),
+    )
+    return jax.tree.map(lambda a, b: jnp.where(copied, a, b), old, fresh), widths
+
+
+def _varied(rules: Rules, widths: Array, table: Table, settings: Drawing, u: Array) -> Rules:
+    """Move the threshold and the width of each rule's newest factor, but for the first few."""
+    newest, nearby = Rules(*(part[:, 0] for part in rules)), jnp.asarray(settings.nearby, u.dtype)
+    shift, stretch = 2 * u[1:] - 1
+    rank = table.rank(newest.inputs, newest.thresholds, u[0])
+    rank += nearby * shift * jnp.abs(shift) * (0.05 + widths / 2)
+    widths *= jnp.exp(nearby * 1.5 * stretch)
+    moved = table.factors(newest.inputs, rank, widths, jnp.sign(newest.slopes))
+    kept = np.arange(len(widths)) < _BEST_FEW
+    newest = jax.tree.map(lambda a, b: jnp.where(kept, a, b), newest, moved)
+    return _times(newest, Rules(*(part[:, 1:] for part in rules)))
+
+
+def _times(factors: Rules, parents: Rules) -> Rules:
+    return Rules(*map(jnp.column_stack, zip(factors, parents, strict=True)))
+
+
+def _directions(rules: Rules, monotonic: Array) -> Float[Array, "m depth"]:
+    """1 for a factor that moves as its input's constraint asks, −1 against it, and 0 if free."""
+    return jnp.sign(rules.slopes) * take(jnp.asarray(monotonic, rules.slopes.dtype), rules.inputs)
+
+
+def _agreeing(rules: Rules, settings: Drawing) -> Rules:
+    """Turn each rule's constrained factors the way of its oldest, so that it is monotonic."""
+    if settings.monotonic is None or rules.slopes.size == 0:
+        return rules
+    directions = _directions(rules, settings.monotonic)
+    oldest = jnp.sign(directions @ 2 ** jnp.arange(directions.shape[1], dtype=directions.dtype))
+    return rules._replace(slopes=jnp.where(directions * oldest[:, None] < 0, -1, 1) * rules.slopes)
+
+
+def _shares(weights: Array) -> Array:
+    return weights / (weights.sum(axis=-1, keepdims=True) + 1e-30)
+
+
+def _uniforms(seed: Array, shape: tuple[int, ...], problem: Problem) -> Array:
+    return uniforms(seed, shape).astype(problem.x.dtype)
+
+
+def _choose(weights: Float[Array, "... m"], u: Float[Array, "..."]) -> Int[Array, "..."]:
+    """An index for each uniform, drawn in proportion to the last axis of `weights`."""
+    totals = jnp.cumsum(weights, axis=-1)
+    return jnp.sum(totals[..., :-1] < u[..., None] * totals[..., -1:], axis=-1, dtype=jnp.int32)
+
+
+def _choose_rows(weights: Float[Array, "p n"], u_block: Array, u_row: Array) -> Int[Array, "p c"]:
+    """`_choose` in two steps, which spares a running sum over all the rows."""
+    count, rows = weights.shape
+    blocks = jnp.pad(weights, [(0, 0), (0, -rows % _BLOCK_ROWS)]).reshape(count, -1, _BLOCK_ROWS)
+    block = _choose(blocks.sum(axis=2)[:, None], u_block)
+    chosen = take(blocks, (jnp.arange(count, dtype=jnp.int32)[:, None], block))
+    return jnp.minimum(block * _BLOCK_ROWS + _choose(chosen, u_row), rows - 1)
