@@ -141,6 +141,24 @@ def score(
 
 @app.command()
 @reporting
+def export(
+    model: ModelFile,
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write: model.sql or model.onnx.")],
+    table: Annotated[
+        str | None, Option(metavar="NAME", help="The table that the SQL reads; input if left out.")
+    ] = None,
+    dialect: Annotated[
+        str | None, Option(metavar="NAME", help="The SQL's dialect, such as sqlite or postgres.")
+    ] = None,
+) -> None:
+    """Write a model as SQL or ONNX, to run where jelm is not installed."""
+    from jelm.cli.commands import export
+
+    export.run(model, out, table, dialect)
+
+
+@app.command()
+@reporting
 @with_flags(roles=roles_from_flags, hints=hints_from_flags)
 def compare(
     file: File,
