@@ -5,12 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
 from jelm.core import model as models
-from jelm.core.driver import Block, Driver
+from jelm.core.indexing import ceil_div
 from jelm.core.model import Model, checked_model
 from jelm.core.scaling import checked_rows
 from jelm.runtime import compiler, devices, host
@@ -49,12 +51,12 @@ def _run(function: Callable[..., Array], model: Model, x: Array, rows_axis: int 
     placed = x, model.units.inputs.centre
     mesh, device = meshes.mesh_in_use(placed), devices.device_of(placed)
     accelerated = devices.is_accelerator(device)
+    large = 2**14 if accelerated else 2048
     stays_on_device = accelerated and isinstance(x, jax.Array)
-    if mesh is not None or stays_on_device or not devices.is_plain_call() or len(x) == 0:
-        return _traced(function, rows_axis, mesh, model, x)  # type: ignore[no-any-return]
+    if mesh is not None or stays_on_device or not devices.is_plain_call() or x.size == 0:
+        return _traced(function, rows_axis, large, mesh, model, x)  # type: ignore[no-any-return]
 
     # Each size of block compiles, so there are only three, and the last block is padded.
-    large = 2**14 if accelerated else 2048
     size = 1 if len(x) <= _FEW_ROWS else 256 if len(x) < _MANY_ROWS else large
     rows, program = np.asarray(x), compiler.compiled(function, vectorise=size == large)
 
@@ -73,14 +75,23 @@ def _run(function: Callable[..., Array], model: Model, x: Array, rows_axis: int 
         return jax.device_put(joined, device if parts[0].committed else None)  # type: ignore[no-any-return]
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
 def _traced(
-    function: Any, rows_axis: int, mesh: meshes.AnyMesh | None, model: Model, x: Array
+    function: Any, rows_axis: int, size: int, mesh: meshes.AnyMesh | None, model: Model, x: Array
 ) -> Array:
     def program(model: Model, x: Array) -> Array:
-        if jax.export.is_symbolic_dim(x.shape[0]) or len(x) == 0:
-            return function(model, x)  # type: ignore[no-any-return]
-        rows = Block(x, x[:, :0], x[:, 0])  # only x is read
-        return Driver().map_rows(lambda model, block: function(model, block.x), model, rows)
+        count = x.shape[0]
+        if jax.export.is_symbolic_dim(count) or count <= size:
+            return function(model, x).swapaxes(0, rows_axis)  # type: ignore[no-any-return]
 
-    return meshes.on_every_device(mesh, program, model, x).swapaxes(0, rows_axis)
+        def fill(index: Array, output: Array) -> Array:
+            # The slices clamp, so the last block overlaps the one before it.
+            block = function(model, lax.dynamic_slice_in_dim(x, index * size, size))
+            block = block.swapaxes(0, rows_axis)
+            return lax.dynamic_update_slice_in_dim(output, block, index * size, rows_axis)
+
+        like = jax.eval_shape(function, model, x)
+        blank = jnp.zeros(like.shape, like.dtype).swapaxes(0, rows_axis)
+        return lax.fori_loop(0, ceil_div(count, size), fill, blank)  # type: ignore[no-any-return]
+
+    return meshes.on_every_device(mesh, program, model, x)
