@@ -62,15 +62,15 @@ def _run(function: Callable[..., Array], model: Model, x: Array, rows_axis: int 
 
     def of_block(start: int) -> Any:
         block = padded(rows[start : start + size], (size, rows.shape[1]), rows.dtype)
-        return program(model, block)
+        return executable(model, block)
 
     starts = range(0, len(rows), size)
     with jax.default_device(device):
-        parts = [of_block(0)]  # alone, since it may have to compile
+        executable = program.executable(model, np.empty((size, rows.shape[1]), rows.dtype))
         if len(rows) < _THREADED_ROWS:
-            parts += map(of_block, starts[1:])
+            parts = list(map(of_block, starts))
         else:
-            parts += host.in_threads(of_block, starts[1:], devices.workers_for(None))
+            parts = host.in_threads(of_block, starts, devices.workers_for(None))
         joined = np.concatenate(parts)[: len(rows)].swapaxes(0, rows_axis)
         return jax.device_put(joined, device if parts[0].committed else None)  # type: ignore[no-any-return]
 

@@ -26,7 +26,7 @@ from jelm.atomic import atomic_write
 
 MAX_BYTES = 500 * 2**20
 
-_OWN_PACKAGES = {"jelm", "jax", "jaxlib", "numpy", "builtins"}
+_OWN_PACKAGES = {"jelm", "jax", "jaxlib", "numpy", "optax", "builtins"}
 # Read on import, so that it describes the code that runs even if the files change later.
 _SOURCE = hashlib.sha256(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
@@ -72,12 +72,12 @@ def entry_for(name: str, signature: Any, device: Any) -> Path | None:
     return _folder / f"{name}-{hashlib.sha256(described).hexdigest()}"
 
 
-def load(entry: Path, arguments: Any, device: Any) -> tuple[Any, Any] | None:
-    """An executable and the shapes of its results, or None if the entry is missing or damaged."""
+def load(entry: Path, arguments: Any, device: Any) -> Any:
+    """The executable in an entry, or None if it is missing or damaged."""
     try:
-        code, results = pickle.loads(zlib.decompress(entry.read_bytes()))  # zlib has a checksum
+        code, result_tree = pickle.loads(zlib.decompress(entry.read_bytes()))  # zlib has a checksum
         _start_lapack()
-        trees = jax.tree.structure((arguments, {})), jax.tree.structure(results)
+        trees = jax.tree.structure((arguments, {})), result_tree
         executable = serialize_executable.deserialize_and_load(
             code, *trees, device.client, [device]
         )
@@ -85,14 +85,14 @@ def load(entry: Path, arguments: Any, device: Any) -> tuple[Any, Any] | None:
         return None
     with suppress(OSError):
         os.utime(entry)  # so that it is among the last to be trimmed
-    return executable, results
+    return executable
 
 
-def save(entry: Path, executable: Any, results: Any) -> None:
+def save(entry: Path, executable: Any) -> None:
     """Write an entry, over any damaged one."""
     with suppress(Exception):  # a full disk, or a backend that cannot serialise
-        code, *_ = serialize_executable.serialize(executable)
-        contents = zlib.compress(_pickled((code, results)), level=1)
+        code, _, result_tree = serialize_executable.serialize(executable)
+        contents = zlib.compress(_pickled((code, result_tree)), level=1)
         with atomic_write(entry) as file:
             file.write(contents)
 

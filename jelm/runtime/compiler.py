@@ -35,8 +35,9 @@ _settings = operator.itemgetter(*(n for n in jax.config.values if not _NO_EFFECT
 # These run a function operation by operation, which a compiled program cannot.
 _debugging = operator.itemgetter("jax_disable_jit", "jax_debug_nans", "jax_debug_infs")
 
-_executables: dict[Any, "Executable"] = {}
-_tracing = threading.RLock()
+_executables: dict[Any, Any] = {}
+_compiling: dict[Any, threading.Lock] = {}
+_tracing = threading.RLock()  # threads that trace in turn start compiling sooner
 
 
 class Program(NamedTuple):
@@ -49,68 +50,55 @@ class Program(NamedTuple):
     donate: int | None
 
     def __call__(self, *arguments: Any) -> Any:
-        return self.executable(*arguments).compile()(*arguments)
+        return self.executable(*arguments)(*arguments)
 
-    def executable(self, *arguments: Any) -> "Executable":
-        """The program for such arguments, traced or read from disk. They may be shapes alone."""
+    def executable(self, *arguments: Any) -> Any:
+        """The program for arguments of these types. To call it directly saves a look-up."""
         leaves, structure = jax.tree.flatten(arguments)
         signature = self, structure, tuple(map(_type_of, leaves)), _settings(jax.config.values)
         shardings = frozenset(a.sharding for a in leaves if getattr(a, "committed", False))
         device, mesh = devices.default_device(), jax.sharding.get_abstract_mesh()
         key = signature, device, shardings, mesh
-        if (found := _executables.get(key)) is None:
-            with _tracing:
-                if (found := _executables.get(key)) is None:
+        if (executable := _executables.get(key)) is None:
+            with _compiling.setdefault(key, threading.Lock()):  # the first thread does the work
+                if (executable := _executables.get(key)) is None:
                     _release_near_mapping_limit()
                     placed = shardings or not mesh.empty
                     entry = None if placed else cache.entry_for(self.name, signature, device)
-                    found = _executables[key] = Executable(self, arguments, entry)
-        return found
+                    executable = _executables[key] = self._compile(arguments, device, entry)
+        return executable
 
     @property
     def name(self) -> str:
         """For profiles, and for the files of the cache."""
         return self.parts[0].__name__ if self.parts else self.function.__name__
 
-
-class Executable:
-    """A program for arguments of one type. `results` has the shapes of what it returns."""
-
-    def __init__(self, program: Program, arguments: Any, entry: Path | None) -> None:
-        self._entry, self._lock = entry, threading.Lock()
-        device = devices.default_device()
-        debugging = any(_debugging(jax.config.values))
-        if entry and not debugging and (stored := cache.load(entry, arguments, device)):
-            self._compiled, self.results = stored
-            return
-
+    def _compile(self, arguments: Any, device: Any, entry: Path | None) -> Any:
         # JAX remembers a trace for as long as its function lives, so each gets one of its own.
         def traced(*arguments: Any) -> Any:
-            return lockstep.call(functools.partial(program.function, *program.parts), *arguments)
+            return lockstep.call(functools.partial(self.function, *self.parts), *arguments)
 
+        if any(_debugging(jax.config.values)):
+            return jax.jit(traced)
+        if entry and (executable := cache.load(entry, arguments, device)):
+            return executable
         # A program read from JAX's cache cannot be saved again, so give it a name not found there.
-        traced.__name__ = f"{program.name}_{secrets.token_hex(4)}" if entry else program.name
+        traced.__name__ = f"{self.name}_{secrets.token_hex(4)}" if entry else self.name
         options = _OPTIONS | {
-            "xla_backend_optimization_level": 2 if program.optimise else 0,
-            "xla_cpu_use_fusion_emitters": program.vectorise,
+            "xla_backend_optimization_level": 2 if self.optimise else 0,
+            # Under `vmap`, the older generator can take exponential time and memory on one kernel.
+            "xla_cpu_use_fusion_emitters": self.vectorise or lockstep.holds_stacked(arguments),
         }
-        options = dict(filter(_accepted, options.items())) if device.platform == "cpu" else {}
-        jitted = jax.jit(traced, donate_argnums=program.donate, compiler_options=options)
-        self._lowered: Any = jitted.lower(*arguments)
-        self._compiled, self.results = jitted if debugging else None, self._lowered.out_info
-
-    @property
-    def is_compiled(self) -> bool:
-        return self._compiled is not None
-
-    def compile(self) -> Any:
-        """The first thread to ask does the work, and the others wait for it."""
-        with self._lock:
-            if self._compiled is None:
-                self._compiled, self._lowered = self._lowered.compile(), None
-                if self._entry:
-                    cache.save(self._entry, self._compiled, self.results)
-        return self._compiled
+        options = options if device.platform == "cpu" else {}
+        with _tracing:
+            lowered = jax.jit(traced, donate_argnums=self.donate).lower(*arguments)
+        try:
+            executable = lowered.compile(options)
+        except jax.errors.JaxRuntimeError:
+            executable = lowered.compile(dict(filter(_accepted, options.items())))
+        if entry:
+            cache.save(entry, executable)
+        return executable
 
 
 def compiled(
@@ -147,15 +135,10 @@ def _type_of(leaf: Any) -> Any:
 def _accepted(option: tuple[str, Any]) -> bool:
     """XLA's options are not a stable interface, and these only save time."""
     try:
-        _nothing().compile(dict([option]))
+        jax.jit(lambda: None).lower().compile(dict([option]))
     except jax.errors.JaxRuntimeError:
         return False
     return True
-
-
-@functools.cache
-def _nothing() -> Any:
-    return jax.jit(lambda: None).lower()
 
 
 def _release_near_mapping_limit() -> None:
@@ -165,6 +148,7 @@ def _release_near_mapping_limit() -> None:
     """
     if len(_executables) % _PROGRAMS_A_CHECK == _PROGRAMS_A_CHECK - 1 and _mappings_used() > 0.5:
         _executables.clear()
+        _compiling.clear()
         gc.collect()
 
 

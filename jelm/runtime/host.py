@@ -5,10 +5,11 @@ thread, which calls the method's stages one by one and runs its loops in short b
 """
 
 import functools
+import itertools
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, CancelledError, Executor, wait
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, wait
 from typing import Any, TypeAlias, TypeVar
 
 import jax
@@ -34,19 +35,11 @@ def run_jobs(
     workers: int,
     progress: Progress | None = None,
 ) -> list[Result]:
-    """Call `solve(job, driver)` for jobs of one shape. `progress` is called on this thread."""
+    """Call `solve(job, driver)` for each job. `progress` is called on this thread."""
     devices.refuse_after_fork()
-    compiling = threads.pool(workers)
-    try:
-        with reproducible():
-            solve(jobs[0], _ShapeDriver(compiling))
-        with threads.blas_limit(1):
-            driver = _HostDriver(workers, workers, threading.Event())
-            results = driver.in_threads(solve, jobs, progress or (lambda _: None))
-        compiling.shutdown()
-        return results
-    finally:
-        compiling.shutdown(wait=False, cancel_futures=True)
+    with threads.blas_limit(1):
+        driver = _HostDriver(workers, workers, threading.Event())
+        return driver.in_threads(solve, jobs, progress or (lambda _: None))
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> list[Result]:
@@ -80,7 +73,8 @@ class _HostDriver(Driver):
         state: State,
         done: Callable[[Shared, State], Array] | None = None,
     ) -> State:
-        program, steps, unfinished = _bursts(step, running, done), 1, True
+        vectorise, steps, unfinished = compiler.is_elementwise(step), 1, True
+        program = compiler.compiled(_burst, step, running, done, vectorise=vectorise, donate=1)
         while unfinished:
             began = time.perf_counter()
             state, *status = self._call(program, shared, state, np.int32(steps))
@@ -111,9 +105,13 @@ class _HostDriver(Driver):
         return join_blocks(stack(parts), len(rows.x), np)
 
     def map(self, jobs: Sequence[Callable[[Any, Driver], Any]], count: int) -> list[Any]:
-        calls = [functools.partial(job, np.int32(index)) for job in jobs for index in range(count)]
-        results = self.in_threads(lambda call, driver: call(driver), calls, self.report)
-        return [stack(results[start : start + count]) for start in range(0, len(calls), count)]
+        # One call of every job goes first, so that their programs compile side by side.
+        calls = sorted(itertools.product(range(len(jobs)), range(count)), key=lambda c: c[1] > 0)
+        solved = self.in_threads(
+            lambda call, driver: jobs[call[0]](np.int32(call[1]), driver), calls, self.report
+        )
+        results = dict(zip(calls, solved, strict=True))
+        return [stack([results[job, index] for index in range(count)]) for job in range(len(jobs))]
 
     def report(self, fraction: float) -> None:
         self.fraction = max(self.fraction, fraction)
@@ -149,60 +147,25 @@ class _HostDriver(Driver):
             pool.shutdown(wait=False, cancel_futures=True)
 
     def _on_blocks(self, function: Any, shared: Any, rows: Block, indices: range) -> list[Any]:
+        vectorise = compiler.is_elementwise(function) and len(rows.x) > compiler.FEW_ROWS
+        program = compiler.compiled(on_block, function, vectorise=vectorise)
+
         def of_block(index: int, driver: _HostDriver) -> Any:
-            return driver._call(_on_block(function, rows), shared, rows, np.int32(index))
+            return driver._call(program, shared, rows, np.int32(index))
 
         if self.workers == 1 or len(indices) == 1:
             return [jax.block_until_ready(of_block(index, self)) for index in indices]
         return self.in_threads(of_block, indices, lambda _: None)
 
     def _call(self, program: compiler.Program, *arguments: Any) -> Any:
-        executable = program.executable(*arguments).compile()
         if self.cancelled.is_set():
             raise CancelledError
-        return executable(*arguments)
-
-
-class _ShapeDriver(Driver):
-    """Goes through a solve with shapes alone, so that all its programs compile side by side."""
-
-    def __init__(self, compiling: Executor) -> None:
-        self.compiling = compiling
-
-    def run(self, stage: Any, *arguments: Any, hot: bool = False) -> Any:
-        return self._compile_ahead(compiler.compiled_stage(stage, arguments, hot), *arguments)
-
-    def loop(self, running: Any, step: Any, shared: Any, state: Any, done: Any = None) -> Any:
-        return self._compile_ahead(_bursts(step, running, done), shared, state, np.int32(1))[0]
-
-    def sum_rows(self, measure: Any, shared: Any, rows: Block) -> Any:
-        return self._compile_ahead(_on_block(measure, rows), shared, rows, np.int32(0))
-
-    def map_rows(self, transform: Any, shared: Any, rows: Block) -> Any:
-        part = self.sum_rows(transform, shared, rows)
-        return jax.ShapeDtypeStruct((rows.x.shape[0], *part.shape[1:]), part.dtype)
-
-    def map(self, jobs: Sequence[Any], count: int) -> list[Any]:
-        def stacked(leaf: Any) -> Any:
-            return jax.ShapeDtypeStruct((count, *leaf.shape), leaf.dtype)
-
-        return [jax.tree.map(stacked, job(np.int32(0), self)) for job in jobs]
-
-    def _compile_ahead(self, program: compiler.Program, *arguments: Any) -> Any:
-        executable = program.executable(*arguments)
-        if not executable.is_compiled:
-            self.compiling.submit(executable.compile)
-        return executable.results
+        return program(*arguments)
 
 
 def _has_large_square(arguments: Any) -> bool:
     shapes = (np.shape(leaf) for leaf in jax.tree.leaves(arguments))
     return any(len(shape) == 2 and shape[0] == shape[1] > _LARGE_SQUARE for shape in shapes)
-
-
-def _bursts(step: Any, running: Any, done: Any) -> compiler.Program:
-    vectorise = compiler.is_elementwise(step)
-    return compiler.compiled(_burst, step, running, done, vectorise=vectorise, donate=1)
 
 
 def _burst(step: Any, running: Any, done: Any, shared: Any, state: Any, steps: Array) -> Any:
@@ -212,8 +175,3 @@ def _burst(step: Any, running: Any, done: Any, shared: Any, state: Any, steps: A
         (jnp.int32(0), state),
     )
     return state, running(shared, state), done and done(shared, state)
-
-
-def _on_block(function: Any, rows: Block) -> compiler.Program:
-    vectorise = compiler.is_elementwise(function) and rows.x.shape[0] > compiler.FEW_ROWS
-    return compiler.compiled(on_block, function, vectorise=vectorise)

@@ -34,9 +34,9 @@ class Stacked:
 
 def call(function: Callable[..., Result], *arguments: Any) -> Result:
     """`function(*arguments)`, for each member if any argument holds a `Stacked`."""
-    leaves, structure = jax.tree.flatten(arguments, _is_stacked)
-    if not any(map(_is_stacked, leaves)):
+    if not holds_stacked(arguments):
         return function(*arguments)
+    leaves, structure = jax.tree.flatten(arguments, _is_stacked)
 
     def of_member(own: dict[int, Array]) -> Result:
         merged = [own.get(i, leaf) for i, leaf in enumerate(leaves)]
@@ -44,6 +44,10 @@ def call(function: Callable[..., Result], *arguments: Any) -> Result:
 
     stacked = {i: leaf.array for i, leaf in enumerate(leaves) if _is_stacked(leaf)}
     return jax.tree.map(Stacked, jax.vmap(of_member)(stacked))  # type: ignore[no-any-return]
+
+
+def holds_stacked(tree: Any) -> bool:
+    return any(map(_is_stacked, jax.tree.leaves(tree, _is_stacked)))
 
 
 def to_numpy(tree: Any, members: int) -> Any:

@@ -122,7 +122,7 @@ def _stacked(problems: list[Problem], chunk: Any) -> Problem:
     same = all(problem.weight is problems[0].weight for problem in problems)
     names = () if same else ("weight", "num_rows", "effective_rows")
     own = {name: Stacked(host.stack([getattr(problems[i], name) for i in chunk])) for name in names}
-    return problems[0]._replace(**own)
+    return problems[0]._replace(**jax.device_put(own))  # or each burst would send them again
 
 
 def _solve_chunk(chunk: Member, driver: Driver) -> Solution:

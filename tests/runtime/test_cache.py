@@ -10,6 +10,7 @@ import pytest
 
 import jelm
 from jelm.runtime import cache
+from tests.estimators.settings import SMALL
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="moves the cache by XDG_CACHE_HOME")
 
@@ -71,6 +72,18 @@ def test_truncated_entries_are_quietly_replaced_and_then_nothing_is_compiled(tmp
     for entry in (tmp_path / "jelm/compiled").iterdir():
         entry.write_bytes(entry.read_bytes()[:100])
     assert programs_compiled(tmp_path, code) == compiled > 0
+    assert programs_compiled(tmp_path, code) == 0
+
+
+@pytest.mark.slow
+def test_a_second_process_compiles_nothing_for_any_method(tmp_path):
+    code = f"""
+from jelm.estimators import ESTIMATORS
+x = np.random.default_rng(0).normal(size=(150, 3))
+for name, settings in {SMALL}.items():
+    ESTIMATORS[name][0](**settings, random_state=0).fit(x, x[:, 0]).predict(x)
+"""
+    assert programs_compiled(tmp_path, code) > 0
     assert programs_compiled(tmp_path, code) == 0
 
 

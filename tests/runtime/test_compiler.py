@@ -54,7 +54,9 @@ def test_each_program_is_compiled_once(make, compiled_programs):
     assert compiled_programs == []
 
 
-def test_an_option_that_xla_does_not_know_is_left_out():
+def test_an_option_that_xla_does_not_know_is_left_out(monkeypatch):
+    monkeypatch.setitem(compiler._OPTIONS, "xla_no_such_option", True)
+    assert compiler.compiled(lambda x: x + 1)(1) == 2
     assert not compiler._accepted(("xla_no_such_option", True))
     assert compiler._accepted(("xla_backend_optimization_level", 0))
 
