@@ -134,3 +134,69 @@ def test_nnls_is_scipys(seed, shared, repeats):
     single = np.asarray(jax.jit(nnls)(columns.T @ columns, columns.T @ target))
     assert min(found.min(), single.min()) >= 0
     assert np.linalg.norm(columns @ single - target) < 1.001 * least
+
+
+def _repeating_layers():
+    """By name, the slopes and offsets of six tanh neurons on 40 rows."""
+    rng = np.random.default_rng(0)
+    x, levels = rng.normal(size=(40, 6)), np.eye(3)[rng.integers(3, size=40)]
+    half, none = x[:, :3], np.zeros(6)
+    return {
+        "distinct": (x, none),
+        "twins": (np.hstack([half, half]), none),
+        "all alike": (np.tile(x[:, :1], 6), none),
+        "one-hot": (np.hstack([half, levels]), none),
+        "twin one-hot": (np.hstack([levels, levels]), none),
+        "saturated": (x, np.array([0, 0, 0, 50, 50, -50])),
+        "zero": (np.hstack([half, 0 * half]), none),
+    }
+
+
+@pytest.mark.parametrize("ridges", [(0.1, 0.0), pytest.param((None,), marks=pytest.mark.slow)])
+def test_a_readout_has_the_right_gradient_when_columns_repeat(x64, ridges):
+    rng = np.random.default_rng(1)
+    y, mix = rng.normal(size=40), rng.normal(size=6)
+
+    def results(scale, ridge, slopes, offsets):
+        h = jax.numpy.tanh(scale * slopes + offsets)
+        h = h.at[:, -1].multiply(scale)  # so that the last twin is a changing multiple of its own
+        weights, intercept, held_out = jelm.solve_readout(h, y, ridge=ridge)
+        return jax.numpy.array([((held_out - y) ** 2).mean(), weights @ mix, intercept])
+
+    value, gradient = jax.jit(results), jax.jit(jax.jacrev(results))
+    for name, layer in _repeating_layers().items():
+        for ridge in ridges:
+            slopes = (value(0.7 + 1e-5, ridge, *layer) - value(0.7 - 1e-5, ridge, *layer)) / 2e-5
+            assert_allclose(gradient(0.7, ridge, *layer), slopes, 1e-5, 1e-8, err_msg=name)
+
+
+@pytest.mark.parametrize(("double", "tolerance"), [(True, 1e-10), (False, 1e-4)])
+def test_repeated_columns_share_their_weight_as_in_lstsq(double, tolerance):
+    y = np.random.default_rng(1).normal(size=40)
+    for name, (slopes, offsets) in _repeating_layers().items():
+        h = np.tanh(slopes + offsets)
+        with jax.enable_x64(double):
+            found = jelm.solve_readout(h, y, np.ones(40)).weights
+        expected = np.linalg.lstsq(h - h.mean(axis=0), y - y.mean(), 1e-10)[0]
+        assert_allclose(found, expected, atol=tolerance, err_msg=name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_fit_on_twin_inputs_has_the_right_gradient(x64, streamed):
+    (x, y), fresh = table(), np.tile(table(seed=1)[0], 2)
+
+    def loss(steps, ridge):
+        data = jelm.Data(jax.numpy.tile(x + steps[1] * x**2, 2), y)
+        settings = {"num_neurons": 10, "scale": 1 + steps[0], "ridge": ridge, "direct_links": True}
+        if streamed:
+            online = jelm.online_elm(**settings)
+            model = online.model(online.init(KEY, data))
+        else:
+            model, _ = jelm.fit(KEY, data, jelm.elm(**settings))
+        return (jelm.predict(model, fresh) ** 2).mean()
+
+    value, gradient = jax.jit(loss), jax.jit(jax.grad(loss))
+    for ridge in (0.0, 0.1):
+        slopes = [(value(step, ridge) - value(-step, ridge)) / 2e-4 for step in 1e-4 * np.eye(2)]
+        assert_allclose(gradient(np.zeros(2), ridge), slopes, rtol=1e-4)

@@ -20,6 +20,8 @@ from jelm.core.lstsq import moments, spectrum
 from jelm.core.lstsq.moments import CentredMoments, Features, Moments
 from jelm.core.settings import pytree, static
 
+_EMPTY = 0.98  # a direction is left out if rounding is this share of it
+
 
 class LinearFit(NamedTuple):
     """A readout, and what its leave-one-out predictions need."""
@@ -105,7 +107,7 @@ def _find_basis(ridge: Ridge, sums: Moments, effective_rows: Array) -> _Basis:
     if links:
         change = block_diag(whitener, change).at[:links, links:].set(-slopes @ change)
     penalties = jnp.pad(jnp.full(len(hh), penalty), (links, 0))
-    return _Basis(*lax.stop_gradient((centred.mean_h, change)), penalties, found.floor)
+    return _Basis(centred.mean_h, lax.stop_gradient(change), penalties, found.floor)
 
 
 def _pseudo_whitener(gram: Float[Array, "d d"]) -> Float[Array, "d d"]:
@@ -127,14 +129,49 @@ def _measure_in_basis(shared: tuple[Features, _Basis], block: Block) -> Moments:
 def _solve_measured(ridge: Ridge, basis: _Basis, sums: Moments) -> LinearFit:
     centred, change = moments.centred(sums, ridge.intercept), basis.change
     eps = epsilon(change.dtype)
-    # As in `lstsq`, directions in which H holds nothing but its own rounding are not fitted.
-    penalties = basis.penalties + 16 * eps * lax.stop_gradient(basis.floor)
-    gram = centred.hh + change.T @ (penalties[:, None] * change)
+    rounding = 16 * eps * lax.stop_gradient(basis.floor)  # a penalty that outweighs that of H
+    gram = centred.hh + change.T @ ((basis.penalties + rounding)[:, None] * change)
     gram += jnp.diag(lax.stop_gradient(16 * eps * jnp.diag(gram) + eps**2))
-    fit = LinearFit.of(centred, *_solve(gram, centred.hy))
-    weights = change @ fit.weights
-    intercept = fit.intercept - basis.mean @ weights
-    return LinearFit(weights, intercept, basis.mean, fit.mean_leverage, change @ fit.whitener)
+
+    def full_rank() -> tuple[Array, Array, Array]:
+        weights, whitener = _solve(gram, centred.hy)
+        return weights, change @ weights, change @ whitener
+
+    def least_norm() -> tuple[Array, Array, Array]:
+        return _solve_least_norm(gram, centred.hy, change, rounding)
+
+    if ridge.penalty is None:  # a chosen penalty is far above `rounding`
+        in_basis, weights, whitener = full_rank()
+    else:
+        unpenalised = basis.penalties[-1] < rounding
+        in_basis, weights, whitener = lax.cond(unpenalised, least_norm, full_rank)
+    intercept = centred.mean_y - centred.mean_h @ in_basis - basis.mean @ weights
+    return LinearFit(weights, intercept, basis.mean, centred.mean_leverage, whitener)
+
+
+def _solve_least_norm(
+    gram: Float[Array, "m m"], moment: Float[Array, "m k"], change: Array, rounding: Array
+) -> tuple[Array, Array, Array]:
+    """As `lstsq` does, leave out the directions in which H holds nothing but its own rounding.
+
+    Twin columns make such a direction, and a tiny penalty alone would give it a huge weight.
+    Returns the weights in the basis, then the weights and the whitener for the columns of H.
+    """
+    _, whitener = _solve(lax.stop_gradient(gram), moment)
+    scaled = jnp.sqrt(rounding) * (change @ whitener)
+    shares, vectors = jnp.linalg.eigh(scaled.T @ scaled)  # of each direction, due to `rounding`
+    empty, directions = shares > _EMPTY, whitener @ vectors
+    kept = jnp.where(empty[None], 0, directions)
+    null = directions * jnp.where(empty, jnp.sqrt(rounding / shares), 0)[None]
+
+    motion = gram - lax.stop_gradient(gram)  # zero, with a gradient
+    identity = jnp.eye(len(gram), dtype=gram.dtype)
+    weights, whitener = _solve(identity + kept.T @ motion @ kept, kept.T @ moment)
+    # The least weights have no part in the null space, which turns as H changes.
+    null, turn = change @ null, change @ kept @ (kept.T @ motion @ null)
+    null -= turn - null @ (null.T @ turn)
+    projector, in_basis = identity - null @ null.T, kept @ weights
+    return in_basis, projector @ (change @ in_basis), projector @ (change @ (kept @ whitener))
 
 
 def _solve(gram: Float[Array, "m m"], moment: Float[Array, "m k"]) -> tuple[Array, Array]:
