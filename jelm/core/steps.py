@@ -1,10 +1,12 @@
 """Fitting in steps, in optax's manner: a network that grows, and an ELM for a stream."""
 
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
@@ -29,6 +31,8 @@ from jelm.core.scaling import (
 )
 from jelm.core.settings import number, reproducible
 from jelm.core.types import Data, Info, Key, Method
+
+_LEAST_FIRST_ROWS = 10  # with fewer, a column's spread can be wrong several times over
 
 
 class GrowerState(NamedTuple):
@@ -185,7 +189,14 @@ def online_elm(
 
 def _begin(method: FixedLayer, forgetting: Array, key: Key, data: Data) -> OnlineState:
     data = checked(data)
-    return _update(method, forgetting, _blank(method, key, data), data)
+    state = _update(method, forgetting, _blank(method, key, data), data)
+    if (rows := np.shape(data.x)[0]) < _LEAST_FIRST_ROWS:
+        warnings.warn(
+            f"the first batch fixes how every later row is scaled, and it has only {rows} rows: "
+            f"give `init` at least {_LEAST_FIRST_ROWS}, or the model may stay poor",
+            stacklevel=2,
+        )
+    return state
 
 
 @jax.jit

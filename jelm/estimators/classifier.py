@@ -14,8 +14,8 @@ from jelm.estimators.calibration.dependence import design_effect
 from jelm.estimators.calibration.probabilities import Softmax
 from jelm.estimators.calibration.sample import HeldOut
 from jelm.estimators.encoding.examples import Examples
-from jelm.estimators.encoding.labels import Labels, common_type
-from jelm.estimators.encoding.rows import MAX_CLASSES, Rows, check_limit
+from jelm.estimators.encoding.labels import Labels, common_type, within_limit
+from jelm.estimators.encoding.rows import Rows
 from jelm.estimators.encoding.targets import as_targets
 from jelm.estimators.fitted import Chunk, Fitted
 
@@ -71,21 +71,21 @@ class ClassifierBase(ClassifierMixin, Estimator):  # type: ignore[misc]
                 chances, *others = map(fitted.softmaxes[target], outputs)
                 if others:
                     chances[unsure] = np.mean(others, axis=0)
+                if len(fitted.labels[target].classes) == 1:  # as a stream may begin
+                    chances = np.ones((len(chances), 1))
                 fill(chunk.rows, target, chances)
 
         fitted.for_chunks(rows, work, self.n_jobs)
 
     def _find_labels(self, examples: Examples) -> tuple[Labels, ...]:
-        labels = tuple(map(Labels.fit, examples.targets))
-        check_limit(sum(target.width for target in labels), MAX_CLASSES, "classes in all targets")
-        return labels
+        return within_limit(map(Labels.fit, examples.targets))
 
     def _named_labels(self, classes: Any, targets: int) -> tuple[Labels, ...]:
         """The labels that a caller lists: an array, or one for each of several targets."""
         lists = [classes] if targets == 1 else list(classes)
         if len(lists) != targets or any(np.ndim(each) != 1 for each in lists):
             raise ValueError(f"classes must list the labels of each of the {targets} target(s)")
-        return tuple(Labels.fit(as_targets(each, len(each))) for each in lists)
+        return tuple(replace(Labels.fit(as_targets(each, len(each))), given=True) for each in lists)
 
     def _reweigh(self, examples: Examples, labels: tuple[Labels, ...]) -> Examples:
         given, weight = self.class_weight, examples.weight

@@ -1,5 +1,6 @@
 """A plain ELM batch by batch, on the running sums that `jelm.online_elm` uses."""
 
+import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -20,16 +21,22 @@ from jelm.core.types import Problem
 from jelm.estimators.arrays import Floats, Ints
 from jelm.estimators.base import Estimator
 from jelm.estimators.calibration.sample import Estimate, HeldOut, Sample, sample_rows, sample_size
+from jelm.estimators.encoding.batches import joined
 from jelm.estimators.encoding.examples import Examples, seed_of
+from jelm.estimators.encoding.labels import Labels, within_limit
 from jelm.estimators.encoding.table import EncodedTable, build_problem, float_type
 from jelm.estimators.fitted import BatchSums, Fitted
 from jelm.estimators.importance import Importance
+from jelm.estimators.new_classes import has_every_class, with_classes
 from jelm.runtime import compiler, devices, host, threads
 from jelm.runtime.padding import padded
 
 _BLOCK_ROWS = 512  # one compiled shape, however the sample grows
 _BITS = 40  # a batch lighter than the sums by more would be lost in their rounding
 _FORGOTTEN = 1e-3  # of its weight is left to a row when it leaves the calibration sample
+_SMALL_START = 100  # rows. A stream that begins with fewer keeps them, and encodes them again,
+_ENOUGH_TO_ENCODE = 500  # until it has this many
+_TOO_FEW_TO_ENCODE = 30
 
 
 class Incremental(Estimator):
@@ -37,7 +44,8 @@ class Incremental(Estimator):
 
     scale: float
     forgetting: float
-    _sample: Sample | None
+    _sample: Sample | None = None  # neither of these is saved
+    _first_rows: Examples | None = None  # all the rows so far, while the encoding may change
 
     def _merges_copies(self) -> bool:
         return self._forgetting() == 1  # or else a row's place matters
@@ -52,7 +60,7 @@ class Incremental(Estimator):
                 raise ValueError("groups and forgetting cannot be used together")
             if fitted.linear:
                 raise ValueError("forgetting cannot be used with time or direct_links")
-            self._take_batch(fitted, table, seed)
+            self._take_batch(fitted, table, None, seed)
             return
         fitted = replace(fitted, tally=self._add(fitted, table, len(sample.x)))
         super()._finish(fitted, table, sample, seed)
@@ -61,8 +69,23 @@ class Incremental(Estimator):
             None if grouped else sample._replace(weight=sample.weight * table.mean_weight)
         )
 
-    def _continue(self, examples: Examples) -> Self:
-        """Take a further batch, with the first one's encoding, scaling and neurons."""
+    def _adopt(self, fitted: Fitted, importance: Importance, metadata: dict[str, Any]) -> None:
+        super()._adopt(fitted, importance, metadata)
+        self._first_rows = None
+
+    def _begin(
+        self, examples: Examples, labels: tuple[Labels, ...], keep_below: int = _SMALL_START
+    ) -> Self:
+        """Fit a stream's first rows, and keep them if they are too few to fix the encoding."""
+        metadata = getattr(self, "metadata_", {})
+        self._fit(examples, labels, None)
+        self.metadata_ = metadata
+        if len(examples.y) < keep_below:  # copied, since the caller may fill its arrays again
+            self._first_rows = examples._replace(rows=examples.rows.copy(), y=examples.y.copy())
+        return self
+
+    def _continue(self, examples: Examples, given: tuple[Labels, ...] | None = None) -> Self:
+        """Take a further batch. `given` holds the classes, if the caller has listed them."""
         self._checked_rows(examples.rows)
         fitted, method = self._model, self._method()
         if (before := fitted.tally) is None:
@@ -73,6 +96,16 @@ class Incremental(Estimator):
             raise ValueError("num_neurons and scale cannot change between batches: call fit again")
         if len(examples.targets) != (expected := len(fitted.labels or fitted.intervals)):
             raise ValueError(f"y has {len(examples.targets)} targets, but it had {expected} before")
+        labels = given or within_limit(map(Labels.extended, fitted.labels, examples.targets))
+        if self._first_rows is not None:
+            fitted.encoder.stage(examples.rows)  # refuses a word among numbers, as it will later
+            return self._begin(joined(self._first_rows, examples), labels, _ENOUGH_TO_ENCODE)
+        return self._add_to_sums(examples, *with_classes(fitted, self._sample, labels), before)
+
+    def _add_to_sums(
+        self, examples: Examples, fitted: Fitted, sample: Sample | None, before: BatchSums
+    ) -> Self:
+        """Take a batch with the encoding, the scaling and the neurons as they are."""
         examples = self._reweigh(examples, fitted.labels)
         weight, encoder = examples.weight, fitted.encoder
         exponent = examples.weight_exponent
@@ -86,18 +119,28 @@ class Incremental(Estimator):
         target = scale.standardise(outputs)
         problem = build_problem(encoder, staged, fitted.num_inputs, target, weight)
         table = EncodedTable(problem, weight.mean(), encoder, scale, fitted.stand_ins, exponent)
-        self._take_batch(replace(fitted, scale=scale), table, seed_of(self.random_state))
+        if before.calibration_rows < min(_TOO_FEW_TO_ENCODE, self._memory(problem)):
+            warnings.warn(
+                f"this model's encoding was fixed by fewer than {_TOO_FEW_TO_ENCODE} rows, so "
+                "later rows may be clipped or badly scaled. Begin with more rows, or begin with "
+                "partial_fit and do not save and load the model so early.",
+                stacklevel=4,
+            )
+        self._take_batch(replace(fitted, scale=scale), table, sample, seed_of(self.random_state))
         return self
 
-    def _take_batch(self, fitted: Fitted, table: EncodedTable, seed: int) -> None:
+    def _take_batch(
+        self, fitted: Fitted, table: EncodedTable, old: Sample | None, seed: int
+    ) -> None:
         """Add `table` to the sums, solve the readout from them, and calibrate again."""
-        before, sample = fitted.tally, self._next_sample(table, fitted.tally, seed)
+        before, sample = fitted.tally, self._next_sample(table, fitted.tally, old, seed)
         earlier = before.calibration_rows if before else 0
+        tally, layer = self._add(fitted, table, len(sample.x)), _layer(fitted)
         enough = len(sample.x) >= min(earlier, self._memory(table.problem))
-        tally, layer = (
-            self._add(fitted, table, len(sample.x) if enough else earlier),
-            _layer(fitted),
-        )
+        if before and fitted.labels:
+            enough &= has_every_class(sample, tally.sums, fitted.scale)
+        if not enough:
+            tally = replace(tally, calibration_rows=earlier)
         unit = float(tally.sums.weight / tally.sums.rows)
         with reproducible(), threads.blas_limit(1):
             solve = compiler.compiled(_read_out)
@@ -132,18 +175,19 @@ class Incremental(Estimator):
         rate = min(np.log(self._forgetting()), -1e-12)
         return min(sample_size(problem), int(np.log(_FORGOTTEN) / rate) + 2)
 
-    def _next_sample(self, table: EncodedTable, before: BatchSums | None, seed: int) -> Sample:
+    def _next_sample(
+        self, table: EncodedTable, before: BatchSums | None, old: Sample | None, seed: int
+    ) -> Sample:
         """An even sample of all rows so far or, with forgetting, the latest of them."""
         problem, size, forgetting = table.problem, self._memory(table.problem), self._forgetting()
         count, seen = int(problem.num_rows), int(before.sums.rows) if before else 0
-        old = getattr(self, "_sample", None) if before else None  # a loaded model has none
         rng = np.random.default_rng([seed, seen])
         rows: Ints = np.arange(count)[: -size - 1 : -1]
         if forgetting == 1:
             rows = sample_rows(problem, np.asarray(problem.weight), rng)
         x, y, weight, _ = Sample.of(problem, rows)
         new = x, y, weight * table.mean_weight * forgetting ** (count - 1 - rows)
-        if old is None or before is None:
+        if old is None or before is None:  # a loaded model has no old sample
             return Sample(*new)
         size, fresh = min(size, len(old.x) + len(x)), len(x)
         order = np.arange(size)

@@ -14,7 +14,7 @@ from jelm.estimators.arrays import Ints
 from jelm.estimators.base import Estimator, with_settings
 from jelm.estimators.classifier import ClassifierBase
 from jelm.estimators.encoding.examples import Examples
-from jelm.estimators.encoding.labels import Labels
+from jelm.estimators.encoding.labels import Labels, within_limit
 from jelm.estimators.encoding.schema import Schema
 from jelm.estimators.encoding.table import EncodedTable
 from jelm.estimators.incremental import Incremental
@@ -378,11 +378,11 @@ class ELMRegressor(_ELM, RegressorBase):
     """
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Add a batch of rows. The first batch, or `fit`, fixes the encoding and the neurons."""
+        """Add a batch of rows. The first rows, or `fit`, fix the encoding and the neurons."""
         examples = Examples.checked(X, y, sample_weight)
         if self.__sklearn_is_fitted__():
             return self._continue(examples)
-        return self._fit(examples, (), None)
+        return self._begin(examples, ())
 
 
 @with_settings
@@ -396,20 +396,22 @@ class ELMClassifier(_ELM, ClassifierBase):
     """
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Add a batch of rows. The first batch, or `fit`, fixes the encoding and the neurons.
+        """Add a batch of rows. The first rows, or `fit`, fix the encoding and the neurons.
 
-        Give `classes` with the first batch unless that batch holds every class.
+        A class may first appear in any batch. If you list the `classes`, any other is an error.
         """
         if "balanced" in (self.class_weight,):
             raise ValueError("class_weight='balanced' needs all the rows at once: pass a dict")
         examples = Examples.checked(X, y, sample_weight)
         named = None if classes is None else self._named_labels(classes, len(examples.targets))
         if not self.__sklearn_is_fitted__():
-            return self._fit(examples, named or self._find_labels(examples), None)
+            return self._begin(
+                examples, named or within_limit(map(Labels.found_in, examples.targets))
+            )
         for given, known in zip(named or (), self._model.labels, strict=False):
             if given.classes.tolist() != known.classes.tolist():
                 raise ValueError(f"classes is {given.classes}, but it was {known.classes} before")
-        return self._continue(examples)
+        return self._continue(examples, named)
 
 
 ESTIMATORS: dict[str, tuple[type[RegressorBase], type[ClassifierBase]]] = {

@@ -86,7 +86,11 @@ def _check_parts(fitted: Fitted, regression: bool) -> None:
     for intervals in fitted.intervals:
         intervals.expected_size(x, Estimate(np.zeros(1), np.zeros(1)))
     heads = zip(fitted.labels, fitted.softmaxes, strict=True)
-    widths = [labels.width for labels, softmax in heads if len(softmax.bias) == len(labels.classes)]
+    widths = [
+        labels.width
+        for labels, softmax in heads
+        if len(softmax.bias) == max(len(labels.classes), 2)
+    ]
     calibrated = len(fitted.intervals) if regression else sum(widths)
     model = fitted.ensemble
     row = padded(x, (1, fitted.num_inputs), model.units.inputs.centre.dtype)

@@ -52,3 +52,9 @@ def test_a_bad_batch_raises_and_the_old_state_goes_on():
         online.update(state, jelm.Data(x[:, :2], y))
     model = online.model(online.update(state, jelm.Data(*table(seed=1))))
     assert np.mean((jelm.predict(model, x) - signal(x)) ** 2) < 0.05
+
+
+def test_a_tiny_first_batch_gives_a_warning():
+    x, y = table()
+    with pytest.warns(UserWarning, match="only 2 rows"):
+        jax.eval_shape(jelm.online_elm().init, KEY, jelm.Data(x[:2], y[:2]))

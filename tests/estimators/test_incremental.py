@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
@@ -88,7 +89,7 @@ def test_classes_may_arrive_one_at_a_time(wave):
 
 def test_what_cannot_change_between_batches(wave):
     x, y = wave()
-    model = jelm.ELMClassifier(num_neurons=40).partial_fit(x, y > 0)
+    model = jelm.ELMClassifier(num_neurons=40).partial_fit(x, y > 0, classes=[False, True])
     with pytest.raises(ValueError, match="label 2, which is not among the classes"):
         model.partial_fit(x, np.full(len(x), 2))
     with pytest.raises(ValueError, match="classes is"):
@@ -99,3 +100,98 @@ def test_what_cannot_change_between_batches(wave):
         model.set_params(scale=9).partial_fit(x, y > 0)
     with pytest.raises(ValueError, match="'balanced' needs all the rows"):
         model.set_params(class_weight="balanced").partial_fit(x, y > 0)
+
+
+def test_a_stream_that_begins_with_two_rows_equals_one_fit(wave):
+    (x, y), model = wave(), jelm.ELMRegressor(num_neurons=40)
+    weight, buffer = np.repeat([1, 20], [10, 240]), x[:2].copy()
+    model.partial_fit(buffer, y[:2]).metadata_["run"] = 7
+    buffer[:] = 0
+    for batch in (slice(2, 3), slice(3, 10), slice(10, 150), slice(150, 250)):
+        model.partial_fit(x[batch], y[batch], weight[batch])
+    whole = jelm.ELMRegressor(num_neurons=40).fit(x, y, weight)
+    np.testing.assert_array_equal(model.predict_interval(x), whole.predict_interval(x))
+    assert model.metadata_ == {"run": 7}
+
+    encoder = model.partial_fit(*wave(seed=1))._fitted.encoder  # 500 rows, so it is fixed
+    assert model.partial_fit(*wave(seed=2))._fitted.encoder is encoder
+    assert model._first_rows is None
+
+
+def test_small_first_batches_may_differ_in_their_types(wave):
+    x, y = wave()
+    frame = pd.DataFrame({"size": x[:, 0], "code": np.arange(250) % 3, "late": x[:, 1]})
+    frame.loc[:1, "late"] = np.nan
+    first = frame[:2].astype({"code": "category"}).assign(late=None)
+    model = jelm.ELMRegressor(num_neurons=40).partial_fit(first, y[:2])
+    with pytest.raises(ValueError, match="column 'size'"):
+        model.partial_fit(frame[2:].assign(size="large"), y[2:])
+    model.partial_fit(frame[2:].astype({"code": "category"}), y[2:])
+    frame = frame.astype({"code": "category"})
+    whole = jelm.ELMRegressor(num_neurons=40).fit(frame, y)
+    np.testing.assert_array_equal(model.predict(frame), whole.predict(frame))
+
+
+def test_an_encoding_that_stays_with_few_rows_gives_a_warning(wave, tmp_path):
+    (x, y), model = wave(), jelm.ELMRegressor(num_neurons=40)
+    jelm.save(tmp_path / "model.jelm", model.partial_fit(x[:2], y[:2]))
+    for fixed in (jelm.load(tmp_path / "model.jelm"), model.fit(x[:2], y[:2])):
+        with pytest.warns(UserWarning, match="fixed by fewer than 30 rows"):
+            fixed.partial_fit(x[2:4], y[2:4])
+
+
+def by_class(wave, order):
+    """Rows of four classes, in batches of the classes in `order`. Each class spans the range."""
+    x, _ = wave(1000)
+    labels = np.array(list("abcd"))[2 * (x[:, 0] * x[:, 1] > 0) + (x[:, 2] * x[:, 3] > 0)]
+    return x, labels, [np.flatnonzero(np.isin(labels, list(some)))[:200] for some in order]
+
+
+@pytest.mark.parametrize("order", [("bd", "a", "c"), ("c", "a", "bd"), ("a", "d", "c", "b")])
+@pytest.mark.parametrize("forgetting", [1, pytest.param(0.999, marks=pytest.mark.slow)])
+def test_a_late_class_is_learnt_as_if_it_had_been_listed(wave, order, forgetting):
+    x, labels, batches = by_class(wave, order)
+    late, listed = (jelm.ELMClassifier(forgetting=forgetting) for _ in range(2))
+    for count, rows in enumerate(batches, 1):
+        late.partial_fit(x[rows], labels[rows])
+        listed.partial_fit(x[rows], labels[rows], classes=list("abcd"))
+        assert late.classes_.tolist() == sorted("".join(order[:count]))
+        np.testing.assert_allclose(late.predict_proba(x).sum(axis=1), 1)
+    np.testing.assert_allclose(late.predict_proba(x), listed.predict_proba(x), atol=0.01)
+    assert late.score(x, labels) > 0.75
+
+
+def test_late_classes_in_several_targets(wave):
+    x, labels, batches = by_class(wave, ("ab", "cd"))
+    y = np.column_stack([np.isin(labels, ["a", "b"]), labels, x[:, 0] > 0])
+    late, listed = jelm.ELMClassifier(), jelm.ELMClassifier()
+    for rows in batches:
+        late.partial_fit(x[rows], y[rows])
+        listed.partial_fit(x[rows], y[rows], classes=[np.unique(column) for column in y.T])
+    np.testing.assert_allclose(*(np.hstack(m.predict_proba(x)) for m in (late, listed)), atol=0.01)
+
+
+def test_a_model_that_is_saved_after_each_class_remembers_them_all(wave, tmp_path):
+    (x, labels, batches), path = by_class(wave, "bdac"), tmp_path / "model.jelm"
+    kept, loaded = jelm.ELMClassifier(), jelm.ELMClassifier()
+    for rows in batches:
+        kept.partial_fit(x[rows], labels[rows])
+        jelm.save(path, loaded.partial_fit(x[rows], labels[rows]))
+        loaded = jelm.load(path)
+        assert loaded.score(x, labels) > kept.score(x, labels) - 0.05
+
+    jelm.save(path, jelm.ELMClassifier().partial_fit(x[rows], labels[rows], classes=["a", "c"]))
+    with pytest.raises(ValueError, match="label 'b', which is not among the classes"):
+        jelm.load(path).partial_fit(x[:200], np.full(200, "b"))
+
+
+def test_a_late_class_keeps_its_type_and_a_refused_one_changes_nothing(wave):
+    x, y = wave()
+    model = jelm.ELMClassifier(num_neurons=40).fit(x, np.where(y > 0, 1, 5))
+    for label, message in [("1", "give the labels one type"), (0.5, "y is continuous")]:
+        with pytest.raises(ValueError, match=message):
+            model.partial_fit(x, np.full(250, label))
+    with pytest.raises(ValueError, match="infinity"):
+        model.partial_fit(x * np.inf, np.full(250, 9))
+    classes = model.partial_fit(x, np.full(250, 3)).classes_
+    np.testing.assert_array_equal(classes, np.array([1, 3, 5]), strict=True)

@@ -103,7 +103,7 @@ class Encoder:
                 f"{max(lost):,} of this batch's {len(staged.numbers):,} values in column {name!r} "
                 "lie outside what the first batch held, so they are clipped or ignored. The first "
                 "batch fixes the encoding: shuffle the rows.",
-                stacklevel=4,
+                stacklevel=5,
             )
 
     def describe(self) -> tuple[Column, ...]:

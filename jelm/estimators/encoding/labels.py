@@ -1,7 +1,7 @@
 """Class labels of any type, to and from one-hot outputs."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -18,9 +18,18 @@ class Labels:
     """The classes of one target. Two classes take one output, and more take one each."""
 
     classes: Values
+    given: bool = False  # the caller listed them, so a stream may bring no others
 
     @classmethod
     def fit(cls, column: Values) -> Self:
+        labels = cls.found_in(column)
+        if len(classes := labels.classes.tolist()) < 2:
+            raise ValueError(f"y has only one class, {classes[0]!r}; a classifier needs two")
+        return labels
+
+    @classmethod
+    def found_in(cls, column: Values) -> Self:
+        """A stream may begin with a single class."""
         require_complete(column)
         found = pd.unique(column.astype(object) if column.dtype.kind in "US" else column)
         if any(isinstance(label, float | np.floating) and label % 1 != 0 for label in found):
@@ -28,8 +37,6 @@ class Labels:
                 "Unknown label type: y is continuous. Use a regressor, or pass classes as text."
             )
         check_limit(len(found), MAX_CLASSES, "classes")
-        if len(found) < 2:
-            raise ValueError(f"y has only one class, {found.tolist()[0]!r}; a classifier needs two")
         classes = found[sorted(range(len(found)), key=lambda place: _rank(found[place]))]
         if all(isinstance(label, numbers.Real | np.bool_) for label in classes):
             return cls(_typed(classes) if classes.dtype == object else classes)
@@ -38,6 +45,24 @@ class Labels:
     @property
     def width(self) -> int:
         return 1 if len(self.classes) == 2 else len(self.classes)
+
+    def extended(self, column: Values) -> Self:
+        """With the classes of a later batch too, unless the caller listed them."""
+        found, known = self.found_in(column).classes, set(self.classes.tolist())
+        new = found[[label not in known for label in found.tolist()]]
+        if self.given or not len(new):
+            return self
+        spellings = {str(label): label for label in known}
+        for label in new.tolist():
+            if str(label) in spellings:
+                raise ValueError(
+                    f"y has the label {label!r}, where earlier batches had "
+                    f"{spellings[str(label)]!r}: give the labels one type"
+                )
+        same_kind = new.dtype.kind == self.classes.dtype.kind
+        return self.found_in(
+            np.concatenate([self.classes, new], dtype=None if same_kind else object)
+        )
 
     def codes(self, column: Values) -> Ints:
         """Each label's place among the classes."""
@@ -70,6 +95,13 @@ class Labels:
         if not np.all((factors >= 0) & (factors < np.inf)):
             raise ValueError("class_weight contains a negative value, NaN or infinity")
         return factors[codes]
+
+
+def within_limit(labels: Iterable[Labels]) -> tuple[Labels, ...]:
+    """The labels of every target, unless they would take too many outputs."""
+    labels = tuple(labels)
+    check_limit(sum(target.width for target in labels), MAX_CLASSES, "classes in all targets")
+    return labels
 
 
 def common_type(labels: Sequence[Labels]) -> np.dtype[Any]:
