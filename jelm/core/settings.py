@@ -24,7 +24,7 @@ def static(**options: Any) -> Any:
 @dataclass_transform(frozen_default=True, field_specifiers=(static,))
 def pytree(cls: type[Class]) -> type[Class]:
     """Make a frozen dataclass that `jit` and `vmap` can look into."""
-    cls.__repr__ = describe  # type: ignore[method-assign, assignment]
+    cls.__repr__ = describe  # type: ignore[method-assign]
     return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
 
 
