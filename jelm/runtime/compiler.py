@@ -84,7 +84,7 @@ class Program(NamedTuple):
             return executable
         # A program read from JAX's cache cannot be saved again, so give it a name not found there.
         traced.__name__ = f"{self.name}_{secrets.token_hex(4)}" if entry else self.name
-        options = _OPTIONS | {
+        options: dict[str, Any] = _OPTIONS | {
             "xla_backend_optimization_level": 2 if self.optimise else 0,
             # Under `vmap`, the older generator can take exponential time and memory on one kernel.
             "xla_cpu_use_fusion_emitters": self.vectorise or lockstep.holds_stacked(arguments),
