@@ -111,6 +111,13 @@ def test_direct_links_keep_a_classifiers_probabilities_calibrated(classifier, wa
     assert np.mean((chances - (y_new > 0)) ** 2) < 0.06
 
 
+def test_direct_links_do_not_pass_through_every_row_of_a_wide_table():
+    x, y = np.hsplit(np.random.default_rng(0).normal(size=(20, 31)), [30])
+    part, inflation = fit_part(x, np.arange(30), x[:, :0], y[:, 0], np.ones(20), None)
+    assert inflation < 3
+    assert np.std(y[:, 0] - part(x)) > 0.2
+
+
 def test_a_gap_in_a_linked_column_widens_the_interval():
     x, y = lagged()
     model = elm(direct_links=True).fit(x[:200], y[:200])

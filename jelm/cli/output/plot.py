@@ -62,9 +62,10 @@ def save_plot(
     if (time := getattr(model, "time", None)) in rows.inputs:
         panels.insert(0, partial(_forecast, time=time, rows=rows, answers=answers, earlier=earlier))
     names = [column.name for column in model.columns_]
-    panels.append(partial(_importance, names=names, shares=model.feature_importances_))
+    if len(names) > 1:
+        panels.append(partial(_importance, names=names, shares=model.feature_importances_))
     for name, curves in model.growth_.items() if with_growth else ():
-        if np.isfinite(curves).any():
+        if np.isfinite(curves[:, 1:]).any():
             panels.append(partial(_growth, criterion=_CRITERIA.get(name, name), curves=curves))
     scored = counted(len(rows), "held-out row" if with_growth else "row")
     title = f"{method} predicting {_short(rows.target.name, 60)}: {scored}"
@@ -74,9 +75,9 @@ def save_plot(
 
 
 def _draw(title: str, panels: list[Panel]) -> Figure:
-    columns = 2 if len(panels) in (2, 4) else 3
+    columns = 2 if len(panels) == 4 else min(len(panels), 3)
     lines = -(-len(panels) // columns)
-    figure = Figure(figsize=(11 if columns == 2 else 14, 4.3 * lines), layout="constrained")
+    figure = Figure(figsize=((6, 11, 14)[columns - 1], 4.3 * lines), layout="constrained")
     figure.suptitle(title, fontweight="bold")
     # Each panel has its own margins, so that long names in one do not squeeze those above it.
     places = figure.subfigures(lines, columns, squeeze=False).flat

@@ -21,6 +21,7 @@ _FOUND = 12.0  # the same for a wave that was searched for among all periods
 _MOST_FOUND = 16
 _MOST_REJECTED = 3
 _FINE = 4  # frequencies tried for each that the span resolves
+_EXACT = 1e-10  # a mean square error below this, for a target of variance 1, is no error
 _MOST_STEPS = 2**16
 
 
@@ -37,9 +38,9 @@ class _Spectrum(NamedTuple):
         step = max(_extent(time)[2], time.max() / _MOST_STEPS)
         series = np.bincount(np.rint(time / step).astype(int), weight * solution.residual)
         length = _FINE * len(series)
-        power = np.abs(np.fft.rfft(series, length)) ** 2 / weight.sum()
+        power = np.abs(np.fft.rfft(series, length)) ** 2 / weight.sum() * solution.optimism**0.5
         median = np.maximum(median_filter(power, 20 * _FINE + 1, mode="mirror"), np.median(power))
-        return cls(np.fft.rfftfreq(length, step), power, median / np.log(2) + 1e-14)
+        return cls(np.fft.rfftfreq(length, step), power, median / np.log(2) + len(time) * _EXACT)
 
     def noise_at(self, periods: Floats) -> Floats:
         """A level that wanders, or a trend that bends, leaves much power next to a false wave.
@@ -57,7 +58,9 @@ def calendar_periods(time: Floats) -> list[Floats]:
     room = max(count - 3, 0) * 2 // 5
     for name, period in PERIODS.items():
         turns = (span + step) / period
-        most = _MOST_HARMONICS[name] if turns >= _LEAST_TURNS else 2 if turns > 0.95 else 0
+        most = _MOST_HARMONICS[name] if turns >= _LEAST_TURNS else 0
+        if 0.95 < turns < _LEAST_TURNS and period > 11 * step:
+            most = 2  # one turn shows a smooth shape, if it has enough steps
         harmonics = period / np.arange(1, min(most, int(period / step / 2 + 0.1)) + 1)
         found.append(harmonics[~np.isin(harmonics, np.concatenate([[], *found]))][:room])
         room -= len(found[-1])
@@ -74,21 +77,22 @@ def find_periods(regression: Regression, are_dates: bool) -> Floats:
     scales = np.ones(1) if are_dates else np.array(_USUAL_STEPS) / step
     calendars = [[each / scale for each in calendar_periods(time * scale)] for scale in scales]
     usual = np.concatenate([each for calendar in calendars for each in calendar])
-    choices = [_search(regression, calendar) for calendar in calendars + [[]] * (not are_dates)]
+    choices = [_search(regression, calendar) for calendar in [*calendars, []]]
     choices += [
         periods[(periods * _SLOW_TURNS < span) | (periods < _SLOW_STEPS * step)]
         for periods in choices
     ]
-    order = np.argsort(time, kind="stable")
+    order, weight = np.argsort(time, kind="stable"), regression.weight
+    rows = weight.sum() ** 2 / np.sum(weight**2) + 1  # what uneven weights leave of them
 
     def bic(periods: Floats) -> float:
         """Of the errors that the error before does not predict, so that wander costs little."""
-        errors = (np.sqrt(regression.weight) * regression.solve(periods).residual)[order]
+        errors = (np.sqrt(weight) * regression.solve(periods).residual)[order]
         correlation = max(errors[1:] @ errors[:-1] / (errors @ errors + 1e-100), 0)
-        variance = np.mean((errors[1:] - correlation * errors[:-1]) ** 2) + 1e-14
+        variance = np.mean((errors[1:] - correlation * errors[:-1]) ** 2) + _EXACT
         searched = ~np.isin(periods, usual)  # a search counts as 3 more parameters
         parameters = 2 * len(periods) + 3 * searched.sum()
-        return float(len(time) * np.log(variance) + parameters * np.log(len(time)))
+        return float(rows * np.log(variance) + parameters * np.log(rows))
 
     return min(choices, key=bic)
 
@@ -121,7 +125,7 @@ def _search(regression: Regression, cycles: list[Floats]) -> Floats:
 def _extent(time: Floats) -> tuple[int, float, float]:
     """The number of distinct times, their span and the usual step between them."""
     moments = np.unique(time)
-    return len(moments), float(np.ptp(moments)), float(np.median(np.diff(moments)))
+    return len(moments), float(np.ptp(moments)), float(np.quantile(np.diff(moments), 0.25))
 
 
 def _clarity(regression: Regression, periods: Floats) -> Floats:

@@ -14,6 +14,7 @@ _TRENDING = 0.5  # the correlation with time from which a column is expected to 
 _FREE = 1e-9  # the penalty on the intercept and the trend
 _PENALTIES = 10.0 ** np.arange(-8, 3)  # on the other columns, for each row
 _BESIDE_TIME = 1e-2  # the least of them where time could explain the same, so that time does
+_MOST_OPTIMISM = 9.0  # at two parameters for every three rows
 _LATEST = 0.2  # of the rows, which test the forecasts
 _STRETCHES = 20
 _WANDER_AHEAD = 4.0  # a random walk's variance about its trend is about this much larger ahead
@@ -45,7 +46,12 @@ def fit_part(
         origins[0], step, time = _time_axis(numbers[:, slots[0]], time_kind == "date")
         scaled[:, 0] = time / spreads[0]
     centre, unit = mean_and_spread(y, weight / len(y))
-    y = (y - centre) / (unit or 1)
+    y, trend = (y - centre) / (unit or 1), 0.0
+    if timed:  # a huge trend must not make the cycles look like rounding errors
+        centred = scaled[:, 0] - np.average(scaled[:, 0], weights=weight)
+        trend = (weight * centred) @ y / ((weight * centred) @ centred)
+        left = max(np.std(y - trend * centred), 1e-6)
+        y, trend, unit = (y - trend * centred) / left, trend / left, unit * left
     free, shrunk = np.hsplit(np.c_[np.ones(len(y)), scaled, others], [1 + timed])
     periods = np.concatenate([[], *(calendar_periods(time) if time_kind == "date" else [])])
 
@@ -60,6 +66,7 @@ def fit_part(
     solution = regression.solve(periods)
 
     slopes = unit * solution.coefficients[1 : 1 + len(slots)] / spreads
+    slopes[0] += unit * trend / spreads[0]
     cosines, sines = unit * solution.amplitudes
     drift = _drift(regression, periods, unit, numbers[:, slots[0]].max()) if timed else None
     part = LinearPart(slots, origins, slopes, periods, cosines, sines, 0 * slopes, step, drift)
@@ -89,8 +96,9 @@ def _time_axis(time: Floats, are_dates: bool) -> tuple[float, float, Floats]:
     return origin, 0.0, time - origin
 
 
-def _new_error(solution: Solution) -> float:
-    return solution.error * solution.optimism
+def _new_error(solution: Solution) -> tuple[bool, float]:
+    """The estimate means little once a fit nearly passes through every row, so those come last."""
+    return solution.optimism > _MOST_OPTIMISM, solution.error * solution.optimism
 
 
 def _drift(regression: Regression, periods: Floats, unit: float, end: float) -> Drift:
