@@ -59,6 +59,7 @@ nav:
   - Tables:
       - estimators.md
       - uncertainty.md
+      - forecasting.md
       - command-line.md
       - files.md
       - recipes.md

@@ -113,7 +113,8 @@ def roles_from_flags(
         single("COL", "Hold out whole groups, such as patients. Not an input.", "Columns"),
     ] = None,
     time: Annotated[
-        list[str] | None, single("COL", "Hold out the latest rows, by date or number.", "Columns")
+        list[str] | None,
+        single("COL", "Forecast along dates or numbers, and hold out the latest rows.", "Columns"),
     ] = None,
     weight: Weight = None,
 ) -> ColumnRoles:

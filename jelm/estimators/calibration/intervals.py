@@ -88,8 +88,8 @@ class Intervals:
         place = int(np.searchsorted(self.coverages, coverage - 1e-9))
         if place == len(self.scores):
             warnings.warn(
-                f"the calibration rows can vouch for a coverage of {self.coverages[-1]:.4g} at "
-                f"most, not {coverage:g}; the interval is the widest that they support",
+                f"the calibration rows support a coverage of {self.coverages[-1]:.4g} at "
+                f"most, not {coverage:g}; the interval is the widest on offer",
                 stacklevel=3,
             )
         return float(self.scores[min(place, len(self.scores) - 1)])
