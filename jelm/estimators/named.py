@@ -126,6 +126,11 @@ class _RuleELM(_Members):
 
     def _method_for(self, table: EncodedTable, labels: tuple[Labels, ...]) -> Method:
         signs = self._monotonic_signs(table.encoder.schema, labels)
+        parts, numeric = table.linear.parts if table.linear else (), table.encoder.schema.numeric
+        if any(signs[numeric[slot]] for part in parts for slot in part.slots):
+            raise ValueError(
+                "monotonic_cst cannot constrain a column that time or direct_links gives a slope"
+            )
         width = table.problem.x.shape[1]
         return self._method(input_signs(table.encoder, signs, width) if signs.any() else None)
 

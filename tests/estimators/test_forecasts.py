@@ -107,7 +107,12 @@ def test_direct_links_follow_lags_beyond_their_range(regressor):
 
 def test_direct_links_keep_a_classifiers_probabilities_calibrated(classifier, wave):
     (x, y), (x_new, y_new) = wave(), wave(2000, seed=1)
-    chances = classifier.set_params(direct_links=True).fit(x, y > 0).predict_proba(x_new)[:, 1]
+    classifier.set_params(direct_links=True)
+    if isinstance(classifier, jelm.RuleELMClassifier):
+        with pytest.raises(ValueError, match="takes no direct_links"):
+            classifier.fit(x, y > 0)
+        return
+    chances = classifier.fit(x, y > 0).predict_proba(x_new)[:, 1]
     assert np.mean((chances - (y_new > 0)) ** 2) < 0.06
 
 
@@ -159,5 +164,7 @@ def test_mistakes():
         elm(time="when").fit(x, y).partial_fit(x, y)
     with pytest.raises(ValueError, match="forgetting cannot"):
         elm(time="when", forgetting=0.9).fit(x, y)
+    with pytest.raises(ValueError, match="monotonic_cst cannot constrain"):
+        jelm.RuleELMRegressor(time="when", monotonic_cst={"when": 1}).fit(x, y)
     with pytest.warns(UserWarning, match="does not vary"):
         elm(time="year").fit(x.assign(year=2022), y)
