@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core import lockstep, neurons, subsample
+from jelm.core import draws, lockstep, neurons, small_tables, subsample
 from jelm.core.criteria import Shortlist, StatefulCriterion, Trial
 from jelm.core.driver import Block, Driver, elementwise
 from jelm.core.indexing import ceil_div, take, write_if
@@ -26,6 +26,7 @@ from jelm.core.settings import pytree, static
 from jelm.core.subsample import Subsample
 from jelm.core.types import Info, Key, Method, Problem, PyTree, Solution, Status
 
+_MANY_ROWS = 2**15
 _MANY_SLOTS = 2**18  # rows times neurons, from which clearing them takes time
 
 
@@ -78,7 +79,9 @@ class Growth(Method):
     def _grow(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         job = GrowthJob(self, key, problem)
         state = driver.run(init, job, hot=len(problem.x) * self.max_neurons > _MANY_SLOTS)
-        return driver.run(finish, job, driver.loop(_any_running, step, job, state, _fraction_done))
+        one_step = _step_on_small_table if job.is_small else step
+        state = driver.loop(_any_running, one_step, job, state, _fraction_done)
+        return driver.run(finish, job, state)
 
 
 class GrowthJob(NamedTuple):
@@ -89,11 +92,20 @@ class GrowthJob(NamedTuple):
     problem: Problem
 
     def draw(self, cluster: Int[Array, ""], network: NetworkSoFar | None = None) -> PyTree:
-        key, method = jax.random.fold_in(self.key, cluster), self.method
+        key, method = draws.fold_in(self.key, cluster), self.method
         return neurons.draw(method.family, key, method.cluster_size, self.problem, network)
 
     def activate(self, drawn: PyTree, x: Float[Array, "n d"]) -> Float[Array, "n m"]:
-        return self.method.family.activate(drawn, x).astype(x.dtype)
+        layer = functools.partial(self.method.family.activate, drawn)
+        outputs = small_tables.with_spare_row(layer, x) if self.is_small else layer(x)
+        return outputs.astype(x.dtype)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether to compile quickly. Only with the Delta Test does the step take long to."""
+        few_rows = self.problem.x.shape[0] <= small_tables.MOST_ROWS
+        has_delta = any(criterion.name == "delta" for criterion in self.method.rule)
+        return few_rows and has_delta and not self.problem.on_accelerator
 
 
 class GrowthState(NamedTuple):
@@ -115,7 +127,7 @@ class GrowthState(NamedTuple):
 def init(job: GrowthJob) -> GrowthState:
     """The intercept alone, with every criterion at ∞."""
     method, problem, dtype = job.method, job.problem, job.problem.x.dtype
-    rule_key = jax.random.fold_in(job.key, jnp.uint32(2**32 - 1))  # no cluster has this number
+    rule_key = draws.fold_in(job.key, jnp.uint32(2**32 - 1))  # no cluster has this number
     family, first_cluster = method.family, job.draw(jnp.int32(0))
     finite = jnp.isfinite(job.activate(first_cluster, problem.x)) | (problem.weight == 0)[:, None]
     usable = finite.all(axis=0)
@@ -153,7 +165,9 @@ def _fraction_done(job: GrowthJob, state: GrowthState) -> Float[Array, ""]:
 @elementwise
 def step(job: GrowthJob, state: GrowthState) -> GrowthState:
     """Draw a few clusters, and keep at most one neuron. A finished state stays as it is."""
-    order = jnp.arange(job.method.clusters_a_step, dtype=jnp.int32)
+    # The clusters after a success are scored in vain, and on a long table that is most of the cost.
+    most = 4 if len(job.problem.x) > _MANY_ROWS else job.method.clusters_a_step
+    order = jnp.arange(min(job.method.clusters_a_step, most), dtype=jnp.int32)
     clusters = state.cluster + order
     winners, shortlist = _shortlist(job, state, clusters)
     in_time = running(job, state) & (clusters < _deadline(job, state))
@@ -177,6 +191,11 @@ def step(job: GrowthJob, state: GrowthState) -> GrowthState:
 
     state = state._replace(cluster=state.cluster + in_time.sum(dtype=jnp.int32))
     return lax.while_loop(any_left, try_next, (state, hopeful))[0]
+
+
+def _step_on_small_table(job: GrowthJob, state: GrowthState) -> GrowthState:
+    """`step`, without its mark. `small_tables` says why."""
+    return step(job, state)
 
 
 def finish(job: GrowthJob, state: GrowthState) -> Solution:

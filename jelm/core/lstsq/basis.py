@@ -21,6 +21,9 @@ from jelm.core.types import Problem
 
 # Products run over slabs of this many vectors, so they cost the size in use, not the capacity.
 _SLAB = 32
+_THIN_SLAB = 12  # on a CPU, for products so large that unused slots cost more than turns do
+_MANY_NEURONS = 64
+_MANY_ROWS = 2048
 _BLOCK_ROWS = 768  # keeps the outputs of the neurons being scored in cache
 _ACCELERATOR_BLOCK_ROWS = 16_384
 
@@ -48,7 +51,7 @@ class Extension(NamedTuple):
 def start(problem: Problem, capacity: int) -> Basis:
     """The intercept alone."""
     (rows, outputs), dtype = problem.y.shape, problem.y.dtype
-    slots = round_up(capacity + 1, _SLAB)
+    slots = round_up(round_up(capacity + 1, _THIN_SLAB), _SLAB)
     root_share = jnp.sqrt(problem.weight / problem.num_rows)
     mean = root_share**2 @ problem.y
     return Basis(
@@ -66,7 +69,8 @@ def gains(basis: Basis, layer: Callable[[Array], Array], problem: Problem) -> Ar
     """How far each neuron of `layer` alone would lower the MSE; −∞ if the basis spans it."""
     x = problem.x
     blocks = ceil_div(len(x), _ACCELERATOR_BLOCK_ROWS if problem.on_accelerator else _BLOCK_ROWS)
-    rows = ceil_div(len(x), blocks)
+    rows, count = ceil_div(len(x), blocks), jax.eval_shape(layer, x).shape[1]
+    thickness = _SLAB if problem.on_accelerator or count < _MANY_NEURONS else _THIN_SLAB
 
     def add_block(index: Array, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         norm, correlation, overlap = sums
@@ -76,16 +80,15 @@ def gains(basis: Basis, layer: Callable[[Array], Array], problem: Problem) -> Ar
         columns = layer(cut(x, start, rows)) * root_share[:, None]
 
         def add_slab(overlap: Array, first: Array) -> Array:
-            slab = cut(cut(basis.vectors, first, _SLAB), start, rows, axis=1)
+            slab = cut(cut(basis.vectors, first, thickness), start, rows, axis=1)
             return _add_at(overlap, first, slab @ columns)
 
         return (
             norm + jnp.sum(columns**2, axis=0),
             correlation + cut(basis.residual, start, rows, axis=1) @ columns,
-            _over_slabs(basis, add_slab, overlap),
+            _over_slabs(basis, add_slab, overlap, thickness=thickness),
         )
 
-    count = jax.eval_shape(layer, x).shape[1]
     shapes = (count,), (len(basis.residual), count), (len(basis.vectors), count)
     zeros = tuple(jnp.zeros(shape, x.dtype) for shape in shapes)
     norm, correlation, overlap = lax.fori_loop(jnp.int32(0), jnp.int32(blocks), add_block, zeros)
@@ -98,16 +101,19 @@ def gains(basis: Basis, layer: Callable[[Array], Array], problem: Problem) -> Ar
     return jnp.where(novel > span_tolerance(x.dtype) * norm, gain, -jnp.inf)
 
 
-def extend(basis: Basis, activation: Float[Array, " n"]) -> Extension:
+def extend(basis: Basis, activation: Float[Array, " n"], problem: Problem) -> Extension:
     """Orthogonalise a neuron against the basis: twice, as once is not enough in float32."""
+    thickness = _SLAB if problem.on_accelerator or len(activation) < _MANY_ROWS else _THIN_SLAB
 
     def remove(carry: tuple[Array, Array], first: Array) -> tuple[Array, Array]:
-        (vector, loadings), slab = carry, cut(basis.vectors, first, _SLAB)
+        (vector, loadings), slab = carry, cut(basis.vectors, first, thickness)
         overlap = slab @ vector
         return vector - overlap @ slab, _add_at(loadings, first, overlap)
 
     blank = jnp.zeros(len(basis.vectors), activation.dtype)
-    vector, loadings = _over_slabs(basis, remove, (activation * basis.root_share, blank), sweeps=2)
+    vector, loadings = _over_slabs(
+        basis, remove, (activation * basis.root_share, blank), 2, thickness
+    )
     length = jnp.linalg.norm(vector)
     vector /= length
     coordinates = basis.residual @ vector
@@ -150,13 +156,17 @@ def held_out(basis: Basis, problem: Problem) -> Float[Array, "n k"]:
 
 
 def _over_slabs(
-    basis: Basis, update: Callable[[Any, Array], Any], carry: Any, sweeps: int = 1
+    basis: Basis,
+    update: Callable[[Any, Array], Any],
+    carry: Any,
+    sweeps: int = 1,
+    thickness: int = _SLAB,
 ) -> Any:
     """Call `update` with the first slot of each slab in use."""
-    slabs = lockstep.greatest(ceil_div(basis.size, _SLAB))  # the others are zero
+    slabs = lockstep.greatest(ceil_div(basis.size, thickness))  # the others are zero
 
     def visit(index: Array, carry: Any) -> Any:
-        return update(carry, lax.rem(index, slabs) * _SLAB)
+        return update(carry, lax.rem(index, slabs) * thickness)
 
     return lax.fori_loop(jnp.int32(0), sweeps * slabs, visit, carry)
 

@@ -115,7 +115,7 @@ def for_points(
     A point may come twice, and in lockstep so may one that is not wanted.
     """
     # A CPU wants their distances in cache. An accelerator pays the host a visit for each turn.
-    size = min(MOST_QUERIES, len(wanted)) if cloud.on_accelerator else 16
+    size = min(MOST_QUERIES, len(wanted)) if cloud.on_accelerator else 12
     wanted, points = cloud.in_order(wanted), jnp.arange(len(wanted), dtype=jnp.int32)
     # Two products count up with a third of the kernels that `cumsum` takes.
     within = wanted.reshape(-1, LANES).astype(np.float32) @ np.tri(LANES, dtype=np.float32).T

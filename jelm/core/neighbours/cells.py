@@ -17,7 +17,7 @@ from jelm.core.indexing import round_up, take
 from jelm.core.settings import pytree, static
 
 LANES = 128  # point i is in lane i mod LANES; the number of points divides by this
-_CELL = 4 * LANES  # points
+_CELL = 6 * LANES  # points
 SORTED_AXES = 16  # more axes than these seldom turn the direction
 _FEW_POINTS = 1024  # up to which one cell holds them all
 _LEVELS = 2**16  # of a position, which shares a 32-bit sort key with an index

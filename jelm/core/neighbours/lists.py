@@ -20,6 +20,7 @@ from jelm.core.neighbours.cells import Cloud
 
 UNKNOWN = -1  # in place of a neighbour
 LIST_LENGTH = 12
+_SURE_LENGTH = 8  # a search for a list goes on until it is sure of this many rows
 _FEW_AXES = 4  # among which one more reshuffles every neighbour
 _REBUILD_RATIO = 8  # a list this many times nearer than its bound gains nothing by rebuilding
 
@@ -143,7 +144,7 @@ def _search_block(
     lists: Lists,
 ) -> tuple[Array, Lists]:
     """Overwrite the queries' `nearest` if `scanning` is 1, and their `lists` if it is 0."""
-    enough = jnp.where(scanning == 1, 1, LIST_LENGTH)
+    enough = jnp.where(scanning == 1, 1, _SURE_LENGTH)
     found, skipped = brute_force.search(cloud, size + scanning, queries, enough)
     own = take(cloud.rows, queries) if cloud.skips else queries
     nowhere = jnp.full_like(own, len(nearest))

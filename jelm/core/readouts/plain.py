@@ -68,7 +68,7 @@ class LeastSquares:
         return bases.gains(state, layer, problem)
 
     def extend(self, state: bases.Basis, activation: Array, problem: Problem) -> bases.Extension:
-        return bases.extend(state, activation)
+        return bases.extend(state, activation, problem)
 
     def append(
         self, state: bases.Basis, extension: bases.Extension, accepted: Array

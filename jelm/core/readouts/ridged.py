@@ -46,7 +46,7 @@ class Ridged(LeastSquares):
     def extend(self, state: bases.Basis, activation: Array, problem: Problem) -> bases.Extension:
         own_row = jax.nn.one_hot(state.size, len(state.vectors), dtype=activation.dtype)
         own_row *= jnp.sqrt(self._next_ridge(state, problem))
-        return bases.extend(state, jnp.concatenate([activation, own_row]))
+        return bases.extend(state, jnp.concatenate([activation, own_row]), problem)
 
     def finish(self, state: bases.Basis, problem: Problem, signs: Signs) -> tuple[Array, Array]:
         count, weights = len(problem.weight), bases.readout(state)
