@@ -45,8 +45,8 @@ def table(rows=150, seed=0):
         + x["garden"] * x["prediction"] / 2
         + 3 * (x[SHOP].isna() | (x[SHOP] == SHOPS[0]))
         + 2 * (x["zone"].astype(int) % 2)
-        + 2 * np.cos(2 * np.pi * x[DATE].dt.dayofweek / 7)
-        + x[DATE].dt.dayofyear / 50
+        + 2 * np.cos(2 * np.pi * x[DATE].dt.day_of_week / 7)
+        + x[DATE].dt.day_of_year / 50
     )
     return x, y.to_numpy() + rng.normal(0, 0.1, rows)
 
