@@ -34,6 +34,7 @@ from jelm.estimators.encoding.table import (
     without_rows,
 )
 from jelm.estimators.encoding.targets import OutputScale
+from jelm.estimators.explaining import Explaining
 from jelm.estimators.fitted import Fitted
 from jelm.estimators.importance import Importance
 from jelm.estimators.linear.fitting import fit_linear
@@ -54,7 +55,7 @@ def with_settings(cls: type[Class]) -> type[Class]:
 
 
 @with_settings
-class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+class Estimator(Explaining, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     """Encode, fit, calibrate. A subclass names a method in `_method`."""
 
     random_state: int | np.random.RandomState | np.random.Generator | None = 0
@@ -201,6 +202,8 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     def _fit(
         self, examples: Examples, labels: tuple[Labels, ...], progress: Progress | None
     ) -> Self:
+        from jelm.explain.background import with_background  # it imports this package
+
         seed, flat_target = seed_of(self.random_state), examples.y.ndim == 1 or len(labels) == 1
         table = self._encode(examples, labels, np.random.default_rng(seed))
         fitted, held_out = self._train(table, labels, flat_target, seed, progress)
@@ -211,6 +214,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
                 ConvergenceWarning,
                 stacklevel=3,
             )
+        fitted = with_background(fitted, examples.rows, examples.weight, seed)
         self._finish(self._calibrated(fitted, held_out), table, held_out.sample, seed)
         return self
 

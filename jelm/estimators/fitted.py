@@ -43,6 +43,17 @@ class BatchSums:
     weight_exponent: int = 0
 
 
+@dataclass(frozen=True)
+class Background:
+    """What explaining a Rule ELM needs of its training rows. Rules are in a `RuleSum`'s order."""
+
+    means: Floats  # (rules, 2**depth): of the product of the factors whose bits an index sets
+    clearances: Floats  # (rules, depth): from a threshold to the nearest value of its input
+    percentiles: Floats  # (numeric columns, 101), in raw units
+    level_shares: tuple[Floats, ...]  # for each text column
+    linear_means: Floats  # (linear parts, their columns)
+
+
 class Chunk(NamedTuple):
     """A run of the rows to predict, encoded."""
 
@@ -64,6 +75,8 @@ class Fitted:
     tally: BatchSums | None = None
     stand_ins: StandIns | None = None
     linear: tuple[LinearPart, ...] = ()  # one for each output, with `time` or `direct_links`
+    background: Background | None = None  # if the neurons are rules
+    fidelity: float | None = None  # if it was fitted to follow another model
 
     def for_chunks(self, rows: Rows, work: Callable[[Chunk], None], n_jobs: int | None) -> None:
         """Hand `work` a few encoded rows at a time, so that memory does not grow with the table."""

@@ -18,6 +18,7 @@ from jelm.estimators.fitted import Fitted
 from jelm.estimators.importance import Importance
 from jelm.estimators.named import ESTIMATORS, NOT_SAVED, Classifier, Regressor
 from jelm.estimators.regressor import RegressorBase
+from jelm.explain.background import check_background
 from jelm.runtime.padding import padded
 
 _KINDS: list[Any] = [Regressor, Classifier, *chain(*ESTIMATORS.values())]
@@ -92,6 +93,8 @@ def _check_parts(fitted: Fitted, regression: bool) -> None:
         if len(softmax.bias) == max(len(labels.classes), 2)
     ]
     calibrated = len(fitted.intervals) if regression else sum(widths)
+    if regression and fitted.fidelity is not None:
+        calibrated = outputs  # a simplified model has no intervals
     model = fitted.ensemble
     row = padded(x, (1, fitted.num_inputs), model.units.inputs.centre.dtype)
     with jax.enable_x64(row.dtype == np.float64):
@@ -100,3 +103,5 @@ def _check_parts(fitted: Fitted, regression: bool) -> None:
         raise ValueError("there must be one weight for each member")
     if not each[2] == calibrated == outputs:
         raise ValueError("the networks, the scaling and the calibration differ in their outputs")
+    if fitted.background is not None:
+        check_background(fitted)

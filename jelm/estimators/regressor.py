@@ -28,7 +28,7 @@ class RegressorBase(RegressorMixin, Estimator):  # type: ignore[misc]
         It stays near the target's training range, unless `time` or `direct_links` is set.
         """
         rows, fitted = self._checked_rows(X), self._model
-        prediction = np.empty((len(rows), len(fitted.intervals)))
+        prediction = np.empty((len(rows), len(fitted.scale.centre)))
 
         def fill(chunk: Chunk) -> None:
             prediction[chunk.rows] = fitted.with_linear(
@@ -48,6 +48,11 @@ class RegressorBase(RegressorMixin, Estimator):  # type: ignore[misc]
             raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage!r}")
         rows, fitted = self._checked_rows(X), self._model
         scale, intervals = fitted.scale, fitted.intervals
+        if not intervals:
+            raise ValueError(
+                "a simplified model has no intervals, since its errors were never measured: "
+                "ask the model that it was simplified from"
+            )
         factors = scale.spread * np.array([each.quantile(coverage) for each in intervals])
         lower, upper = np.empty((2, len(rows), len(intervals)))
 

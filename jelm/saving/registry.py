@@ -43,6 +43,7 @@ _PARTS = {
     "Ensemble": "jelm.estimators.record:Ensemble",
     "Fitted": "jelm.estimators.fitted:Fitted",
     "Tally": "jelm.estimators.fitted:BatchSums",
+    "Background": "jelm.estimators.fitted:Background",
     "Clues": "jelm.estimators.calibration.intervals:Clues",
     "Intervals": "jelm.estimators.calibration.intervals:Intervals",
     "Labels": "jelm.estimators.encoding.labels:Labels",

@@ -74,6 +74,11 @@ class Softmax:
             minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
         )
 
+    @classmethod
+    def of_log_odds(cls, classes: int) -> "Softmax":
+        """No calibration: for outputs that are log-odds on the scale `OutputScale.of_log_odds`."""
+        return cls(4.0 if classes == 2 else 8.0, np.zeros(classes), np.zeros((0, 0)), False)
+
     def __call__(self, outputs: Floats) -> Floats:
         chances: Floats = softmax(self._logits(_scores(outputs, self.logarithmic)), axis=0).T
         return chances

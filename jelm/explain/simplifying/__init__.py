@@ -1,0 +1,1 @@
+"""A few rules that follow a whole ensemble. Start at `model.py`."""
