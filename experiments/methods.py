@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 import jelm
+from experiments import simplified
 from experiments.datasets import DEV, EVERYDAY, Split
 from experiments.runner import Job
 from experiments.store import Record
@@ -34,9 +35,13 @@ OURS = {
     "loo-ielm": _ours("LOO-IELM", "LOOIELM"),
 }
 ONE_RULE_NETWORK = "one-rule-network"
-BUILT_IN = (
-    OURS | {ONE_RULE_NETWORK: _ours("One rule network", "RuleELM", num_members=1)} | BASELINES
-)
+SIMPLIFIED = "simplified"
+BUILT_IN = {
+    **OURS,
+    ONE_RULE_NETWORK: _ours("One rule network", "RuleELM", num_members=1),
+    SIMPLIFIED: simplified.LEARNER,
+    **BASELINES,
+}
 METHODS = dict(BUILT_IN)  # and whatever `own.add_method` adds
 
 # On the larger everyday and development sets, fifty members would take longer than all the rest.

@@ -18,6 +18,7 @@ from jelm.cli.options import (
     Seed,
     Threshold,
     Weight,
+    constraint,
     hints_from_flags,
     only,
     roles_from_flags,
@@ -25,7 +26,7 @@ from jelm.cli.options import (
     with_flags,
 )
 from jelm.cli.output.destinations import check_model_path, check_plot_path
-from jelm.cli.output.messages import reporting
+from jelm.cli.output.messages import Refusal, reporting
 
 if TYPE_CHECKING:
     from jelm.tables import Hints
@@ -73,16 +74,23 @@ def fit(
     method: Annotated[
         MethodName, Option(metavar="NAME", help=f"One of {', '.join(MethodName)}.")
     ] = MethodName.DT_ELM,
+    increasing: Annotated[list[str] | None, constraint("rise")] = None,
+    decreasing: Annotated[list[str] | None, constraint("fall")] = None,
     seed: Seed = 0,
     plot: Plot = None,
     json: Json = False,
 ) -> None:
     """Score a model on held-out rows, then fit it on all rows and save it."""
+    from jelm.cli.evaluation.constraints import constrained
     from jelm.cli.evaluation.training import read_training
 
     check_model_path(out, file)
     check_plot_path(plot, file, out)
+    if (increasing or decreasing) and method is not MethodName.RULE_ELM:
+        raise Refusal("--increasing and --decreasing need --method rule-elm")
     training = read_training(file, hints, roles)
+    if increasing or decreasing:
+        training = constrained(training, file, increasing or [], decreasing or [])
 
     from jelm.cli.commands import fit  # after the reading, so that a mistake is answered quickly
 
@@ -107,12 +115,16 @@ def predict(
         ),
     ] = None,
     threshold: Threshold = None,
+    reasons: Annotated[
+        int,
+        Option(min=0, max=100, metavar="N", help="Add the N columns that moved each row most."),
+    ] = 0,
     json: Json = False,
 ) -> None:
     """Print a prediction for each row as CSV, with intervals or probabilities."""
     from jelm.cli.commands import predict
 
-    predict.run(model, file, hints, keep or [], coverage, only(threshold), json)
+    predict.run(model, file, hints, keep or [], coverage, only(threshold), reasons, json)
 
 
 @app.command()
@@ -137,6 +149,41 @@ def score(
     from jelm.cli.commands import score
 
     score.run(model, file, hints, only(target), only(weight), only(threshold), plot, json)
+
+
+@app.command()
+@reporting
+@with_flags(hints=hints_from_flags)
+def explain(
+    model: ModelFile,
+    hints: "Hints",
+    rules: Annotated[
+        int, Option(min=1, metavar="N", help="How many rules to list, or to simplify to.")
+    ] = 20,
+    simplify: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Fit a short model that follows this one on these rows."),
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Where to save the short model.")
+    ] = None,
+    plot: Plot = None,
+    output: Annotated[str | None, Option(metavar="CLASS", help="The class to plot.")] = None,
+    json: Json = False,
+) -> None:
+    """List a Rule ELM's rules, and plot what its columns do."""
+    if out is not None:
+        if simplify is None:
+            raise Refusal("--out saves a simplified model, so it needs --simplify FILE")
+        if out.exists() and out.samefile(model):
+            raise Refusal(f"--out {out} would replace the full model: name another file")
+        check_model_path(out, simplify)
+        check_plot_path(plot, simplify, out)
+    check_plot_path(plot, simplify or model, model)
+
+    from jelm.cli.commands import explain
+
+    explain.run(model, rules, simplify, hints, out, plot, output, json)
 
 
 @app.command()

@@ -60,6 +60,13 @@ def single(metavar: str, help: str, panel: str | None = None) -> Any:
     return Option(metavar=metavar, help=help, callback=check, rich_help_panel=panel)
 
 
+def constraint(way: str) -> Any:
+    return _columns(
+        f"The prediction may only {way} with this column (rule-elm). "
+        "For text, add its labels in order: size=S,M,L."
+    )
+
+
 def _columns(help: str) -> Any:
     return Option(metavar="COL", help=f"{help} Repeat it for more.", rich_help_panel="Columns")
 

@@ -12,7 +12,7 @@ import jelm
 from jelm.cli.cache import keep_compiled_programs
 from jelm.cli.evaluation.missing_codes import warn_of_missing_codes
 from jelm.cli.evaluation.tasks import Answers
-from jelm.cli.output.messages import Refusal, log
+from jelm.cli.output.messages import Refusal, log, note
 from jelm.tables import (
     LONG,
     Hints,
@@ -58,6 +58,8 @@ def load_estimator(path: Path) -> Any:
             f"{path} was made by jelm's functions and knows no column names: "
             "use jelm.load and jelm.predict in Python"
         )
+    if hasattr(model, "fidelity_"):
+        note(f"{path} is a simplified model, which only approximates the one that it was made from")
     return model
 
 

@@ -45,6 +45,12 @@ def rule_table(fitted: Fitted) -> pd.DataFrame:
     return pd.DataFrame(columns).iloc[np.argsort(-strength, kind="stable")].reset_index(drop=True)
 
 
+def constant_values(fitted: Fitted) -> Floats:
+    """Each output where no rule holds."""
+    matrix, offset = calibration(fitted)
+    return RuleSum.of(fitted).intercept @ matrix + offset
+
+
 def _sizes(fitted: Fitted, effects: Floats) -> Floats:
     """Targets may be in different units."""
     return np.abs(effects) / fitted.scale.spread

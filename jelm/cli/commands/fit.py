@@ -38,7 +38,7 @@ def run(
     keep_compiled_programs()
     task, rows = TASKS[training.task], training.rows
     seen, unseen = map(rows.take, splits(rows, task.has_classes, seed)[0])
-    suggest_pool = method is not MethodName.POOL_ELM
+    suggest_pool = method is not MethodName.POOL_ELM and not training.monotonic
     if suggest_pool and len(rows) >= _POOL_ROWS:  # said now, while stopping still saves time
         quicker = ", and quicker" if method is MethodName.DT_ELM else ""
         note(f"on a table of this size, --method pool-elm is usually more accurate{quicker}")
@@ -48,7 +48,7 @@ def run(
         progress("Fitting without the held-out rows") as advance,
         warnings.catch_warnings(action="ignore", category=UserWarning),
     ):
-        trial = fit_method(method, seen, task.has_classes, seed, advance)
+        trial = fit_method(method, seen, task.has_classes, seed, advance, training.monotonic)
         answers = task.answer(trial, unseen.inputs)
         scores = {"model": task.score(answers, unseen)}
         for name, fit in yardsticks_for(rows, task.has_classes).items():
@@ -57,7 +57,7 @@ def run(
 
     with progress("Fitting on all rows") as advance:
         start = time.perf_counter()
-        model = fit_method(method, rows, task.has_classes, seed, advance)
+        model = fit_method(method, rows, task.has_classes, seed, advance, training.monotonic)
         seconds = time.perf_counter() - start
     model.metadata_.update(_metadata(training))
     jelm.save(out, model)
@@ -66,6 +66,7 @@ def run(
         **describe.training_report(training),
         "method": method.value,
         "seed": seed,
+        "monotonic": training.monotonic or {},
         "columns": _columns(model),
         "dropped": list(training.dropped),
         "fitted_rows": len(seen),
@@ -128,6 +129,8 @@ def _show(report: Report, training: TrainingFile, unseen: LabelledRows, model: A
     show(f"Saved {report['out']}, fitted on all rows in {report['seconds']:.1f} s", "bold")
     show(f"  size: {describe.size_phrase(model)}")
     show(f"  stopped: {describe.stop_phrase(model)}")
+    for name, sign in report["monotonic"].items():
+        show(f"  never {'falls' if sign > 0 else 'rises'} as {quoted(name)} rises")
     if report["plot"]:
         show(f"  plot: {report['plot']}")
 

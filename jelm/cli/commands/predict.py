@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jelm.cli.evaluation.tasks import COVERAGE, Answers
+from jelm.cli.evaluation.tasks import COVERAGE, Answers, has_intervals
 from jelm.cli.output.messages import Refusal, note
+from jelm.cli.output.reasons import reasons
 from jelm.cli.output.terminal import show_json
 from jelm.cli.saved import Decision, load_estimator, parse_threshold, read_rows
-from jelm.tables import Hints, quoted, write_csv
+from jelm.explain.rule_sum import RuleSum
+from jelm.tables import Hints, quoted, spell, write_csv
 
 Columns = dict[str, Any]
 
@@ -26,6 +28,7 @@ def run(
     keep: Sequence[str],
     coverage: float | None,
     threshold: str | None,
+    num_reasons: int,
     as_json: bool,
 ) -> None:
     if coverage is not None and not 0 < coverage < 1:
@@ -34,6 +37,10 @@ def run(
     has_classes = hasattr(model, "classes_")
     if has_classes and coverage is not None:
         raise Refusal("--coverage is for regression, and this model predicts classes")
+    if coverage is not None and not has_intervals(model):
+        raise Refusal("--coverage is for intervals, and a simplified model has none")
+    if num_reasons:
+        RuleSum.of(model._model)  # another method is refused before the file is read
     decision = parse_threshold(threshold, model)
 
     inputs, _, kept = read_rows(model, file, hints, others={}, keep=keep)
@@ -41,6 +48,8 @@ def run(
         answers = _classes(model, inputs, decision)
     else:
         answers = _quantities(model, inputs, coverage or COVERAGE)
+    if num_reasons:
+        answers |= _reasons(model, inputs, answers, num_reasons)
     copies = _named_apart(kept, [*answers, *(_JSON_KEYS if as_json else ())])
     table = pd.DataFrame(copies | answers)
     if as_json:
@@ -65,14 +74,32 @@ def _classes(model: Any, inputs: pd.DataFrame, decision: Decision | None) -> Col
 
 
 def _quantities(model: Any, inputs: pd.DataFrame, coverage: float) -> Columns:
-    lower, upper = model.predict_interval(inputs, coverage=coverage)
-    parts = {"prediction": model.predict(inputs), "lower": lower, "upper": upper}
+    parts = {"prediction": model.predict(inputs)}
+    if has_intervals(model):
+        parts["lower"], parts["upper"] = model.predict_interval(inputs, coverage=coverage)
     parts = {name: np.reshape(values, (len(inputs), -1)) for name, values in parts.items()}
     return {
         name + _suffix(target): values[:, target]
         for target in range(parts["prediction"].shape[1])
         for name, values in parts.items()
     }
+
+
+def _reasons(model: Any, inputs: pd.DataFrame, answers: Columns, count: int) -> Columns:
+    """Of two classes, the reasons are for the second. Of more, they are for the one predicted."""
+    columns: Columns = {}
+    labels = [target.classes.tolist() for target in model._model.labels]
+    for target in range(len(labels) or len(model._model.scale.centre)):
+        texts = np.empty((len(inputs), count), object)
+        if not labels:
+            texts = reasons(model, inputs, count, target, "")
+        for label in labels[target][len(labels[target]) == 2 :] if labels else ():
+            rows = (answers[f"prediction{_suffix(target)}"] == label) | (len(labels[target]) == 2)
+            if rows.any():
+                output = label if len(labels) == 1 else (target, label)
+                texts[rows] = reasons(model, inputs[rows], count, output, f" for {spell(label)}")
+        columns |= {f"reason{_suffix(target)}_{n + 1}": texts[:, n] for n in range(count)}
+    return columns
 
 
 def _suffix(target: int) -> str:

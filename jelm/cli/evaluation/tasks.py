@@ -64,7 +64,7 @@ class Regression:
 
     def answer(self, model: Any, inputs: pd.DataFrame) -> Answers:
         predicted = np.ravel(model.predict(inputs))
-        if not hasattr(model, "predict_interval"):
+        if not has_intervals(model):
             return Answers(predicted)
         lower, upper = map(np.ravel, model.predict_interval(inputs, coverage=COVERAGE))
         return Answers(predicted, interval=(lower, upper))
@@ -139,6 +139,11 @@ TASKS: dict[TaskName, Task] = {
 }
 
 
+def has_intervals(model: Any) -> bool:
+    """Classifiers, yardsticks and simplified models have none."""
+    return hasattr(model, "predict_interval") and not hasattr(model, "fidelity_")
+
+
 def is_forecast(rows: LabelledRows, has_classes: bool) -> bool:
     """Whether a quantity is predicted from a time column that was not dropped."""
     return not has_classes and rows.time is not None and rows.time.name in rows.inputs
@@ -150,10 +155,17 @@ def yardstick_name(task: Task, key: str) -> str:
 
 
 def fit_method(
-    method: MethodName, rows: LabelledRows, has_classes: bool, seed: int, advance: Advance
+    method: MethodName,
+    rows: LabelledRows,
+    has_classes: bool,
+    seed: int,
+    advance: Advance,
+    monotonic: dict[str, int] | None = None,
 ) -> Any:
     regressor, classifier = ESTIMATORS[method]
     model = (classifier if has_classes else regressor)(random_state=seed)
+    if monotonic:
+        model.set_params(monotonic_cst=monotonic)
     if rows.time is not None and is_forecast(rows, has_classes):
         model.set_params(time=rows.time.name)
     return model.fit(rows.inputs, rows.target, rows.weight, groups=rows.group, progress=advance)

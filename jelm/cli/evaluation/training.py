@@ -41,6 +41,7 @@ class TrainingFile:
     dropped: Sequence[str]
     rows_without_target: int
     habits: Habits
+    monotonic: dict[str, int] | None = None  # by column: 1 for increasing, -1 for decreasing
 
 
 def read_training(path: Path, hints: Hints, roles: ColumnRoles) -> TrainingFile:

@@ -1,5 +1,6 @@
 """The picture of a model: how it predicts labelled rows, what matters, how it grew."""
 
+import textwrap
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -35,8 +36,8 @@ _STYLE: dict[Any, Any] = {
     "axes.titlelocation": "left",
     "font.size": 9,
 }
-_COLOUR = "#1f5fa8"
-_BAND = "#c4d8ee"
+COLOUR = "#1f5fa8"
+BAND = "#c4d8ee"
 _ACCENT = "#c8551b"
 _CRITERIA = {"bic": "BIC", "delta": "Delta Test", "press": "Leave-one-out error"}
 _MOST_POINTS = 3000
@@ -68,7 +69,10 @@ def save_plot(
         if np.isfinite(curves[:, 1:]).any():
             panels.append(partial(_growth, criterion=_CRITERIA.get(name, name), curves=curves))
     scored = counted(len(rows), "held-out row" if with_growth else "row")
-    title = f"{method} predicting {_short(rows.target.name, 60)}: {scored}"
+    save_panels(path, f"{method} predicting {rows.target.name}: {scored}", panels)
+
+
+def save_panels(path: Path, title: str, panels: list[Panel]) -> None:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(), atomic_write(path) as file:
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         _draw(title, panels).savefig(file, format=path.suffix[1:].lower(), dpi=130)
@@ -78,7 +82,7 @@ def _draw(title: str, panels: list[Panel]) -> Figure:
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     lines = -(-len(panels) // columns)
     figure = Figure(figsize=((6, 11, 14)[columns - 1], 4.3 * lines), layout="constrained")
-    figure.suptitle(title, fontweight="bold")
+    figure.suptitle(wrapped(title, 55 * columns), fontweight="bold")
     # Each panel has its own margins, so that long names in one do not squeeze those above it.
     places = figure.subfigures(lines, columns, squeeze=False).flat
     for panel, place in zip(panels, places, strict=False):
@@ -113,55 +117,57 @@ def _growth(axes: Axes, criterion: str, curves: Floats) -> None:
     neurons = np.arange(1, most + 1)
     style = {"alpha": 0.3, "linewidth": 0.8} if members > 1 else {"linewidth": 1.5}
     for curve in curves:
-        axes.plot(neurons, curve, color=_COLOUR, **style)  # type: ignore[arg-type]
+        axes.plot(neurons, curve, color=COLOUR, **style)  # type: ignore[arg-type]
         if (reached := np.flatnonzero(np.isfinite(curve))).size:
-            axes.plot(neurons[reached[-1]], curve[reached[-1]], ".", color=_COLOUR)
+            axes.plot(neurons[reached[-1]], curve[reached[-1]], ".", color=COLOUR)
     each = f", for {members} members" if members > 1 else ""
     axes.set(title=f"Growth{each}", xlabel="neurons", ylabel=criterion)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
 def _scatter(axes: Axes, actual: Floats, answers: Answers) -> None:
-    assert answers.interval is not None
-    (lower, upper), predicted = answers.interval, answers.predicted
+    (lower, upper), predicted = answers.interval or (-np.inf, np.inf), answers.predicted
     shown = np.random.default_rng(0).permutation(len(actual))[:_MOST_POINTS]
     ends = [min(actual.min(), predicted.min()), max(actual.max(), predicted.max())]
     axes.plot(ends, ends, color="0.6", linewidth=1)
     inside = ((lower <= actual) & (actual <= upper))[shown]
     style: dict[str, Any] = {"s": 12, "alpha": 0.7 if len(shown) < 500 else 0.4, "linewidths": 0}
     for points, colour, label in (
-        (shown[inside], _COLOUR, f"inside its {COVERAGE:.0%} interval"),
+        (shown[inside], COLOUR, f"inside its {COVERAGE:.0%} interval"),
         (shown[~inside], _ACCENT, "outside it"),
     ):
         axes.scatter(actual[points], predicted[points], color=colour, label=label, **style)
-    axes.legend(loc="upper left", frameon=False, markerscale=1.5)
+    if answers.interval is not None:
+        axes.legend(loc="upper left", frameon=False, markerscale=1.5)
     axes.set(title="Predicted against actual", xlabel="actual", ylabel="predicted")
 
 
 def _forecast(
     axes: Axes, time: str, rows: LabelledRows, answers: Answers, earlier: LabelledRows | None
 ) -> None:
-    assert answers.interval is not None
-    lower, upper = answers.interval
+    lower, upper = answers.interval or (np.nan, np.nan)
     table = rows.target.to_frame("actual").assign(mean=answers.predicted, lower=lower, upper=upper)
     means = table.groupby(rows.inputs[time]).mean()
     if earlier is not None:
         past = earlier.target.groupby(earlier.inputs[time]).mean().tail(_MOST_POINTS)
         axes.plot(past, color="0.6", linewidth=0.7, label="fitted on")
-    band = f"{COVERAGE:.0%} interval"
-    axes.fill_between(means.index, "lower", "upper", data=means, color=_BAND, label=band)
-    axes.plot(means["mean"], color=_COLOUR, linewidth=0.7, label="predicted")
+    if answers.interval is not None:
+        band = f"{COVERAGE:.0%} interval"
+        axes.fill_between(means.index, "lower", "upper", data=means, color=BAND, label=band)
+    axes.plot(means["mean"], color=COLOUR, linewidth=0.7, label="predicted")
     axes.plot(means["actual"], ".", color=_ACCENT, markersize=3, label="actual")
     axes.legend(loc="best", frameon=False)
     each = ", as the mean of the rows at each time" if len(means) < len(rows) else ""
-    axes.set(title=f"Forecast{each}", xlabel=_short(time, 40), ylabel=_short(rows.target.name, 40))
+    axes.set(
+        title=f"Forecast{each}", xlabel=wrapped(time, 50), ylabel=wrapped(rows.target.name, 50)
+    )
 
 
 def _precision_and_recall(
     axes: Axes, label: str, is_member: NDArray[np.bool_], chance: Floats, weight: Floats
 ) -> None:
     precision, recall, cuts = precision_recall_curve(is_member, chance, sample_weight=weight)
-    axes.plot(recall[:-1], precision[:-1], color=_COLOUR, drawstyle="steps-post")
+    axes.plot(recall[:-1], precision[:-1], color=COLOUR, drawstyle="steps-post")
     axes.axhline(np.average(is_member, weights=weight), color="0.6", linewidth=1, label="by chance")
     # Thresholds that fall on the same point share it, and the lowest names it.
     points = {int(np.searchsorted(cuts, cut)): cut for cut in reversed(_THRESHOLDS)}
@@ -186,7 +192,7 @@ def _calibration(
         for values in (chance, is_member)
     )
     axes.plot([0, 1], [0, 1], color="0.6", linewidth=1)
-    axes.plot(promised, observed, "o-", color=_COLOUR)
+    axes.plot(promised, observed, "o-", color=COLOUR)
     for x, y, count in zip(promised, observed, np.bincount(bins), strict=True):
         axes.annotate(f"{count:,}", (x, y), (5, -9), textcoords="offset points", color="0.35")
     axes.set(
@@ -228,11 +234,16 @@ def _confusion(axes: Axes, actual: NDArray[Any], predicted: NDArray[Any], rule: 
 
 def _importance(axes: Axes, names: list[str], shares: Floats) -> None:
     shown = np.argsort(-shares, kind="stable")[:_MOST_INPUTS]
-    axes.barh(range(len(shown)), 100 * shares[shown], color=_COLOUR)
-    axes.set_yticks(range(len(shown)), [_short(names[index], 28) for index in shown])
+    axes.barh(range(len(shown)), 100 * shares[shown], color=COLOUR)
+    axes.set_yticks(range(len(shown)), [wrapped(names[index], 36) for index in shown])
     axes.invert_yaxis()
     some = f", top {len(shown)} of {len(names):,}" if len(shown) < len(names) else ""
     axes.set(title=f"Importance{some}", xlabel="% of all inputs' importance")
+
+
+def wrapped(text: object, width: int) -> str:
+    """`text` in lines of `width`. Only a name too long for three lines loses its middle."""
+    return textwrap.fill(_short(text, 3 * width), width)
 
 
 def _short(text: object, width: int) -> str:

@@ -100,6 +100,9 @@ class _System:
         thresholds[self.factors] = (old_thresholds - moves[0] / old_slopes).clip(
             np.minimum(low, old_thresholds), np.maximum(high, old_thresholds)
         )
+        # A factor that is gradual over more than its input's range would read as no condition.
+        gentlest = np.minimum(2 / np.maximum(high - low, 1e-9) / np.abs(old_slopes), 1)
+        moves[1] = np.maximum(moves[1], np.log(gentlest))
         slopes[self.factors] *= np.exp(moves[1])
         moves[0] = (old_thresholds - thresholds[self.factors]) * old_slopes
         readout = few.readout + np.array([each @ np.r_[1, -moves.ravel()] for each in solved]).T
