@@ -1,7 +1,9 @@
-"""`python -m experiments.ablation`: Pool ELM's loss without each of its ingredients."""
+"""`python -m experiments.ablation`: Pool ELM's or Rule ELM's loss without each ingredient."""
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from experiments.reports import markdown
 from experiments.runner import console
 from experiments.store import write_text
 from jelm.core.pool import Pool
+from jelm.estimators import ESTIMATORS
 
 SPLITS, LARGE_SPLITS = 3, 1
 LARGE = 2500  # rows
@@ -32,7 +35,7 @@ def _changed(*places: int, **settings: Any) -> Pool:
     return replace(POOL, layers=tuple(layers))
 
 
-VARIANTS = {
+POOLS = {
     WHOLE: POOL,
     "the linear ELM": _without(LINEAR),
     "the radial ELM": _without(RADIAL),
@@ -48,15 +51,42 @@ VARIANTS = {
 }
 
 
-def measure(pool: Pool, split: datasets.Split, seed: int) -> float:
+def _drawing(method: Any, **settings: float) -> Any:
+    family = method.family
+    return replace(method, family=replace(family, settings=replace(family.settings, **settings)))
+
+
+def _bic(method: Any, **settings: Any) -> Any:
+    return replace(method, rule=(replace(method.rule[0], **settings),))
+
+
+Change = Callable[[Any], Any]  # from the estimator's own method to the variant
+RULE_ELMS: dict[str, Change] = {
+    WHOLE: lambda method: method,
+    "rules of more than one factor": lambda method: replace(method, family=jelm.rules(depth=1)),
+    "inputs drawn by the residual": lambda method: _drawing(method, guided=0.0),
+    "draws near the best few": lambda method: _drawing(method, nearby=0.0),
+    "the lighter penalty": lambda method: _bic(method, penalty=np.asarray(1.0)),
+    "the allowance for unequal noise": lambda method: _bic(method, unequal_noise=0.0),
+    "the logistic readout": lambda method: replace(method, readout=jelm.rule_elm().readout),  # type: ignore[attr-defined]
+}
+VARIANTS: dict[str, dict[str, Change]] = {
+    "pool-elm": {name: partial(lambda pool, _: pool, pool) for name, pool in POOLS.items()},
+    "rule-elm": RULE_ELMS,
+}
+RULE_MEMBERS = 4
+
+
+def measure(method: str, change: Change, split: datasets.Split, seed: int) -> float:
     """The test loss: MSE, or the Brier score."""
-    base: Any = jelm.PoolELMClassifier if split.classify else jelm.PoolELMRegressor
+    base: Any = ESTIMATORS[method][split.classify]
 
     class Variant(base):  # type: ignore[misc]
-        def _method(self) -> Pool:
-            return pool
+        def _method(self, *arguments: Any) -> Any:
+            return change(super()._method(*arguments))
 
-    model = Variant(random_state=seed).fit(split.x_train, split.y_train)
+    members = {"num_members": RULE_MEMBERS} if method == "rule-elm" else {}
+    model = Variant(random_state=seed, **members).fit(split.x_train, split.y_train)
     if split.classify:
         errors = model.predict_proba(split.x_test) - (split.y_test[:, None] == model.classes_)
     else:
@@ -68,17 +98,17 @@ def _is_small(name: str) -> bool:
     return len(datasets.load(name)[1]) <= LARGE
 
 
-def measure_set(name: str) -> dict[str, float]:
+def measure_set(method: str, name: str) -> dict[str, float]:
     """Each variant's mean loss."""
     splits = list(datasets.splits(name, SPLITS if _is_small(name) else LARGE_SPLITS))
     return {
-        variant: float(np.mean([measure(pool, split, seed) for seed, split in enumerate(splits)]))
-        for variant, pool in VARIANTS.items()
+        variant: float(np.mean([measure(method, change, each, i) for i, each in enumerate(splits)]))
+        for variant, change in VARIANTS[method].items()
     }
 
 
 def report(results: dict[str, dict[str, float]]) -> str:
-    """A table of each variant's loss, as a multiple of the whole pool's."""
+    """A table of each variant's loss, as a multiple of the whole method's."""
 
     def row(variant: str) -> list[str]:
         ratios = {name: losses[variant] / losses[WHOLE] for name, losses in results.items()}
@@ -86,15 +116,16 @@ def report(results: dict[str, dict[str, float]]) -> str:
         extremes = (f"{ratios[name]:.2f} ({name})" for name in (ranked[-1], ranked[0]))
         return [variant, f"{markdown.geometric_mean(ratios.values()):.3f}", *extremes]
 
-    rows = [row(variant) for variant in VARIANTS if variant != WHOLE]
+    rows = [row(variant) for variant in next(iter(results.values())) if variant != WHOLE]
     return markdown.table(["without", "geometric mean", "highest", "lowest"], rows)
 
 
-def main(sets: Sets = None, out: Out = WORKSPACE) -> None:
-    """Leave out each ingredient of Pool ELM in turn, on the everyday and the small dev sets.
+def main(method: str = "pool-elm", sets: Sets = None, out: Out = WORKSPACE) -> None:
+    """Leave out each ingredient of a method in turn, on the everyday and the small dev sets.
 
     Results are saved after every set.
     """
+    (method,) = command.choose("--method", method, VARIANTS)[:1]
     known = datasets.EVERYDAY | datasets.DEV
     small = [name for name in datasets.DEV if sets is None and _is_small(name)]
     names = [*datasets.EVERYDAY, *small] if sets is None else command.choose("--sets", sets, known)
@@ -102,8 +133,8 @@ def main(sets: Sets = None, out: Out = WORKSPACE) -> None:
     saved = {"environment": environment.describe(), "sets": results}
     for number, name in enumerate(names, start=1):
         console.print(f"[{number}/{len(names)}] {name}")
-        results[name] = measure_set(name)
-        write_text(out / "ablation.json", json.dumps(saved, indent=1) + "\n")
+        results[name] = measure_set(method, name)
+        write_text(out / "ablation" / f"{method}.json", json.dumps(saved, indent=1) + "\n")
     print(report(results))
 
 

@@ -14,7 +14,11 @@ PUBLISHED = {
     "op_elm": jelm.op_elm,
     "trop_elm": lambda **options: jelm.op_elm(trop=True, **options),
 }
-METHODS = {**PUBLISHED, "pool_elm": lambda **options: jelm.pool_elm(**options)}
+METHODS = {
+    **PUBLISHED,
+    "pool_elm": jelm.pool_elm,
+    "rule_elm": lambda **options: jelm.rule_elm(**{"max_neurons": 48, **options}),
+}
 
 
 def mostly_slow(methods, quick=None):

@@ -116,7 +116,7 @@ class StepwiseBic:
     """
 
     penalty: Array
-    unequal_noise: Array | float | None
+    unequal_noise: Array | float | None  # None for classes, whose noise the readout knows
     name: str = static(default="bic")
 
     def init(self, key: Key, problem: Problem, capacity: int) -> Float[Array, ""]:

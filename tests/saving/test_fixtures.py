@@ -21,6 +21,7 @@ SETTINGS = {
     "op-elm": {"num_neurons": 6, "max_neurons": 6},
     "loo-ielm": {"max_neurons": 6},
     "pool-elm": {"max_centres": 8, "max_grids": 4},
+    "rule-elm": {"max_neurons": 6},
 }
 KINDS = ["regressor", "classifier", "functional"]
 NAMES = [f"{method}-{kind}" for method in SETTINGS for kind in KINDS]
@@ -79,7 +80,10 @@ def test_every_method_has_fixtures():
 
 def fit(name):
     (frame, y), (method, kind) = table(0, 60), name.rsplit("-", 1)
-    settings, members = SETTINGS[method], {"num_members": 2} if method == "dt-elm" else {}
+    settings, members = (
+        SETTINGS[method],
+        {"num_members": 2} if method in ("dt-elm", "rule-elm") else {},
+    )
     if kind == "functional":
         function = getattr(jelm, method.replace("-", "_"))
         arguments = jax.random.key(0), jelm.Data(numbers(frame), y), function(**settings)

@@ -1,0 +1,67 @@
+"""What only Rule ELM's estimators do: constraints on a table's columns, and long tables."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jelm
+from tests.estimators.settings import SMALL
+
+GRADES = ["poor", "fair", "unseen", "good", "fine"]
+
+
+def graded(rows=250):
+    """A target that falls and rises with both constrained columns."""
+    rng = np.random.default_rng(0)
+    grade = pd.Categorical(rng.choice([*GRADES[:2], *GRADES[3:], None], rows), GRADES, ordered=True)
+    day = np.datetime64("2020-01-01") + rng.integers(0, 900, rows)
+    table = pd.DataFrame({"size": rng.uniform(0, 6, rows), "grade": grade, "day": day})
+    table.loc[::9, "size"] = np.nan
+    y = np.array([0, 2, 0, 1, 3, 1])[grade.codes] - table["size"].fillna(3) / 3
+    return table, y + np.sin(3 * table["size"].fillna(0)) + np.sin(day.astype(int) / 58)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("classes", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_constraints_hold_on_numbers_dates_and_ordered_categories(classes):
+    (x, y), signs = graded(), {"size": -1, "grade": 1, "day": 1}
+    kind = jelm.RuleELMClassifier if classes else jelm.RuleELMRegressor
+    links = {} if classes else {"direct_links": True}
+    model = kind(monotonic_cst=signs, **SMALL["rule-elm"], **links)
+    model.fit(x, y > y.median() if classes else y)
+    answer = (lambda rows: model.predict_proba(rows)[:, 1]) if classes else model.predict
+    sweeps = {
+        "size": np.linspace(30, -20, 60),
+        "grade": GRADES,
+        "day": np.datetime64("2019-06-01") + np.arange(0, 1400, 40),
+    }
+    for column, values in sweeps.items():
+        curves = np.array([answer(x.assign(**{column: value})) for value in values])
+        assert np.diff(curves, axis=0).min() > -1e-5, column
+        assert column == "day" or (curves[-1] - curves[0]).mean() > 0.1
+
+
+def test_a_constraint_that_cannot_be_met_is_named():
+    x, y = graded()
+    refusals = {
+        "'sise', which is not a column": ({"sise": 1}, x),
+        "must be -1, 0 or 1, not 2": ({"size": 2}, x),
+        "a value for each of 3 columns": ([1, 0], x),
+        "'grade' holds labels with no order": ({"grade": 1}, x.astype({"grade": object})),
+    }
+    for message, (signs, table) in refusals.items():
+        with pytest.raises(ValueError, match=message):
+            jelm.RuleELMRegressor(monotonic_cst=signs).fit(table, y)
+    with pytest.raises(ValueError, match="needs two classes"):
+        jelm.RuleELMClassifier(monotonic_cst={"size": 1}).fit(x, np.arange(len(x)) % 3)
+    with pytest.raises(ValueError, match="logistic readout is for a classifier"):
+        jelm.Regressor(method=jelm.rule_elm(logistic=True)).fit(x, y)
+
+
+@pytest.mark.slow
+def test_a_long_table_is_calibrated_on_the_rows_outside_each_sample(wave):
+    settings = SMALL["rule-elm"] | {"num_members": 4, "max_rows": 256}
+    model = jelm.RuleELMRegressor(**settings).fit(*wave(1000, noise=0.3))
+    x, y = wave(4000, seed=1, noise=0.3)
+    lower, upper = model.predict_interval(x)
+    assert np.mean((lower <= y) & (y <= upper)) == pytest.approx(0.9, abs=0.03)
