@@ -34,6 +34,11 @@ assert log_scale[:2].min() > 0 > log_scale[2:].max()
 never, slowly, quickly = curves[:, -50:].mean(axis=1)
 assert quickly < 0.02 < slowly < 0.3 < never
 """,
+    "stochastic-configuration": """
+errors = {name: jnp.sqrt(jnp.mean((curve - truth) ** 2)) for name, curve in curves.items()}
+assert errors["SCN"] < 0.006 < 0.03 < errors["ELM"]
+assert jnp.allclose(jelm.predict(model, x), curves["SCN"], atol=0.01)
+""",
     "inputs": """
 assert jnp.flatnonzero(mask).tolist() == [3, 8, 15]
 assert 0.04 < delta < flipped.min()

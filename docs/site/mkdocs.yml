@@ -46,6 +46,7 @@ nav:
   - Research:
       - functions.md
       - methods.md
+      - rule-elm.md
       - pool-elm.md
       - extending.md
       - devices.md
@@ -56,6 +57,7 @@ nav:
       - tutorials/deep-rvfl.md
       - tutorials/drift.md
       - tutorials/inputs.md
+      - tutorials/stochastic-configuration.md
   - Tables:
       - estimators.md
       - uncertainty.md

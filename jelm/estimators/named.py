@@ -185,14 +185,12 @@ def _as_method(setting: Any) -> Method:
 class PoolELMRegressor(_PoolELM, RegressorBase):
     """Pool ELM: the most accurate method here, with nothing to tune.
 
+    It also has the settings that all regressors share: see `Regressor`.
+
     Args:
         max_centres: bounds the radial neurons, of which a fold gets at most half as many.
         max_grids: the most boosted trees in a fold.
         effort: multiplies the steps that train the networks.
-        time: the name or position of a time column. Predictions follow its trend and cycles.
-        direct_links: add a linear function of the numeric columns, which has no bounds.
-        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
-        n_jobs: the most threads. The default is one for each core.
     """
 
 
@@ -211,8 +209,10 @@ class PoolELMClassifier(_PoolELM, ClassifierBase):
 class RuleELMRegressor(_RuleELM, RegressorBase):
     """Rule ELM: a sum of short rules, such as "carat above 1.02 and clarity is not I1".
 
+    It also has the settings that all regressors share: see `Regressor`.
+
     Args:
-        num_members: how many networks to average. One network is short enough to read.
+        num_members, weighting: how many networks to combine, and how. One is short enough to read.
         depth: the most conditions in a rule.
         penalty: the price of a rule, as a multiple of BIC's. The default is 0.7 for one network,
             and 0.4 for an ensemble.
@@ -223,11 +223,6 @@ class RuleELMRegressor(_RuleELM, RegressorBase):
         patience: growth stops after this many unsuccessful rules in a row.
         max_neurons: the most rules in a network.
         max_rows: with more rows than this, each network grows on its own sample of them.
-        weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
-        time: the name or position of a time column. Predictions follow its trend and cycles.
-        direct_links: add a linear function of the numeric columns, which has no bounds.
-        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
-        n_jobs: the most threads. The default is one for each core.
     """
 
 
@@ -247,6 +242,8 @@ class RuleELMClassifier(_RuleELM, ClassifierBase):
 class DTELMRegressor(_DTELM, RegressorBase):
     """Ensemble DT-ELM: small networks that grow while the BIC and the Delta Test both fall.
 
+    It also has the settings that all regressors share: see `Regressor`.
+
     Args:
         scale: the size of the random weights.
         spread: each neuron's own scale lies within this factor of `scale`.
@@ -254,12 +251,7 @@ class DTELMRegressor(_DTELM, RegressorBase):
         max_neurons: the capacity of a network.
         cluster_size: neurons are drawn this many at a time, and the best is tried.
         delta_rows: with more rows than this, the Delta Test uses a subsample.
-        num_members: how many networks to combine.
-        weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
-        time: the name or position of a time column. Predictions follow its trend and cycles.
-        direct_links: add a linear function of the numeric columns, which has no bounds.
-        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
-        n_jobs: the most threads. The default is one for each core.
+        num_members, weighting: how many networks to combine, and how.
 
     Example:
         model = jelm.DTELMRegressor().fit(X, y)
@@ -282,18 +274,15 @@ class DTELMClassifier(_DTELM, ClassifierBase):
 class LOOIELMRegressor(_LOOIELM, RegressorBase):
     """LOO-IELM: a network that grows while its leave-one-out error falls.
 
+    It also has the settings that all regressors share: see `Regressor`.
+
     Args:
         scale: the size of the random weights.
         spread: each neuron's own scale lies within this factor of `scale`.
         patience: growth stops after this many unsuccessful neurons in a row.
         max_neurons: the capacity of a network.
         cluster_size: neurons are drawn this many at a time, and the best is tried.
-        num_members: how many networks to combine.
-        weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
-        time: the name or position of a time column. Predictions follow its trend and cycles.
-        direct_links: add a linear function of the numeric columns, which has no bounds.
-        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
-        n_jobs: the most threads. The default is one for each core.
+        num_members, weighting: how many networks to combine, and how.
     """
 
 
@@ -312,17 +301,14 @@ class LOOIELMClassifier(_LOOIELM, ClassifierBase):
 class OPELMRegressor(_OPELM, RegressorBase):
     """OP-ELM: many neurons, ranked and then pruned by the leave-one-out error.
 
+    It also has the settings that all regressors share: see `Regressor`.
+
     Args:
         num_neurons: drawn beside one linear neuron for each input.
         scale: the size of the tanh neurons' random weights.
         trop: TROP-ELM, which gives the kept neurons a ridge.
         max_neurons: the most to rank and keep.
-        num_members: how many networks to combine.
-        weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
-        time: the name or position of a time column. Predictions follow its trend and cycles.
-        direct_links: add a linear function of the numeric columns, which has no bounds.
-        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
-        n_jobs: the most threads. The default is one for each core.
+        num_members, weighting: how many networks to combine, and how.
     """
 
 
@@ -371,15 +357,13 @@ class Classifier(_AnyMethod, ClassifierBase):
 class ELMRegressor(_ELM, RegressorBase):
     """The plain ELM: a fixed layer of random neurons under a ridge readout.
 
+    It also has the settings that all regressors share: see `Regressor`.
+
     Args:
         num_neurons: the size of the layer.
         scale: the size of the random weights.
         ridge: the readout's penalty. The default chooses it by generalised cross-validation.
         forgetting: what each row multiplies the weight of all earlier rows by.
-        time: the name or position of a time column. Predictions follow its trend and cycles.
-        direct_links: add a linear function of the numeric columns, which has no bounds.
-        random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
-        n_jobs: the most threads. The default is one for each core.
     """
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

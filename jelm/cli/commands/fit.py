@@ -39,9 +39,13 @@ def run(
     task, rows = TASKS[training.task], training.rows
     seen, unseen = map(rows.take, splits(rows, task.has_classes, seed)[0])
     suggest_pool = method is not MethodName.POOL_ELM and not training.monotonic
-    if suggest_pool and len(rows) >= _POOL_ROWS:  # said now, while stopping still saves time
-        quicker = ", and quicker" if method is MethodName.DT_ELM else ""
-        note(f"on a table of this size, --method pool-elm is usually more accurate{quicker}")
+    # Said now, while stopping still saves time.
+    if suggest_pool and method is not MethodName.RULE_ELM and len(rows) >= _POOL_ROWS:
+        note(
+            "on a table of this size, two other methods are usually more accurate: "
+            "--method pool-elm for the least error, and --method rule-elm for a model that "
+            "you can read and export"
+        )
 
     # Whatever the estimator has to say of the table, it says again when it is given all rows.
     with (
