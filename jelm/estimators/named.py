@@ -1,5 +1,6 @@
 """The estimators. Each setting is that of the function of the same name, and so is its default."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar
@@ -11,7 +12,7 @@ from jelm.core.pool import pool_elm
 from jelm.core.settings import size
 from jelm.core.types import Method, checked_method
 from jelm.estimators.arrays import Ints
-from jelm.estimators.base import Estimator, with_settings
+from jelm.estimators.base import Class, Estimator, with_settings
 from jelm.estimators.classifier import ClassifierBase
 from jelm.estimators.encoding.examples import Examples
 from jelm.estimators.encoding.labels import Labels, within_limit
@@ -175,6 +176,22 @@ class _AnyMethod(_Members):
         return _as_method(self.method)
 
 
+def _takes_nested_settings(cls: type[Class]) -> type[Class]:
+    """Let `cls(**model.get_params())` work, although that holds `method__patience` and its kin."""
+    plain_init = cls.__init__
+
+    @functools.wraps(plain_init)
+    def init(self: Any, **settings: Any) -> None:
+        nested = {
+            name: settings.pop(name) for name in list(settings) if name.startswith(_OF_METHOD)
+        }
+        plain_init(self, **settings)
+        self.set_params(**nested)
+
+    cls.__init__ = init  # type: ignore[method-assign]
+    return cls
+
+
 def _as_method(setting: Any) -> Method:
     if isinstance(setting, str) and setting == NOT_SAVED:
         raise ValueError("a model file holds no method: call set_params(method=...) to refit")
@@ -323,6 +340,7 @@ class OPELMClassifier(_OPELM, ClassifierBase):
     """
 
 
+@_takes_nested_settings
 @with_settings
 class Regressor(_AnyMethod, RegressorBase):
     """Any method as an estimator, with DataFrames, intervals and `GridSearchCV`.
@@ -342,6 +360,7 @@ class Regressor(_AnyMethod, RegressorBase):
     """
 
 
+@_takes_nested_settings
 @with_settings
 class Classifier(_AnyMethod, ClassifierBase):
     """Any method on one-hot classes, with calibrated probabilities.

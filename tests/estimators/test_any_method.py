@@ -101,3 +101,8 @@ def test_printing_shows_no_default_no_address_and_no_stale_setting():
 
 def test_the_remembered_call_is_no_part_of_the_pytree():
     assert jax.tree.structure(jelm.dt_elm(scale=3)) == jax.tree.structure(jelm.dt_elm())
+
+
+def test_the_settings_make_the_same_estimator_again():
+    model = jelm.Regressor(method=jelm.dt_elm(patience=50), num_members=3)
+    assert repr(jelm.Regressor(**model.get_params())) == repr(model)
