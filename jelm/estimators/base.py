@@ -275,7 +275,9 @@ class Estimator(Explaining, BaseEstimator, metaclass=ABCMeta):  # type: ignore[m
             encoder, model, members.info, scale, flat_target, labels, stand_ins=stand_ins
         )
 
-        def probe_outputs(probe: int, x: Floats) -> Floats:
+        def probe_outputs(probe: int | None, x: Floats) -> Floats:
+            if probe is None:
+                return fitted.standard_outputs(x)
             # An ensemble of a probe's copies has the shape that predicting will compile anyway.
             copies = jax.tree.map(lambda leaf: leaf[[count + probe] * count], solved.network)
             ensemble = Model(units, copies, np.full(count, 1 / count, problem.x.dtype))

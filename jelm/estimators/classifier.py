@@ -118,7 +118,7 @@ class ClassifierBase(ClassifierMixin, Estimator):  # type: ignore[misc]
         worth = weight * weight.sum() / np.sum(weight**2) / design_effect(groups, weight, errors)
         logarithmic = method.gives_probabilities and not fitted.linear
         softmaxes = (
-            Softmax.fit(outputs, true, worth, logarithmic, logarithmic or method.logistic)
+            Softmax.fit(outputs, true, worth, logarithmic, method.logistic)
             for outputs, true in zip(
                 _by_target(honest, labels), _by_target(truth, labels), strict=True
             )

@@ -27,7 +27,6 @@ Built = TypeVar("Built", bound=Method)
 
 NOT_SAVED = "not saved"
 _OF_METHOD = "method__"
-_ENSEMBLE_PENALTY = 0.4  # of Rule ELM, whose members may overfit a little
 
 _WEIGHTINGS: dict[str, Weighting] = {"equal": equal_weights, "nnls": nnls_weights}
 
@@ -110,7 +109,7 @@ class _ELM(Incremental):
 class _RuleELM(_Members):
     num_members: int = 16
     depth: int = _default(rule_elm, "depth")
-    penalty: float | None = None
+    penalty: float = _default(rule_elm, "penalty")
     ridge: float = _default(rule_elm, "ridge")
     monotonic_cst: Mapping[Any, int] | Sequence[int] | None = None
     patience: float = _default(rule_elm, "patience")
@@ -118,12 +117,8 @@ class _RuleELM(_Members):
     max_rows: int = _default(rule_elm, "max_rows")
 
     def _method(self, monotonic_cst: Ints | None = None) -> Method:
-        suited = _default(rule_elm, "penalty") if self.num_members == 1 else _ENSEMBLE_PENALTY
-        penalty = suited if self.penalty is None else self.penalty
         logistic = isinstance(self, ClassifierBase)
-        return _built(
-            rule_elm, self, penalty=penalty, logistic=logistic, monotonic_cst=monotonic_cst
-        )
+        return _built(rule_elm, self, logistic=logistic, monotonic_cst=monotonic_cst)
 
     def _method_for(self, table: EncodedTable, labels: tuple[Labels, ...]) -> Method:
         signs = self._monotonic_signs(table.encoder.schema, labels)
@@ -231,8 +226,7 @@ class RuleELMRegressor(_RuleELM, RegressorBase):
     Args:
         num_members, weighting: how many networks to combine, and how. One is short enough to read.
         depth: the most conditions in a rule.
-        penalty: the price of a rule, as a multiple of BIC's. The default is 0.7 for one network,
-            and 0.4 for an ensemble.
+        penalty: the price of a rule, as a multiple of BIC's. A higher one gives fewer rules.
         ridge: shrinks the rules' effects, in proportion to the noise.
         monotonic_cst: a dict from column to 1, if the prediction may only rise with that column, or
             to −1, if it may only fall. A list with 1, −1 or 0 for each column serves too. The

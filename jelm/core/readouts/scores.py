@@ -32,7 +32,9 @@ def products(
 
     def fill(result: Array, first: Array) -> Array:
         slab = cut(buffer, first, SLAB)[:, : others.shape[1]]
-        return lax.dynamic_update_slice_in_dim(result, (others @ slab.T).T, first, 0)
+        # On a CPU, XLA would first copy the slab's transpose to multiply it by a single row.
+        part = (slab @ others[0])[:, None] if len(others) == 1 else (others @ slab.T).T
+        return lax.dynamic_update_slice_in_dim(result, part, first, 0)
 
     return over_slabs(size, fill, jnp.zeros((len(buffer), len(others)), others.dtype))  # type: ignore[no-any-return]
 

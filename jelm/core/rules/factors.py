@@ -32,9 +32,7 @@ class Table(NamedTuple):
         places = jnp.arange(_QUANTILES, dtype=jnp.int32) * filled.sum(dtype=jnp.int32) // _QUANTILES
         quantiles = ordered[:, places].at[:, 0].set(columns.min(1, where=exists, initial=jnp.inf))
         quantiles = quantiles.at[:, -1].set(columns.max(1, where=exists, initial=-jnp.inf))
-        quantiles = jnp.where(
-            jnp.isfinite(quantiles), quantiles, 0
-        )  # no row exists in a failed fit
+        quantiles = jnp.where(jnp.isfinite(quantiles), quantiles, 0)  # a failed fit has no rows
         marks = quantiles[:, np.linspace(0, _LAST, 9).astype(int)]
         ranks = jnp.asarray(sum(jnp.sign(columns - mark[:, None]) for mark in marks.T))
         share = problem.weight / problem.num_rows
@@ -55,20 +53,31 @@ class Table(NamedTuple):
 
         If those ranks hold only two different values, it is a step between them.
         """
+        edge, threshold, gap = self._between(inputs, rank)
+        reach = width * _QUANTILES
+        spread = self._at(inputs, edge + reach) - self._at(inputs, edge - reach)
+        return Rules(inputs, threshold, sign * jnp.where(spread > gap, _SOFT / spread, _HARD / gap))
 
-        def at(place: Array) -> Array:
-            return take(self.quantiles, (inputs, place.astype(jnp.int32).clip(0, _LAST)))
+    def moved(self, factors: Rules, shift: Array, stretch: Array, u: Array) -> Rules:
+        """`factors` with `shift` added to their ranks, and `stretch` times as steep."""
+        inputs = factors.inputs
+        _, threshold, gap = self._between(inputs, self.rank(inputs, factors.thresholds, u) + shift)
+        whole = take(self.quantiles[:, -1] - self.quantiles[:, 0], inputs)
+        slopes = jnp.clip(jnp.abs(factors.slopes) * stretch, _SOFT / whole, _HARD / gap)
+        slopes = jnp.where(whole > gap, slopes, _HARD / gap)
+        return Rules(inputs, threshold, jnp.sign(factors.slopes) * slopes)
 
-        # The threshold lies between two different values: at the nearer end of a run of equal ones.
+    def _between(self, inputs: Array, rank: Array) -> tuple[Array, Array, Array]:
+        """The nearest place where the values change: its index, its middle and its width."""
         place = rank.clip(0, 1) * _LAST
-        start, end = self._run_of(inputs, at(place + 0.5))
-        edge = jnp.where(
-            (start == 0) | ((end <= _LAST) & (2 * place + 1 > start + end)), end, start
-        )
-        below, above, reach = at(edge - 1), at(edge), width * _QUANTILES
-        spread, gap = at(edge + reach) - at(edge - reach), above - below
-        slopes = jnp.where(spread > gap, _SOFT / spread, _HARD / gap)
-        return Rules(inputs, (below + above) / 2, sign * jnp.where(gap > 1e-30, slopes, 1))
+        start, end = self._run_of(inputs, self._at(inputs, place + 0.5))
+        nearer_end = (end <= _LAST) & (2 * place + 1 > start + end)
+        edge = jnp.where((start == 0) | nearer_end, end, start)
+        below, above = self._at(inputs, edge - 1), self._at(inputs, edge)
+        return edge, (below + above) / 2, jnp.where(above - below > 1e-30, above - below, 1)
+
+    def _at(self, inputs: Array, place: Array) -> Array:
+        return take(self.quantiles, (inputs, place.astype(jnp.int32).clip(0, _LAST)))
 
     def _run_of(self, inputs: Array, values: Array) -> tuple[Array, Array]:
         """How many quantiles lie below each value, and how many not above it."""

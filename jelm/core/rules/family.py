@@ -19,7 +19,6 @@ from jelm.core.settings import pytree, size, static
 from jelm.core.types import Key, Problem
 
 PARENTS, CHILDREN = 16, 6  # each parent is tried with so many new factors
-_BEST_FEW = 4  # of those candidates, near which the cluster is drawn
 _NO_PARENT = 0.25  # of the draws
 _COPIED = 0.15  # of the new factors are those of accepted rules
 _IN_USE = 0.4  # of the inputs drawn blindly are those of accepted rules
@@ -42,8 +41,7 @@ class RuleFamily(NeuronFamily):
     has_thresholds = True
 
     def signs(self, neurons: Rules) -> Float[Array, " m"] | None:
-        monotonic = self.settings.monotonic
-        return None if monotonic is None else jnp.sign(_directions(neurons, monotonic).sum(axis=1))
+        return _signs(neurons, self.settings)
 
 
 @remembers_call
@@ -95,7 +93,7 @@ def _draw(key: Key, count: int, problem: Problem, settings: Drawing) -> Rules:
 def _draw_next(
     key: Key, count: int, problem: Problem, settings: Drawing, network: NetworkSoFar
 ) -> Rules:
-    """Score many parents times new factors, and return the best few with variations of them."""
+    """Score many parents times new factors, and then twice draw near the best few so far."""
     table, seed = network.prepared, jax.random.bits(key, (), jnp.uint32)
     u_kind, u_rule, u_output = _uniforms(hashed(seed, 0), (3, PARENTS), problem)
     parents = _agreeing(_parents(network, u_kind, u_rule), settings)
@@ -106,16 +104,20 @@ def _draw_next(
     residual = take(residual, _choose(jnp.sum(residual**2, axis=1)[None], u_output)) * covered
     chances = _input_chances(residual, covered, problem, network, settings)
     u = _uniforms(hashed(seed, 1), (10, PARENTS, CHILDREN), problem)
-    factors, widths = _new_factors(chances, residual, network, u)
-
-    family = np.repeat(np.arange(PARENTS), CHILDREN)
-    candidates = _agreeing(_times(factors, jax.tree.map(lambda a: a[family], parents)), settings)
+    factors = _new_factors(chances, residual, network, u)
+    of_each = jax.tree.map(lambda part: jnp.repeat(part, CHILDREN, axis=0), parents)
+    candidates = _agreeing(jax.tree.map(lambda *p: jnp.column_stack(p), factors, of_each), settings)
     h = on_columns(Rules(*(part[:, :1] for part in candidates)), table.columns)
     h = (h.reshape(PARENTS, CHILDREN, -1) * covered[:, None]).reshape(len(h), -1)
-    signs = RuleFamily(_draw, rule, settings).signs(candidates)
-    best = lax.top_k(network.gains(h.T, signs), _BEST_FEW)[1][np.arange(count) % _BEST_FEW]
-    chosen, widths = jax.tree.map(lambda part: take(part, best), (candidates, widths))
-    return _varied(chosen, widths, table, settings, _uniforms(hashed(seed, 2), (3, count), problem))
+
+    def near_the_best(rules: Rules, h: Array, few: int, count: int, turn: int) -> Rules:
+        best = lax.top_k(network.gains(h.T, _signs(rules, settings)), few)[1]
+        chosen = Rules(*(take(part, best[np.arange(count) % few]) for part in rules))
+        u = _uniforms(hashed(seed, turn), (5, count), problem)
+        return _varied(chosen, np.arange(count) >= few, table, settings, u)
+
+    better = near_the_best(candidates, h, few=4, count=16, turn=2)
+    return near_the_best(better, on_columns(better, table.columns), few=2, count=count, turn=3)
 
 
 def _parents(network: NetworkSoFar, u_kind: Array, u_rule: Array) -> Rules:
@@ -140,7 +142,7 @@ def _input_chances(
     """Higher for the inputs whose ranks follow the residual, and for those already in use."""
     table, accepted, root = network.prepared, network.neurons, jnp.sqrt(problem.weight)
     mean = residual @ root / (covered @ problem.weight + 1e-6)
-    trend = jnp.abs((residual - mean[:, None] * covered * root[None]) @ table.ranks.T)
+    trend = jnp.abs(table.ranks @ (residual - mean[:, None] * covered * root[None]).T).T
     trend = (trend / (trend.max(axis=1, keepdims=True) + 1e-30)) ** 4
     filled = jnp.arange(len(accepted.inputs), dtype=jnp.int32) < network.num_neurons
     live = (filled[:, None] & (accepted.slopes != 0)).astype(root.dtype)
@@ -152,39 +154,39 @@ def _input_chances(
 
 def _new_factors(
     chances: Array, residual: Array, network: NetworkSoFar, u: Float[Array, "10 parents children"]
-) -> tuple[Rules, Float[Array, " candidates"]]:
-    """Each threshold is near the value at a row drawn by its residual. Also gives the widths."""
+) -> Rules:
+    """Each threshold is near the value at a row drawn by its residual."""
     table: Table = network.prepared
     inputs = _choose(chances[:, None], u[0]).ravel()
     rows = _choose_rows(jnp.abs(residual), u[1], u[2]).ravel()
     u_tie, u_move, u_goal, u_width, u_sign, u_copy, u_source = u[3:].reshape(7, -1)
     rank = table.rank(inputs, take(table.columns, (inputs, rows)), u_tie)
     rank += 0.2 * u_move * (u_goal - rank)
-    widths, signs = _NARROWEST**u_width, jnp.sign(u_sign - 0.5)
-    fresh = table.factors(inputs, rank, widths, signs)
-    old = Rules(*(take(a[:, 0], pick(u_source, network.num_neurons)) for a in network.neurons))
-    old, copied = (
-        old._replace(slopes=signs * old.slopes),
-        (u_copy < _COPIED) & (network.num_neurons > 0),
-    )
-    return jax.tree.map(lambda a, b: jnp.where(copied, a, b), old, fresh), widths
+    signs, source = jnp.sign(u_sign - 0.5), pick(u_source, network.num_neurons)
+    fresh = table.factors(inputs, rank, _NARROWEST**u_width, signs)
+    old = Rules(*(take(part[:, 0], source) for part in network.neurons))
+    old = old._replace(slopes=signs * old.slopes)
+    copied = (u_copy < _COPIED) & (network.num_neurons > 0)
+    return Rules(*(jnp.where(copied, *pair) for pair in zip(old, fresh, strict=True)))
 
 
-def _varied(rules: Rules, widths: Array, table: Table, settings: Drawing, u: Array) -> Rules:
-    """Move the threshold and the width of each rule's newest factor, but for the first few."""
-    newest, nearby = Rules(*(part[:, 0] for part in rules)), jnp.asarray(settings.nearby, u.dtype)
-    shift, stretch = 2 * u[1:] - 1
-    rank = table.rank(newest.inputs, newest.thresholds, u[0])
-    rank += nearby * shift * jnp.abs(shift) * (0.05 + widths / 2)
-    widths *= jnp.exp(nearby * 1.5 * stretch)
-    moved = table.factors(newest.inputs, rank, widths, jnp.sign(newest.slopes))
-    kept = np.arange(len(widths)) < _BEST_FEW
-    newest = jax.tree.map(lambda a, b: jnp.where(kept, a, b), newest, moved)
-    return _times(newest, Rules(*(part[:, 1:] for part in rules)))
+def _varied(rules: Rules, wanted: Any, table: Table, settings: Drawing, u: Array) -> Rules:
+    """Move one factor of each `wanted` rule: the newest half of the time, or else any."""
+    u_which, u_tie, u_size, u_side, u_stretch = u
+    used = (rules.slopes != 0).astype(u.dtype)
+    which = _choose(used.at[:, 0].add(used.sum(axis=1)), u_which)
+    places = jnp.arange(len(which), dtype=jnp.int32), which
+    nearby = jnp.asarray(settings.nearby, u.dtype)
+    shift = nearby * jnp.sign(u_side - 0.5) * 0.2 * 0.01**u_size
+    stretch = jnp.exp(nearby * 1.5 * (2 * u_stretch - 1))
+    moved = table.moved(Rules(*(take(part, places) for part in rules)), shift, stretch, u_tie)
+    changed = wanted[:, None] & (which[:, None] == np.arange(used.shape[1], dtype=np.int32)[None])
+    return Rules(*(jnp.where(changed, a[:, None], b) for a, b in zip(moved, rules, strict=True)))
 
 
-def _times(factors: Rules, parents: Rules) -> Rules:
-    return Rules(*map(jnp.column_stack, zip(factors, parents, strict=True)))
+def _signs(rules: Rules, settings: Drawing) -> Float[Array, " m"] | None:
+    monotonic = settings.monotonic
+    return None if monotonic is None else jnp.sign(_directions(rules, monotonic).sum(axis=1))
 
 
 def _directions(rules: Rules, monotonic: Array) -> Float[Array, "m depth"]:

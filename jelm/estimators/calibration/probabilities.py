@@ -11,7 +11,8 @@ from jelm.estimators.arrays import Floats
 # The priors are normal. They decide where the rows cannot, as when the classes are separable.
 _SHARPNESS = 4.0  # near where the outputs, taken as probabilities, keep their slope
 _SPREADS = 7.0, 8.0  # of the sharpness and the mixing
-_TIGHT_SPREADS = 2.0, 0.5  # for a method that has fitted probabilities itself
+_LOGARITHMIC_SPREADS = 2.0, 0.5
+_LOG_ODDS_SPREADS = 1.0, 1.5
 _ROWS_A_PAIR = 30  # of classes; with fewer, the prior on mixing tightens
 _MOST_MIXED = 32  # classes
 
@@ -35,7 +36,7 @@ class Softmax:
         truth: Floats,
         weight: Floats,
         logarithmic: bool,
-        near_calibrated: bool,
+        log_odds: bool,
     ) -> "Softmax":
         """Find the likeliest parameters, given held-out outputs and the true ones.
 
@@ -45,7 +46,8 @@ class Softmax:
         classes, rows = scores.shape
         wanted = _scores(truth, False).argmax(axis=0) == np.arange(classes)[:, None]
         mixed = classes if 2 < classes <= _MOST_MIXED else 0
-        sharpness_spread, mixing_spread = _TIGHT_SPREADS if near_calibrated else _SPREADS
+        usual = _LOG_ODDS_SPREADS if log_odds else _SPREADS
+        sharpness_spread, mixing_spread = _LOGARITHMIC_SPREADS if logarithmic else usual
         mixing_spread *= min(weight.sum() / (_ROWS_A_PAIR * classes**2), 1) ** 0.5
         spreads = np.repeat([sharpness_spread, 1, mixing_spread], [1, classes, mixed**2])
 

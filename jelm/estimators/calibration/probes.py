@@ -61,24 +61,32 @@ def out_of_bag(sample: Sample, each: Floats, weights: Floats, unseen: Values | N
 def corrected(
     held_out: HeldOut,
     unseen: list[Values],
-    probe_outputs: Callable[[int, Floats], Floats],
+    outputs: Callable[[int | None, Floats], Floats],
     info: Info,
     effective_rows: float,
     log_odds: bool,
 ) -> HeldOut:
-    """Correct `held_out` by the probes. `unseen` marks, for each, the sample's rows it left out."""
+    """Correct `held_out` by the probes. `unseen` marks, for each, the sample's rows it left out.
+
+    `outputs(probe, x)` gives a probe's outputs, or for None those of the model itself.
+    """
     sample, mean = held_out.sample, held_out.estimate.mean
     sums, counts = np.zeros_like(mean), np.sum(unseen, axis=0)[:, None]
     for probe, rows in enumerate(unseen):
         if rows.any():
-            sums[rows] += probe_outputs(probe, sample.x[rows])
+            sums[rows] += outputs(probe, sample.x[rows])
     answers = np.where(counts > 0, sums / np.maximum(counts, 1), mean)
     if sample.groups is not None:
         return HeldOut(sample, Estimate(answers, np.zeros_like(mean)))
     probed = counts[:, 0] > 0
-    if log_odds:  # their errors cannot be inflated, so only the probes' own rows are of use
-        estimate = Estimate(answers[probed], np.zeros_like(answers[probed]))
-        return HeldOut(Sample(*(part[probed] for part in sample[:3])), estimate)
+    if log_odds:
+        # Leaving a row out undoes its pull on the readout, but not its part in choosing neurons.
+        # The probes show how many times that pull the whole of its influence is.
+        fitted = outputs(None, sample.x)
+        pull, whole = fitted - mean, fitted - answers
+        products, squares = np.sum(pull * whole, axis=1), np.sum(pull**2, axis=1)
+        factor = _quotient(products, squares, sample.weight * probed)
+        return HeldOut(sample, Estimate(fitted - max(factor, 1) * pull, np.zeros_like(mean)))
     theirs, own = ((sample.y - predicted)[probed] for predicted in (answers, mean))
     factor = inflation(theirs, own, sample.weight[probed], len(info.status))
     return held_out._replace(inflation=min(factor, most_inflation(info, effective_rows)))
