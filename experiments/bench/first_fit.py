@@ -1,6 +1,7 @@
 """The wait for a first fit and prediction in a new process, beside CatBoost's on the same table."""
 
 import importlib
+import os
 import tempfile
 
 import jax
@@ -28,8 +29,7 @@ def run() -> Figures:
 def _first(method: str, name: str, cache: str) -> float:
     """Imports are left out. The cache is set up as the estimators would, but in `cache`."""
     jax.config.update("jax_enable_compilation_cache", True)
-    jax.config.update("jax_compilation_cache_dir", cache)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    os.environ["XDG_CACHE_HOME"] = cache
     learner, rows = METHODS[method], split(name, 0)
     learner.build(rows.classify, 0)
     if learner.package:

@@ -93,11 +93,11 @@ def loo_ielm(
 def rule_elm(
     *,
     depth: int = 4,
-    penalty: ArrayLike = 0.8,
+    penalty: ArrayLike = 1.0,
     ridge: ArrayLike = 0.5,
     logistic: bool = False,
     monotonic_cst: ArrayLike | None = None,
-    patience: ArrayLike = 256,
+    patience: ArrayLike = 192,
     max_neurons: int = 256,
     max_rows: int = 16_384,
 ) -> Method:
@@ -109,7 +109,8 @@ def rule_elm(
 
     Args:
         depth: the most factors in a rule. Static.
-        penalty: the price of a rule, as a multiple of BIC's. A higher one gives fewer rules.
+        penalty: the price of a rule, as a multiple of BIC's. That suits one network, while an
+            ensemble is more accurate with 0.6.
         ridge, logistic: the readout, as in `growing_elm`.
         monotonic_cst: for each input, 1 if the prediction may only rise with it, −1 if it may only
             fall, and 0 if it is free.
@@ -118,7 +119,7 @@ def rule_elm(
         max_rows: with more rows than this, each network grows on its own sample of them. Static.
 
     Example:
-        model, info = jelm.fit_ensemble(key, jelm.Data(x, y), jelm.rule_elm(), 16)
+        model, info = jelm.fit_ensemble(key, jelm.Data(x, y), jelm.rule_elm(penalty=0.6), 12)
     """
     growth = growing_elm(
         family_of(depth, monotonic_cst),

@@ -27,6 +27,7 @@ Built = TypeVar("Built", bound=Method)
 
 NOT_SAVED = "not saved"
 _OF_METHOD = "method__"
+_ENSEMBLE_PENALTY = 0.6  # of Rule ELM: members that overfit a little average to a better model
 
 _WEIGHTINGS: dict[str, Weighting] = {"equal": equal_weights, "nnls": nnls_weights}
 
@@ -107,9 +108,9 @@ class _ELM(Incremental):
 
 @with_settings
 class _RuleELM(_Members):
-    num_members: int = 16
+    num_members: int = 12
     depth: int = _default(rule_elm, "depth")
-    penalty: float = _default(rule_elm, "penalty")
+    penalty: float | None = None
     ridge: float = _default(rule_elm, "ridge")
     monotonic_cst: Mapping[Any, int] | Sequence[int] | None = None
     patience: float = _default(rule_elm, "patience")
@@ -117,8 +118,13 @@ class _RuleELM(_Members):
     max_rows: int = _default(rule_elm, "max_rows")
 
     def _method(self, monotonic_cst: Ints | None = None) -> Method:
-        logistic = isinstance(self, ClassifierBase)
-        return _built(rule_elm, self, logistic=logistic, monotonic_cst=monotonic_cst)
+        suited = _default(rule_elm, "penalty") if self.num_members == 1 else _ENSEMBLE_PENALTY
+        chosen = {
+            "penalty": suited if self.penalty is None else self.penalty,
+            "logistic": isinstance(self, ClassifierBase),
+            "monotonic_cst": monotonic_cst,
+        }
+        return _built(rule_elm, self, **chosen)
 
     def _method_for(self, table: EncodedTable, labels: tuple[Labels, ...]) -> Method:
         signs = self._monotonic_signs(table.encoder.schema, labels)
@@ -226,7 +232,8 @@ class RuleELMRegressor(_RuleELM, RegressorBase):
     Args:
         num_members, weighting: how many networks to combine, and how. One is short enough to read.
         depth: the most conditions in a rule.
-        penalty: the price of a rule, as a multiple of BIC's. A higher one gives fewer rules.
+        penalty: the price of a rule, as a multiple of BIC's. A higher one gives fewer rules. The
+            default is 1 for one network, and 0.6 for an ensemble.
         ridge: shrinks the rules' effects, in proportion to the noise.
         monotonic_cst: a dict from column to 1, if the prediction may only rise with that column, or
             to −1, if it may only fall. A list with 1, −1 or 0 for each column serves too. The

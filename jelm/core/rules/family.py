@@ -18,7 +18,7 @@ from jelm.core.rules.neurons import Rules, on_columns, rule
 from jelm.core.settings import pytree, size, static
 from jelm.core.types import Key, Problem
 
-PARENTS, CHILDREN = 16, 6  # each parent is tried with so many new factors
+PARENTS, CHILDREN = 16, 4  # each parent is tried with so many new factors
 _NO_PARENT = 0.25  # of the draws
 _COPIED = 0.15  # of the new factors are those of accepted rules
 _IN_USE = 0.4  # of the inputs drawn blindly are those of accepted rules
