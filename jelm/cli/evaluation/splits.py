@@ -60,11 +60,13 @@ def _at_random(strata: Positions, seed: int) -> Iterator[Split]:
 
 def _by_group(strata: Positions, groups: NDArray[np.integer], seed: int) -> list[Split]:
     """The folds, beginning with the one that is nearest to a fifth of the rows."""
-    count = len(np.unique(groups))
+    count, groups = len(np.unique(groups)), np.unique(groups, return_inverse=True)[1]
+    # In scikit-learn 1.6, StratifiedGroupKFold's own shuffle moves no group.
+    groups = np.random.default_rng(seed).permutation(count)[groups]
     can_stratify = count <= _MOST_STRATIFIED_GROUPS and np.bincount(strata).max() >= FOLDS
     splitter = StratifiedGroupKFold if can_stratify else GroupKFold
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of small classes
-        pairs = splitter(min(FOLDS, count), shuffle=True, random_state=seed)
+        pairs = splitter(min(FOLDS, count))
         folds = [Split(*pair) for pair in pairs.split(strata, strata, groups)]
     return sorted(folds, key=lambda fold: abs(len(fold.held_out) - len(strata) / FOLDS))
 
