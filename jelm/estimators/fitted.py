@@ -110,7 +110,8 @@ class Fitted:
 
     def with_linear(self, outputs: Floats, numbers: Floats) -> Floats:
         """The whole model's outputs, from the ensemble's."""
-        return np.maximum(outputs + self.linear_outputs(numbers), self.scale.floor)
+        whole: Floats = np.maximum(outputs + self.linear_outputs(numbers), self.scale.floor)
+        return whole
 
     def estimate(self, x: Floats) -> Estimate:
         return Estimate.of(self._call(predict_members, x), self.ensemble.member_weights)

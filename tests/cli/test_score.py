@@ -66,8 +66,8 @@ def test_each_threshold_has_the_scores_of_a_run_with_it(
     out = run(*flags, "--plot", tmp_path / "p.svg").out
     (used,) = [line.split() for line in out.splitlines() if line.endswith("used above")]
     assert used[:2] == [f"{asked or 0.5}", f"{np.sum(chance >= (asked or 0.5))}"]
-    rule = f"predicting {label} from a probability of {asked or 0.5}"
-    assert rule in svg_texts(tmp_path / "p.svg")
+    title = {f"Confusion matrix, threshold {asked or 0.5}", f"for {label}"}
+    assert title <= svg_texts(tmp_path / "p.svg")
 
 
 def test_a_file_of_one_class_has_no_auc(run, classifier, loans, csv, tmp_path):

@@ -60,7 +60,8 @@ def save_plot(
 ) -> None:
     """Draw `answers` against the true values of `rows`, and what `model` says of itself."""
     panels = _answer_panels(rows, answers, decision)
-    if (time := getattr(model, "time", None)) in rows.inputs:
+    time: Any = getattr(model, "time", None)
+    if time in rows.inputs:
         panels.insert(0, partial(_forecast, time=time, rows=rows, answers=answers, earlier=earlier))
     names = [column.name for column in model.columns_]
     if len(names) > 1:
@@ -98,10 +99,10 @@ def _answer_panels(
         return [partial(_scatter, actual=actual, answers=answers)]
     confusion = partial(_confusion, actual=actual, predicted=answers.predicted)
     if probabilities.shape[1] != 2:
-        return [partial(confusion, rule="the likeliest class")]
+        return [partial(confusion, rule="")]
     chosen, threshold = decision or (rarer_class(rows, probabilities.columns), 0.5)
     label, is_member = _short(chosen, 24), actual == chosen
-    panels: list[Panel] = [partial(confusion, rule=f"{label} from a probability of {threshold:g}")]
+    panels: list[Panel] = [partial(confusion, rule=f", threshold {threshold:g}\nfor {label}")]
     if is_member.any():
         weight = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
         chance = probabilities.to_numpy()[:, probabilities.columns.tolist().index(chosen)]
@@ -153,7 +154,7 @@ def _forecast(
         axes.plot(past, color="0.6", linewidth=0.7, label="fitted on")
     if answers.interval is not None:
         band = f"{COVERAGE:.0%} interval"
-        axes.fill_between(means.index, "lower", "upper", data=means, color=BAND, label=band)
+        axes.fill_between(means.index, means["lower"], means["upper"], color=BAND, label=band)
     axes.plot(means["mean"], color=COLOUR, linewidth=0.7, label="predicted")
     axes.plot(means["actual"], ".", color=_ACCENT, markersize=3, label="actual")
     axes.legend(loc="best", frameon=False)
@@ -229,7 +230,7 @@ def _confusion(axes: Axes, actual: NDArray[Any], predicted: NDArray[Any], rule: 
         range(len(names)), names, rotation=40 * slanted, ha="right" if slanted else "center"
     )
     axes.set_yticks(range(len(names)), names)
-    axes.set(title=f"Confusion matrix\npredicting {rule}", xlabel="predicted", ylabel="actual")
+    axes.set(title=f"Confusion matrix{rule}", xlabel="predicted", ylabel="actual")
 
 
 def _importance(axes: Axes, names: list[str], shares: Floats) -> None:

@@ -48,7 +48,7 @@ class _Spectrum(NamedTuple):
         That power is doubled, since fitting the wave has removed about half of it.
         """
         beside = 2 * uniform_filter1d(self.power, 3 * _FINE + 1, mode="mirror")
-        return np.interp(1 / periods, self.frequencies, np.maximum(self.noise, beside))
+        return np.asarray(np.interp(1 / periods, self.frequencies, np.maximum(self.noise, beside)))
 
 
 def calendar_periods(time: Floats) -> list[Floats]:
@@ -88,7 +88,7 @@ def find_periods(regression: Regression, are_dates: bool) -> Floats:
     def bic(periods: Floats) -> float:
         """Of the errors that the error before does not predict, so that wander costs little."""
         errors = (np.sqrt(weight) * regression.solve(periods).residual)[order]
-        correlation = max(errors[1:] @ errors[:-1] / (errors @ errors + 1e-100), 0)
+        correlation = max(float(errors[1:] @ errors[:-1] / (errors @ errors + 1e-100)), 0)
         variance = np.mean((errors[1:] - correlation * errors[:-1]) ** 2) + _EXACT
         searched = ~np.isin(periods, usual)  # a search counts as 3 more parameters
         parameters = 2 * len(periods) + 3 * searched.sum()
@@ -107,7 +107,8 @@ def _search(regression: Regression, cycles: list[Floats]) -> Floats:
         clarity[own] *= np.sum(np.maximum(clarity[own] - _KEPT, 0)) > _KEPT
     calendar = calendar[clarity > _KEPT]
     known = regression.beside(np.hstack(waves(regression.time, calendar)), WAVE_PENALTY)
-    found, rejected = np.zeros(0), list[float]()
+    found: Floats = np.zeros(0)
+    rejected: list[float] = []
     room = min(_MOST_FOUND, (count - 3 * len(calendar)) // 10)
     while len(found) < room and len(rejected) < _MOST_REJECTED:
         peak = _highest_peak(_Spectrum.of(known, known.solve(found)), span, rejected)
@@ -118,7 +119,7 @@ def _search(regression: Regression, cycles: list[Floats]) -> Floats:
             found = tried
         else:
             rejected.append(peak)
-    periods = np.r_[calendar, found]
+    periods: Floats = np.r_[calendar, found]
     return periods[_clarity(regression, periods) > _KEPT] if len(found) else periods
 
 

@@ -28,7 +28,7 @@ def linked_slots(numbers: Floats, time: int | None, direct_links: bool) -> Ints:
         return np.flatnonzero(chosen)
     chosen &= direct_links | (np.abs(scaled[:, time] @ scaled) > _TRENDING * len(scaled))
     chosen[time] = False
-    return np.r_[time, np.flatnonzero(chosen)].astype(np.intp)
+    return np.array([time, *np.flatnonzero(chosen)], np.intp)
 
 
 def fit_part(
@@ -41,7 +41,8 @@ def fit_part(
     """
     weight, timed = weight / weight.mean(), time_kind is not None
     scaled, origins, spreads = _standardised(numbers[:, slots], weight)
-    time, step = np.zeros(len(y)), 0.0
+    time: Floats = np.zeros(len(y))
+    step = 0.0
     if timed:
         origins[0], step, time = _time_axis(numbers[:, slots[0]], time_kind == "date")
         scaled[:, 0] = time / spreads[0]
