@@ -104,13 +104,18 @@ def _member_outputs(members: Predictor, x: Float[Array, "n d"]) -> Float[Array, 
     if len(jax.tree.leaves(members)[0]) == 1:
         return network_outputs(jax.tree.map(lambda leaf: leaf[0], members), x)[None]
     # One member at a time keeps the hidden layer in cache; for a few rows the loop costs more.
-    return jax.vmap(of_member)(members) if len(x) <= _FEW_ROWS else lax.map(of_member, members)  # type: ignore[no-any-return]
+    return jax.vmap(of_member)(members) if _are_few(x) else lax.map(of_member, members)  # type: ignore[no-any-return]
 
 
 def network_outputs(network: Predictor, x: Float[Array, "n d"]) -> Float[Array, "n k"]:
-    if isinstance(network, Network) and _has_pages(network) and len(x) > _FEW_ROWS:
+    if isinstance(network, Network) and _has_pages(network) and not _are_few(x):
         return _over_used_pages(network, x)
     return network(x)
+
+
+def _are_few(x: Float[Array, "n d"]) -> bool:
+    """Under `jax.export` the number of rows may be a symbol, which has no size to compare."""
+    return not jax.export.is_symbolic_dim(x.shape[0]) and len(x) <= _FEW_ROWS
 
 
 def _has_pages(network: Network) -> bool:
@@ -133,4 +138,4 @@ def _over_used_pages(network: Network, x: Float[Array, "n d"]) -> Float[Array, "
     pages = jax.tree.map(
         lambda leaf: leaf.reshape(-1, _PAGE, *leaf.shape[1:]), (network.neurons, network.readout)
     )
-    return lax.scan(add_page, jnp.repeat(network.intercept[None], len(x), axis=0), pages)[0]
+    return lax.scan(add_page, jnp.tile(network.intercept[None], (x.shape[0], 1)), pages)[0]

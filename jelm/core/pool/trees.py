@@ -49,8 +49,8 @@ class Forest:
 
         folds, capacity, _, outputs = self.readout.shape
         batches = ceil_div(jnp.minimum(self.num_grids, capacity), _BATCH)
-        scores = lax.fori_loop(0, batches, add_batch, jnp.zeros((folds, len(x), outputs), x.dtype))
-        return self.link(scores).mean(axis=0)
+        start = jnp.zeros((folds, x.shape[0], outputs), x.dtype)
+        return self.link(lax.fori_loop(0, batches, add_batch, start)).mean(axis=0)
 
 
 class _TreeSizes(NamedTuple):
