@@ -289,4 +289,5 @@ def _columns_replaced(encoder: Encoder, stand_ins: StandIns) -> tuple[Values, Va
     numbers, texts = len(encoder.schema.numeric), len(encoder.texts)
     unknown = Staged(np.full((1, numbers), np.nan), [np.full(1, -1)] * texts)
     tried = next(stand_ins.tried(encoder, unknown)[1])
-    return np.isfinite(tried.numbers).any(axis=0), np.array([any(p >= 0) for p in tried.places])
+    filled = np.asarray(np.isfinite(tried.numbers).any(axis=0))
+    return filled, np.array([any(places >= 0) for places in tried.places])

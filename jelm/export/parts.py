@@ -30,7 +30,8 @@ def intercept(fitted: Fitted) -> Floats:
     """The weighted sum of the members' intercepts."""
     networks = fitted.ensemble.network
     assert isinstance(networks, Network)
-    return np.asarray(fitted.ensemble.member_weights, float) @ np.asarray(networks.intercept, float)
+    weights: Floats = np.asarray(fitted.ensemble.member_weights, float)
+    return weights @ np.asarray(networks.intercept, np.float64)
 
 
 def label_places(text: TextEncoder, gaps: Collection[str]) -> tuple[dict[str, int], int]:
@@ -57,6 +58,8 @@ def logits_of(fitted: Fitted) -> Iterator[tuple[slice, Floats, Floats]]:
     """For each target, which outputs are its own, and A and b in softmax(outputs @ A + b)."""
     start = 0
     for labels, softmax in zip(fitted.labels, fitted.softmaxes, strict=True):
+        if len(labels.classes) == 1:
+            raise ValueError("partial_fit has seen only one class so far: export once it has two")
         yield slice(start, start + labels.width), *_as_affine(softmax)
         start += labels.width
 

@@ -25,6 +25,7 @@ _MOST_COLUMNS = 2000  # in one SELECT, in SQLite
 _MOST_JOINS = 32  # in one SELECT; SQLite allows 63
 _MOST_TERMS = 64  # in one sum or call; SQLite allows a depth of 1,000, and 127 arguments
 _BRANCHES = 8  # of one CASE that looks up an input
+_IN_SQLITE = {"greatest": "MAX", "least": "MIN"}
 _GAPS = "||?|-|.|NA|N/A|<NA>|NAN|-NAN|NAT|NONE|NULL|"
 
 _HEADER = """\
@@ -106,9 +107,10 @@ class _Query:
         assert isinstance(query, exp.Select)
         for step in self.steps:
             query.with_(step.alias, step.this, materialized=step.args["materialized"], copy=False)
-        # No argument here is NULL, so each dialect's own treatment of NULL needs no correction.
-        for call in query.find_all(exp.Greatest, exp.Least):
-            call.set("ignore_nulls", self.dialect in ("duckdb", "postgres"))
+        # sqlglot's own translation repeats the arguments to allow for NULL, which none here is.
+        for call in list(query.find_all(exp.Greatest, exp.Least)):
+            name = _IN_SQLITE[call.key] if self.dialect == "sqlite" else call.key
+            call.replace(exp.Anonymous(this=name, expressions=[call.this, *call.expressions]))
         try:
             return query.sql(
                 self.dialect,

@@ -109,3 +109,6 @@ def test_refusals_name_their_cause():
         to_onnx(jelm.load(SAVED / "pool-elm-regressor.jelm"))
     with pytest.raises(ValueError, match="2 columns are named 'income'"):
         to_onnx(renamed(fitted("elm", "number", dates=False), {"garden": "income"}))
+    x = table()[0].drop(columns=DATE)
+    with pytest.raises(ValueError, match="only one class"):
+        to_onnx(jelm.ELMClassifier(num_neurons=40).partial_fit(x, ["a"] * len(x)))
