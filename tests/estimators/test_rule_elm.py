@@ -26,8 +26,7 @@ def graded(rows=250):
 def test_constraints_hold_on_numbers_dates_and_ordered_categories(classes):
     (x, y), signs = graded(), {"size": -1, "grade": 1, "day": 1}
     kind = jelm.RuleELMClassifier if classes else jelm.RuleELMRegressor
-    links = {} if classes else {"direct_links": True}
-    model = kind(monotonic_cst=signs, **SMALL["rule-elm"], **links)
+    model = kind(monotonic_cst=signs, **SMALL["rule-elm"])
     model.fit(x, y > y.median() if classes else y)
     answer = (lambda rows: model.predict_proba(rows)[:, 1]) if classes else model.predict
     sweeps = {

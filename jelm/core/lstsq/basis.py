@@ -166,7 +166,7 @@ def _over_slabs(
     slabs = lockstep.greatest(ceil_div(basis.size, thickness))  # the others are zero
 
     def visit(index: Array, carry: Any) -> Any:
-        return update(carry, lax.rem(index, slabs) * thickness)
+        return update(carry, lax.rem(jnp.int32(index), slabs) * thickness)
 
     return lax.fori_loop(jnp.int32(0), sweeps * slabs, visit, carry)
 
