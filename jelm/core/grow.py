@@ -74,7 +74,7 @@ class Growth(Method):
     def handles_skew(self) -> bool:  # type: ignore[override]
         return self.family.has_thresholds
 
-    wants_level_means = handles_skew  # type: ignore[assignment]
+    wants_level_means = handles_skew
 
     def _grow(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         job = GrowthJob(self, key, problem)

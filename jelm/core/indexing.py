@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Int
 
 
-def take(values: Array, index: Array | tuple[ArrayLike, ...]) -> Array:
+def take(values: Array, index: ArrayLike | tuple[ArrayLike | slice, ...]) -> Array:
     """`values[index]` for indices known to be in range, without the passes that check them."""
     return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 

@@ -110,7 +110,7 @@ def rule_elm(
     Args:
         depth: the most factors in a rule. Static.
         penalty: the price of a rule, as a multiple of BIC's. That suits one network, while an
-            ensemble is more accurate with 0.6.
+            ensemble is more accurate with 0.75.
         ridge, logistic: the readout, as in `growing_elm`.
         monotonic_cst: for each input, 1 if the prediction may only rise with it, −1 if it may only
             fall, and 0 if it is free.
@@ -119,7 +119,7 @@ def rule_elm(
         max_rows: with more rows than this, each network grows on its own sample of them. Static.
 
     Example:
-        model, info = jelm.fit_ensemble(key, jelm.Data(x, y), jelm.rule_elm(penalty=0.6), 12)
+        model, info = jelm.fit_ensemble(key, jelm.Data(x, y), jelm.rule_elm(penalty=0.75), 16)
     """
     growth = growing_elm(
         family_of(depth, monotonic_cst),

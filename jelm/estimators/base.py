@@ -228,7 +228,7 @@ class Estimator(Explaining, BaseEstimator, metaclass=ABCMeta):  # type: ignore[m
         examples.require_two()
         rows, _, weight, groups, exponent = examples
         width = sum(target.width for target in labels) or len(examples.targets)
-        self._require_room(*rows.shape, width)  # refuse before even encoding, if it is hopeless
+        self._require_room(len(rows), rows.shape[1], width)  # before encoding, if it is hopeless
 
         outputs, schema = self._outputs(examples, labels), Schema.infer(rows)
         cells = schema.read(rows)
@@ -236,7 +236,7 @@ class Estimator(Explaining, BaseEstimator, metaclass=ABCMeta):  # type: ignore[m
         if groups is None and self._merges_copies():
             cells, outputs, weight = merge_copies(cells, outputs, weight, bool(labels))
         signs = self._monotonic_signs(schema, labels)
-        linear = fit_linear(schema, cells, outputs, weight, self._time_column(), links, rng, signs)
+        linear = fit_linear(schema, cells, outputs, weight, self._time_column(), links, rng)
         scale = linear.scale(outputs, weight, is_regression=not labels)
         target = scale.standardise(outputs - linear.values)
         wishes = not method.handles_skew, method.wants_level_means
@@ -280,7 +280,8 @@ class Estimator(Explaining, BaseEstimator, metaclass=ABCMeta):  # type: ignore[m
                 return fitted.standard_outputs(x)
             # An ensemble of a probe's copies has the shape that predicting will compile anyway.
             copies = jax.tree.map(lambda leaf: leaf[[count + probe] * count], solved.network)
-            ensemble = Model(units, copies, np.full(count, 1 / count, problem.x.dtype))
+            weights: Any = np.full(count, 1 / count, problem.x.dtype)
+            ensemble = Model(units, copies, weights)
             return scale.bounded(replace(fitted, ensemble=ensemble).standard_outputs(x))
 
         each, weights = members.held_out[:, rows], np.asarray(model.member_weights)

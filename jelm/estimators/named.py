@@ -27,7 +27,7 @@ Built = TypeVar("Built", bound=Method)
 
 NOT_SAVED = "not saved"
 _OF_METHOD = "method__"
-_ENSEMBLE_PENALTY = 0.6  # of Rule ELM: members that overfit a little average to a better model
+_ENSEMBLE_PENALTY = 0.75  # of Rule ELM: members that overfit a little average to a better model
 
 _WEIGHTINGS: dict[str, Weighting] = {"equal": equal_weights, "nnls": nnls_weights}
 
@@ -108,7 +108,7 @@ class _ELM(Incremental):
 
 @with_settings
 class _RuleELM(_Members):
-    num_members: int = 12
+    num_members: int = 16
     depth: int = _default(rule_elm, "depth")
     penalty: float | None = None
     ridge: float = _default(rule_elm, "ridge")
@@ -233,7 +233,7 @@ class RuleELMRegressor(_RuleELM, RegressorBase):
         num_members, weighting: how many networks to combine, and how. One is short enough to read.
         depth: the most conditions in a rule.
         penalty: the price of a rule, as a multiple of BIC's. A higher one gives fewer rules. The
-            default is 1 for one network, and 0.6 for an ensemble.
+            default is 1 for one network, and 0.75 for an ensemble.
         ridge: shrinks the rules' effects, in proportion to the noise.
         monotonic_cst: a dict from column to 1, if the prediction may only rise with that column, or
             to −1, if it may only fall. A list with 1, −1 or 0 for each column serves too. The

@@ -55,8 +55,9 @@ class Record:
             settings["random_state"] = None
         if settings.get("method") is not None:
             settings["method"] = NOT_SAVED  # it may hold code, and predicting does not need it
-        networks = fitted.ensemble.network, fitted.ensemble.member_weights
-        saved = replace(fitted, ensemble=Ensemble(*networks, fitted.num_inputs))
+        weights = np.asarray(fitted.ensemble.member_weights)
+        ensemble: Any = Ensemble(fitted.ensemble.network, weights, fitted.num_inputs)
+        saved = replace(fitted, ensemble=ensemble)
         return cls(name, settings, saved, model.feature_importances_, model.metadata_)
 
     def restore(self) -> Estimator:

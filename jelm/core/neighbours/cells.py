@@ -106,7 +106,9 @@ def _levels(axes: Float[Array, "d n"]) -> tuple[Int[Array, " n"], Float[Array, "
     centred /= radius
 
     def power_step(_: Array, direction: Array) -> Array:
-        return (product := centred @ (direction @ centred)) / jnp.linalg.norm(product)
+        product: Array = centred @ (direction @ centred)
+        product /= jnp.linalg.norm(product)
+        return product
 
     direction = lax.fori_loop(0, 8, power_step, jnp.ones(len(axes), axes.dtype))
     half = _LEVELS // 2 - 1

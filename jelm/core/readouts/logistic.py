@@ -1,5 +1,6 @@
 """A logistic readout, one neuron at a time. With several outputs, each is one against the rest."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -15,6 +16,7 @@ from jelm.core.readouts.plain import Errors, Layer, Signs
 from jelm.core.settings import pytree
 from jelm.core.types import Problem
 
+_UNEQUAL_NOISE = 0.75  # stronger than for least squares: a rare surprise inflates the score most
 _LEAST_NOISE = 0.01  # so that classes that can be separated keep finite weights
 
 
@@ -37,8 +39,6 @@ class Logistic:
     """
 
     ridge: Array
-    gamma: Array | float = 0.75
-    dof: Array | float = 0.5
 
     def start(self, problem: Problem, capacity: int) -> State:
         (rows, outputs), dtype, count = problem.y.shape, problem.y.dtype, problem.effective_rows
@@ -61,8 +61,8 @@ class Logistic:
         fit, leverage = state.fit, _leverage(state)
         left_out = _left_out(fit, problem.design_effect * leverage, problem)
         return Errors(
-            mse=jnp.exp(newton.loss(fit, problem).sum() / self._freedom(problem)),
-            press=jnp.exp(newton.deviance(left_out, problem).sum() / self._freedom(problem)),
+            mse=jnp.exp(newton.loss(fit, problem).sum() / _freedom(problem)),
+            press=jnp.exp(newton.deviance(left_out, problem).sum() / _freedom(problem)),
             residual=newton.residual(fit, problem).T * jnp.sqrt(problem.weight)[:, None],
             leverage=leverage,
         )
@@ -75,8 +75,8 @@ class Logistic:
         residual, curvature = newton.residual(fit, problem), newton.curvature(fit, problem)
         rows = scores.Rows(fit.row_weight, curvature, share * residual, share * residual**2)
         ridge = self._next_ridge(fit, problem)
-        fall = scores.scores(h, overlap, rows, ridge, signs, self.gamma, overlap.T @ descent)
-        return -self.errors(state, problem).mse * jnp.expm1(-fall / self._freedom(problem))
+        fall = scores.scores(h, overlap, rows, ridge, signs, _UNEQUAL_NOISE, overlap.T @ descent)
+        return -self.errors(state, problem).mse * jnp.expm1(-fall / _freedom(problem))
 
     def extend(self, state: State, activation: Array, problem: Problem) -> State:
         columns = lax.dynamic_update_slice_in_dim(state.columns, activation[None], state.size, 0)
@@ -98,9 +98,10 @@ class Logistic:
         noise = 4 * newton.curvature(fit, problem).mean(axis=0).sum() + _LEAST_NOISE
         return jnp.asarray(self.ridge, noise.dtype) * noise / problem.effective_rows
 
-    def _freedom(self, problem: Problem) -> float:
-        """A neuron seldom matters to all of K classes, so it is charged as √K parameters."""
-        return problem.y.shape[1] ** self.dof
+
+def _freedom(problem: Problem) -> float:
+    """A neuron seldom matters to all of K classes, so it is charged as √K parameters."""
+    return math.sqrt(problem.y.shape[1])
 
 
 def _leverage(state: State) -> Float[Array, " n"]:

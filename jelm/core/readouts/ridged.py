@@ -16,6 +16,8 @@ from jelm.core.readouts.plain import Layer, LeastSquares, Signs
 from jelm.core.settings import pytree
 from jelm.core.types import Problem
 
+_UNEQUAL_NOISE = 0.5
+
 
 @pytree
 class Ridged(LeastSquares):
@@ -25,7 +27,6 @@ class Ridged(LeastSquares):
     """
 
     ridge: Array
-    gamma: Array | float = 0.5
 
     def start(self, problem: Problem, capacity: int) -> bases.Basis:
         rows, slots = len(problem.weight), round_up(capacity + 1, scores.SLAB)
@@ -41,7 +42,7 @@ class Ridged(LeastSquares):
         share = jnp.broadcast_to(root**2, residual.shape)
         rows = scores.Rows(share[0], share, residual * root, residual**2 / mse)
         ridge = self._next_ridge(state, problem)
-        return scores.scores(h, overlap, rows, ridge, signs, self.gamma) / len(residual)
+        return scores.scores(h, overlap, rows, ridge, signs, _UNEQUAL_NOISE) / len(residual)
 
     def extend(self, state: bases.Basis, activation: Array, problem: Problem) -> bases.Extension:
         own_row = jax.nn.one_hot(state.size, len(state.vectors), dtype=activation.dtype)

@@ -54,7 +54,7 @@ def scores(
     rows: Rows,
     ridge: Array,
     signs: Signs,
-    gamma: Array,
+    unequal_noise: float,
     pending: Array | float = 0,
 ) -> Float[Array, " c"]:
     """Each candidate's score, summed over the outputs.
@@ -62,7 +62,8 @@ def scores(
     `overlap` holds the candidates' coordinates in an orthonormal basis of the network. `pending` is
     the part of r · h that the present neurons would explain, if their fit were not yet complete.
 
-    Where the rows on which h varies are noisier than the readout expects, the score is lowered.
+    Where the rows on which h varies are noisier than the readout expects, the score is divided by
+    that ratio to the power `unequal_noise`.
     """
     outputs, weights = len(rows.residual), jnp.vstack([rows.weight, rows.curvature, rows.surprise])
     correlation, first = jnp.split(h @ jnp.vstack([rows.residual, weights]).T, [outputs], axis=1)
@@ -74,7 +75,7 @@ def scores(
     correlation -= pending
     novel = second[:, 0] - jnp.sum(overlap**2, axis=0)
     each = correlation**2 / (novel[:, None] * curvature / shared + ridge)
-    each /= jnp.maximum(surprise / curvature, 1) ** gamma
+    each /= jnp.maximum(surprise / curvature, 1) ** unequal_noise
     if signs is not None:
         each = jnp.where(signs[:, None] * correlation < 0, 0, each)
     return jnp.where(novel > span_tolerance(h.dtype) * second[:, 0], each.sum(axis=1), -jnp.inf)

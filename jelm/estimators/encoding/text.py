@@ -44,7 +44,7 @@ class TextEncoder:
         levels, codes = _by_frequency(text, share)
         shares = np.bincount(codes, share).astype(np.float64)
         if len(levels) <= _FEW_LEVELS:
-            means = np.empty((len(levels), 0))
+            means: Floats = np.empty((len(levels), 0))
             if always_means and len(levels) > 3:  # or else every set of levels has a flag
                 means = _plain_means(codes, target, share * len(share))
             return cls(levels, shares[: _flags_for(len(levels))], means), means[codes]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jelm.estimators.arrays import Floats, Ints
+from jelm.estimators.arrays import Floats
 from jelm.estimators.encoding.cycles import PERIODS
 from jelm.estimators.encoding.encoder import Encoder
 from jelm.estimators.encoding.schema import Cells, Schema
@@ -59,9 +59,7 @@ def fit_linear(
     time: str | int | None,
     direct_links: bool,
     rng: np.random.Generator,
-    signs: Ints,
 ) -> LinearFit:
-    """A slope against its column's entry in `signs` is set to 0."""
     slot, none = _time_slot(schema, cells, time), LinearFit((), np.broadcast_to(0.0, outputs.shape))
     if slot is None and not direct_links:
         return none
@@ -85,10 +83,6 @@ def fit_linear(
         *(fit_part(some.numbers, slots, others, column, weight, kind) for column in y.T),
         strict=True,
     )
-    wanted = signs[np.array(schema.numeric)[slots]]
-    if slot is not None and wanted[0]:
-        raise ValueError("the time column has cycles, so monotonic_cst cannot constrain it")
-    parts = tuple(replace(each, slopes=each.slopes * (each.slopes * wanted >= 0)) for each in parts)
     values = np.column_stack([part(cells.numbers) for part in parts])
     return LinearFit(parts, values, max(inflations))
 
