@@ -43,6 +43,21 @@ assert jnp.allclose(jelm.predict(model, x), curves["SCN"], atol=0.01)
 assert jnp.flatnonzero(mask).tolist() == [3, 8, 15]
 assert 0.04 < delta < flipped.min()
 """,
+    "rules": """
+import jelm
+short = jelm.load("short.jelm")
+rules = short.rules_.set_index("rule")["effect"]
+assert abs(rules.filter(like="area above 12").filter(like="centre").sum() - 80_000) < 8000
+older = short.predict(homes.assign(age=55)) - short.predict(homes.assign(age=45))
+assert abs(older.mean() + 40_000) < 4000
+reasons = pd.read_csv("prices.csv")[(area > 130) & (district == "centre")]
+assert (reasons["reason_1"] + reasons["reason_2"]).str.contains("district = centre").mean() > 0.9
+import sqlite3
+database = sqlite3.connect(":memory:")
+homes.to_sql("homes", database)
+from_sql = pd.read_sql(open("model.sql").read(), database)["prediction"]
+assert np.allclose(from_sql, pd.read_csv("prices.csv")["prediction"], rtol=1e-3)
+""",
 }
 
 
@@ -84,7 +99,7 @@ def test_examples_run(page, tmp_path):
 
 @pytest.mark.parametrize("page", TUTORIALS, ids=name_of)
 def test_a_tutorial_shows_its_claim_in_a_few_public_lines(page, tmp_path):
-    (code,) = examples(page)
+    code = "\n".join(examples(page))
     assert len([line for line in code.splitlines() if line]) <= 25
     assert set(re.findall(r"\bjelm\.(\w+)", code)) <= set(jelm.__all__)
     run([code, CLAIMS[page.stem]], tmp_path)

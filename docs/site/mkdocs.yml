@@ -58,10 +58,12 @@ nav:
       - tutorials/drift.md
       - tutorials/inputs.md
       - tutorials/stochastic-configuration.md
+      - tutorials/rules.md
   - Tables:
       - estimators.md
       - uncertainty.md
       - forecasting.md
+      - explaining.md
       - command-line.md
       - files.md
       - recipes.md

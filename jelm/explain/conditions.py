@@ -15,11 +15,12 @@ from scipy.special import expit
 from jelm.estimators.arrays import Floats, Ints
 from jelm.estimators.encoding.cycles import CycleEncoder
 from jelm.estimators.encoding.encoder import Encoder, Staged
-from jelm.explain.wording import DAY, about, either, label, moment, roundest, span
+from jelm.explain.wording import DAY, MOST_LABELS, about, either, label, moment, roundest, span
 
 _AROUND = np.linspace(-9, 9, 73)  # a factor's argument, at the points where products are measured
 _LEVELS = 0.1, 0.5, 0.9  # where a gradual threshold starts, lies and ends
 _IN_PART = 0.25, 0.75  # between these, a label is said to count in part
+_FEW_LABELS = 6
 _MONDAY = 4 * DAY
 
 
@@ -31,7 +32,7 @@ class Factors(NamedTuple):
 
     def on(self, wanted: Ints | list[int]) -> "Factors":
         kept = (self.inputs[:, None] == wanted).any(axis=1)
-        return Factors(*(part[kept] for part in self))  # type: ignore[arg-type]
+        return Factors(*(part[kept] for part in self))
 
     def product(self, x: Floats, first: int = 0) -> Floats:
         """For rows that hold the inputs from `first` on."""
@@ -74,8 +75,8 @@ class Reader:
 
         parts = [self._between(name, slot, factors.on([slot]))]
         for each in self._encoder.cycles:
-            waves = inputs[1 + has_gaps :].reshape(2, -1).T if each.slot == slot else []
-            for cycle, pair in zip(each.cycles, waves, strict=False):
+            for place, cycle in enumerate(each.cycles if each.slot == slot else ()):
+                pair = inputs[1 + has_gaps + place :: len(each.cycles)]
                 parts.append(_in_cycle(name, cycle, factors, pair, self._is_daily[slot]))
         text = " and ".join(part.text for part in parts if part.text)
         peak = math.prod(part.peak for part in parts)
@@ -87,7 +88,11 @@ class Reader:
 
     def _encoded_levels(self, slot: int) -> tuple[list[str], Floats]:
         text = self._encoder.texts[slot]
-        return list(map(label, text.levels)), text.encode(np.arange(len(text.levels)))
+        levels, order = text.levels, list(range(len(text.levels)))
+        is_ranked = text.means.size and len(text.flag_shares) <= 1
+        if not is_ranked and len(levels) <= MOST_LABELS:  # of more, the commonest come first
+            order.sort(key=lambda place: (levels[place] is None, levels[place]))
+        return [label(levels[place]) for place in order], text.encode(np.array(order))
 
     def _between(self, name: str, slot: int, factors: Factors) -> Condition:
         """A product of sigmoids has one peak, so it has at most one edge on each side."""
@@ -136,7 +141,9 @@ def _among(name: str, labels: list[str], held: Floats) -> Condition:
     never, partly, fully = ([labels[i] for i in np.flatnonzero(grades == g)] for g in range(3))
     if not never and not partly:
         return Condition("", peak)
-    verb, named = ("is not", never) if 0 < len(never) < len(fully) else ("is", fully)
+    # An exception to an exception is hard to read, so it must save a long list.
+    negated = 0 < len(never) < len(fully) - _FEW_LABELS * bool(partly)
+    verb, named = ("is not", never) if negated else ("is", fully)
     in_part = f" (in part: {either(partly, ', ')})" if partly else ""
     return Condition(f"{name} {verb} {either(named)}{in_part}", peak, grades.tobytes())
 

@@ -116,4 +116,4 @@ def find_output(fitted: Fitted, output: Any) -> Floats:
         some = ", ".join(map(repr, list(choices)[:12])) + ", …" * (len(choices) > 12)
         given = "" if output is None else f", not {output!r}"
         raise ValueError(f"say which output to explain: output= is one of {some}{given}")
-    return choices[output]  # type: ignore[no-any-return]
+    return choices[output]

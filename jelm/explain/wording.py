@@ -8,7 +8,7 @@ import numpy as np
 
 DAY = 86_400.0
 _SPANS = {"year": 365.2425 * DAY, "day": DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0}
-_MOST_LABELS = 20
+MOST_LABELS = 20
 _NEEDS_QUOTES = re.compile(r",|\(|\b(and|or|not|missing)\b|^\s|\s$|^$")
 
 
@@ -53,6 +53,6 @@ def label(text: str | None) -> str:
 
 
 def either(labels: Sequence[str], last: str = " or ") -> str:
-    if len(labels) > _MOST_LABELS + 1:
-        labels = [*labels[:_MOST_LABELS], f"{len(labels) - _MOST_LABELS:,} others"]
+    if len(labels) > MOST_LABELS + 1:
+        labels = [*labels[:MOST_LABELS], f"{len(labels) - MOST_LABELS:,} others"]
     return last.join(filter(None, [", ".join(labels[:-1]), labels[-1]]))

@@ -62,7 +62,7 @@ NOON = (np.datetime64("2021-03-04T12") - np.datetime64(0, "s")).astype(float)
         ([(6, 0.5, 0.001, 0)], "sold from 1 November to 2 March each year"),
         ([(3, 0.5, -0.07, 0.5)], "boxed is false"),
         ([(10, 0.6, 0.1, 1)], "colour is D"),
-        ([(13, 0.6, -0.1, 1), (9, 0.6, -0.1, 1)], 'colour is not missing or "G, H"'),
+        ([(13, 0.6, -0.1, 1), (9, 0.6, -0.1, 1)], 'colour is not "G, H" or missing'),
         ([(14, -0.35, -0.05, 0.3)], "colour is D or E"),
         ([(14, 0, -0.2, 0)], "colour is D or E (in part: F)"),
     ],

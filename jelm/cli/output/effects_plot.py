@@ -34,7 +34,8 @@ class Subject(NamedTuple):
     def amount(self, effect: float, _: Any = None) -> str:
         if self.is_odds:
             return f"×{roundest(np.exp(effect), 0.02 * np.exp(effect))}"
-        return f"{effect:+,.6g}".replace("-", "−") if abs(effect) < 1e6 else f"{effect:+,.0f}"
+        text = f"{effect:+,.6g}" if abs(effect) < 1e6 else f"{effect:+,.0f}"
+        return text.replace("-", "−") if effect else "0"
 
     def mark(self, axis: Axis) -> None:
         axis.set_label_text(self.axis_label)

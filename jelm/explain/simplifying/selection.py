@@ -10,6 +10,8 @@ from jelm.explain.simplifying.tuning import RIDGE, Few, tuned
 _MOST_CANDIDATES = 4096
 _STAGES = 6  # in which the rules are added
 _EXCHANGES = 3  # of a stage's worth of the least useful rules for new ones
+_READABLE = 20  # rules; a model of no more is for reading, so it prefers rules of few factors
+_DISCOUNT = 0.8  # on such a model's gain from a rule, for each of the rule's factors
 _STEPS, _LAST_STEPS = 5, 20
 
 
@@ -18,9 +20,11 @@ def choose(total: RuleSum, columns: Floats, goal: Goal, most: int) -> Few:
     candidates = _candidates(total)
     outputs, batch = candidates.hidden(columns)[1:], -(-most // _STAGES)
     outputs[outputs < 1e-9] = 0  # products of subnormal numbers are slow
+    discounts = _DISCOUNT ** (np.count_nonzero(candidates.slopes, axis=1) * (most <= _READABLE))
 
     def extended(few: Few, miss: Miss, count: int) -> tuple[Few, Miss]:
-        new = candidates.take(_best(outputs, candidates.signs, few.hidden(columns), miss, count))
+        best = _best(outputs, candidates.signs, discounts, few.hidden(columns), miss, count)
+        new = candidates.take(best)
         new = new._replace(readout=new.readout[1:])
         return tuned(Few(*map(np.concatenate, zip(few, new, strict=True))), columns, goal, _STEPS)
 
@@ -57,7 +61,9 @@ def _candidates(total: RuleSum) -> Few:
     return Few(inputs, thresholds, slopes, signs, np.zeros((1 + len(signs), len(total.intercept))))
 
 
-def _best(outputs: Floats, signs: Floats, hidden: Floats, miss: Miss, count: int) -> Ints:
+def _best(
+    outputs: Floats, signs: Floats, discounts: Floats, hidden: Floats, miss: Miss, count: int
+) -> Ints:
     """The `count` candidates that, one after another, lower the loss most, to second order."""
     root = np.sqrt(miss.curvature.mean(axis=0) + 1e-30)
     basis = np.linalg.qr((hidden * root).T)[0].T
@@ -73,6 +79,7 @@ def _best(outputs: Floats, signs: Floats, hidden: Floats, miss: Miss, count: int
     chosen: list[int] = []
     for _ in range(min(count, len(outputs))):
         gains = np.sum(pulls**2 * (signs[:, None] * pulls >= 0), axis=1) / (left.clip(0) + floor)
+        gains *= discounts
         gains[chosen] = 0
         if gains.max() <= 1e-4 * miss.loss + 1e-9:
             break
