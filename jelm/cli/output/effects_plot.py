@@ -110,7 +110,7 @@ def _column(
     heights = 0.15 * (high - low) * shares / shares.max()
     axes.bar(at, heights, bottom=low, color=BAND, label="where the rows lie", **style)
     axes.axhline(0, color="0.6", linewidth=1)
-    axes.plot(x, curve, color=COLOUR, marker="o" * (len(x) <= 12))
+    axes.plot(x, curve, color=COLOUR, marker="o" * (len(x) <= 12), linewidth=_line_width(x))
     axes.legend(loc="best", frameon=False)
     axes.set(xlabel=wrapped(name, 55), ylim=limits)
     subject.mark(axes.yaxis)
@@ -127,6 +127,7 @@ def _pair(
         joint, labels = joint[order], [wrapped(along.labels[i], 20) for i in order]
         axes.set_xticks(x, labels, rotation=40, ha="right")
     style: dict[str, Any] = {"marker": "o" * (len(x) <= 15), "linestyle": "-" * (not along.labels)}
+    style["linewidth"] = _line_width(x)
     axes.axhline(0, color="0.6", linewidth=1)
     lines = [
         axes.plot(x, y, color=c, **style)[0] for y, c in zip(joint.T, _LINE_COLOURS, strict=False)
@@ -151,6 +152,11 @@ def _a_few(sweep: Sweep) -> Sweep:
     else:
         labels = [roundest(value, tolerance) for value in values]
     return sweep._replace(values=values, labels=labels)
+
+
+def _line_width(x: Floats) -> float:
+    """A date's weekly ups and downs would fill the panel."""
+    return 1.5 if len(x) <= 200 else 0.4
 
 
 def _positions(sweep: Sweep) -> Any:
