@@ -14,6 +14,7 @@ from .core.model import Model as Model
 from .core.neighbours.criterion import delta as delta
 from .core.neighbours.delta_test import delta_test as delta_test
 from .core.neighbours.delta_test import select_inputs as select_inputs
+from .core.neurons import GuidedFamily as GuidedFamily
 from .core.neurons import NeuronFamily as NeuronFamily
 from .core.neurons import gaussians as gaussians
 from .core.neurons import relus as relus

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jelm.core import equations
-from jelm.core.calls import remembers_call
+from jelm.core.calls import CallInSlot, remembers_call
 from jelm.core.settings import pytree, static
 from jelm.core.types import Key, Problem, PyTree
 
@@ -65,7 +65,7 @@ class StatefulCriterion(Protocol):
 
 
 @pytree
-class Criterion:
+class Criterion(CallInSlot):
     """A number that each accepted neuron must lower, given as one plain function.
 
     Attributes:

@@ -19,7 +19,7 @@ from jelm.core.criteria import Shortlist, StatefulCriterion, Trial
 from jelm.core.driver import Block, Driver, elementwise
 from jelm.core.indexing import ceil_div, take, write_if
 from jelm.core.model import Network
-from jelm.core.neurons import NetworkSoFar, NeuronFamily
+from jelm.core.neurons import GuidedFamily, NetworkSoFar, NeuronFamily
 from jelm.core.readouts.logistic import Logistic
 from jelm.core.readouts.plain import LeastSquares, Readout, Signs
 from jelm.core.settings import pytree, static
@@ -129,13 +129,14 @@ def init(job: GrowthJob) -> GrowthState:
     method, problem, dtype = job.method, job.problem, job.problem.x.dtype
     rule_key = draws.fold_in(job.key, jnp.uint32(2**32 - 1))  # no cluster has this number
     family, first_cluster = method.family, job.draw(jnp.int32(0))
+    prepare = family.prepare if isinstance(family, GuidedFamily) else None
     finite = jnp.isfinite(job.activate(first_cluster, problem.x)) | (problem.weight == 0)[:, None]
     usable = finite.all(axis=0)
     # Unused slots hold a real neuron, so that their output is finite whatever the family.
     filler = jnp.full(method.max_neurons, jnp.argmax(usable))
     return GrowthState(
         neurons=jax.tree.map(lambda leaf: leaf[filler], first_cluster),
-        prepared=family.prepare and family.prepare(rule_key, problem, family.settings),
+        prepared=prepare and prepare(rule_key, problem, family.settings),
         readout=method.readout.start(problem, method.max_neurons),
         criteria=tuple(each.init(rule_key, problem, method.max_neurons) for each in method.rule),
         best=jnp.full(len(method.rule), jnp.inf, dtype),

@@ -10,7 +10,7 @@ from jelm.core.criteria import StatefulCriterion, StepwiseBic, bic, press
 from jelm.core.fixed import FixedLayer
 from jelm.core.grow import Growth
 from jelm.core.neighbours.criterion import DEFAULT_ROWS, delta
-from jelm.core.neurons import NeuronFamily, checked_family, sigmoids
+from jelm.core.neurons import GuidedFamily, NeuronFamily, checked_family, sigmoids
 from jelm.core.prune import Pruning
 from jelm.core.readouts.logistic import Logistic
 from jelm.core.readouts.plain import LeastSquares, Readout
@@ -173,7 +173,7 @@ def growing_elm(
         size("max_neurons", max_neurons, most=MAX_NEURONS),
         size("cluster_size", cluster_size, most=1024),
         # Clusters scored ahead would all be drawn for a network that is about to change.
-        clusters_a_step=8 if neurons.draw_next is None else 1,
+        clusters_a_step=1 if isinstance(neurons, GuidedFamily) else 8,
         readout=readout,
     )
 

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jelm.core import draws
-from jelm.core.calls import remembers_call
+from jelm.core.calls import CallInSlot, remembers_call
 from jelm.core.settings import number, pytree, static
 from jelm.core.types import Key, Problem, PyTree
 
@@ -31,7 +31,7 @@ class NetworkSoFar:
 
 
 @pytree
-class NeuronFamily:
+class NeuronFamily(CallInSlot):
     """A kind of neuron, as two plain functions and the numbers they need.
 
     Attributes:
@@ -40,26 +40,34 @@ class NeuronFamily:
             `weight` and `num_rows`.
         activate: `activate(neurons, x)` returns their outputs, shaped (rows, count).
         settings: any pytree of numbers. They are traced, so they can be vmapped.
-        draw_next: if given, a growing method draws its clusters by `draw_next(key, count, problem,
-            settings, network)`. `network` has the `neurons`, `num_neurons` and `residual` so far,
-            and `network.gains(h)` says how far each column of `h` would lower the MSE.
-        prepare: if given, `prepare(key, problem, settings)` is called once for each network, and
-            `draw_next` finds its result in `network.prepared`.
     """
 
     draw: Callable[[Key, int, Problem, PyTree], PyTree] = static()
     activate: Callable[[PyTree, Array], Array] = static()
     settings: PyTree = ()
-    draw_next: Callable[[Key, int, Problem, PyTree, NetworkSoFar], PyTree] | None = static(
-        default=None
-    )
-    prepare: Callable[[Key, Problem, PyTree], PyTree] | None = static(default=None)
 
     has_thresholds = False  # on single inputs, whose skew then does not matter
 
     def signs(self, neurons: PyTree) -> Float[Array, " m"] | None:
         """The sign that each neuron's weight must have, if the family is to be monotonic."""
         return None
+
+
+@pytree
+class GuidedFamily(NeuronFamily):
+    """A `NeuronFamily` that looks at a growing network before it draws the next neurons.
+
+    Attributes:
+        draw, activate, settings: as in `NeuronFamily`. `draw` serves where there is no network yet.
+        draw_next: `draw_next(key, count, problem, settings, network)` returns a cluster of neurons.
+            `network` has the `neurons`, `num_neurons` and `residual` so far, and `network.gains(h)`
+            says how far each column of `h` would lower the MSE.
+        prepare: if given, `prepare(key, problem, settings)` is called once for each network, and
+            `draw_next` finds its result in `network.prepared`.
+    """
+
+    draw_next: Callable[[Key, int, Problem, PyTree, NetworkSoFar], PyTree] = static(kw_only=True)
+    prepare: Callable[[Key, Problem, PyTree], PyTree] | None = static(default=None, kw_only=True)
 
 
 @remembers_call
@@ -161,7 +169,7 @@ def draw(
 ) -> PyTree:
     """`count` neurons of `family`. If its functions give the wrong shapes, the error names them."""
     function: Callable[..., PyTree] = family.draw
-    if network is not None and family.draw_next is not None:
+    if network is not None and isinstance(family, GuidedFamily):
         function = family.draw_next
         neurons = function(key, count, problem, family.settings, network)
     else:

@@ -6,7 +6,8 @@ from threadpoolctl import threadpool_limits
 from third_party_baselines import BASELINES, gp, preparation, svm
 
 MLP = pytest.param("mlp", marks=pytest.mark.slow)
-LEARNERS = [MLP, *(name for name in BASELINES if name not in ("mlp", "constant"))]
+EBM = pytest.param("ebm", marks=pytest.mark.slow)
+LEARNERS = [MLP, EBM, *(name for name in BASELINES if name not in ("mlp", "ebm", "constant"))]
 TRAIN, TEST = slice(0, 150), slice(150, None)
 
 

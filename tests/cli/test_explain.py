@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import jelm
+import jelm.estimators.record  # it reads ESTIMATORS, which a fixture patches
 from jelm.cli.evaluation.constraints import constrained
 from jelm.cli.evaluation.training import read_training
 from jelm.cli.options import ColumnRoles

@@ -12,14 +12,15 @@ from jaxtyping import Array, Float, Int
 from jelm.core.calls import remembers_call
 from jelm.core.hashing import hashed, pick, uniforms
 from jelm.core.indexing import take
-from jelm.core.neurons import NetworkSoFar, NeuronFamily
+from jelm.core.neurons import GuidedFamily, NetworkSoFar, NeuronFamily
 from jelm.core.rules.factors import Table
 from jelm.core.rules.neurons import Rules, on_columns, rule
 from jelm.core.settings import pytree, size, static
 from jelm.core.types import Key, Problem
 
 PARENTS, CHILDREN = 16, 4  # each parent is tried with so many new factors
-_NO_PARENT = 0.25  # of the draws
+_NO_PARENT = 0.3  # of the draws build on no accepted rule
+_NEW_PARENT = 0.08  # of the draws, among those, have a new factor as their parent
 _COPIED = 0.15  # of the new factors are those of accepted rules
 _IN_USE = 0.4  # of the inputs drawn blindly are those of accepted rules
 _NARROWEST = 0.005  # of the ranks, on each side of a threshold, that a factor is gradual over
@@ -37,7 +38,7 @@ class Drawing:
 
 
 @pytree
-class RuleFamily(NeuronFamily):
+class RuleFamily(GuidedFamily):
     has_thresholds = True
 
     def signs(self, neurons: Rules) -> Float[Array, " m"] | None:
@@ -67,9 +68,8 @@ def family_of(depth: int, monotonic_cst: ArrayLike | None) -> RuleFamily:
         if signs.ndim != 1 or not np.isin(signs, (-1, 0, 1)).all():
             raise ValueError(f"monotonic_cst must have -1, 0 or 1 for each input, not {signs}")
         signs = signs.astype(float)
-    return RuleFamily(
-        _draw, rule, Drawing(size("depth", depth, most=8), signs), _draw_next, _prepare
-    )
+    settings = Drawing(size("depth", depth, most=8), signs)
+    return RuleFamily(_draw, rule, settings, draw_next=_draw_next, prepare=_prepare)
 
 
 def _prepare(key: Key, problem: Problem, settings: Drawing) -> Table:
@@ -83,11 +83,15 @@ def _draw(key: Key, count: int, problem: Problem, settings: Drawing) -> Rules:
     table, shape = _prepare(key, problem, settings), (count, settings.depth)
     seed = jax.random.bits(jax.random.fold_in(key, 1), (), jnp.uint32)
     u = _uniforms(seed, (5, count * settings.depth), problem)
-    inputs = _choose(table.varies[None], u[0])
-    factors = table.factors(inputs, u[1], _NARROWEST ** u[2], jnp.sign(u[3] - 0.5))
+    factors = _blind_factors(table, u[:4])
     drawn = Rules(*(part.reshape(shape) for part in factors))
     used = np.arange(settings.depth, dtype=np.int32)[None] <= pick(u[4, :count], shape[1])[:, None]
     return drawn._replace(slopes=jnp.where(used, drawn.slopes, 0))
+
+
+def _blind_factors(table: Table, u: Float[Array, "4 count"]) -> Rules:
+    inputs = _choose(table.varies[None], u[0])
+    return table.factors(inputs, u[1], _NARROWEST ** u[2], jnp.sign(u[3] - 0.5))
 
 
 def _draw_next(
@@ -95,8 +99,8 @@ def _draw_next(
 ) -> Rules:
     """Score many parents times new factors, and then twice draw near the best few so far."""
     table, seed = network.prepared, jax.random.bits(key, (), jnp.uint32)
-    u_kind, u_rule, u_output = _uniforms(hashed(seed, 0), (3, PARENTS), problem)
-    parents = _agreeing(_parents(network, u_kind, u_rule), settings)
+    u = _uniforms(hashed(seed, 0), (7, PARENTS), problem)
+    parents, u_output = _agreeing(_parents(network, u[:6]), settings), u[6]
     covered = on_columns(parents, table.columns)
 
     # Each parent looks at one output's residual, in the rows that it covers.
@@ -120,16 +124,23 @@ def _draw_next(
     return near_the_best(better, on_columns(better, table.columns), few=2, count=count, turn=3)
 
 
-def _parents(network: NetworkSoFar, u_kind: Array, u_rule: Array) -> Rules:
-    """The constant 1, or an accepted rule in one of four forms. Each has room for a factor."""
+def _parents(network: NetworkSoFar, u: Float[Array, "6 parents"]) -> Rules:
+    """The constant 1, an accepted rule in one of four forms, or a new factor.
+
+    Each has room for one more factor. A new one lets inputs be found that matter only together.
+    """
     as_it_is, newest_reversed, newest_alone, without_newest = range(4)
-    accepted = Rules(*(take(part, pick(u_rule, network.num_neurons)) for part in network.neurons))
-    kind = jnp.floor((u_kind - _NO_PARENT) / (1 - _NO_PARENT) * 4)[:, None]
+    accepted = Rules(*(take(part, pick(u[0], network.num_neurons)) for part in network.neurons))
+    kind = jnp.floor((u[1] - _NO_PARENT) / (1 - _NO_PARENT) * 4)[:, None]
     parents = Rules(*(jnp.where(kind == without_newest, a[:, 1:], a[:, :-1]) for a in accepted))
     newest = np.arange(parents.slopes.shape[1])[None] == 0
     slopes = jnp.where((kind == newest_reversed) & newest, -parents.slopes, parents.slopes)
     unused = (kind < as_it_is) | (network.num_neurons == 0) | ((kind == newest_alone) & ~newest)
-    return parents._replace(slopes=jnp.where(unused, 0, slopes))
+    parents = parents._replace(slopes=jnp.where(unused, 0, slopes))
+
+    is_new = jnp.where(network.num_neurons == 0, u[1] > _NO_PARENT, u[1] < _NEW_PARENT)
+    pairs = zip(_blind_factors(network.prepared, u[2:]), parents, strict=True)
+    return Rules(*(jnp.where(is_new[:, None] & newest, new[:, None], old) for new, old in pairs))
 
 
 def _input_chances(

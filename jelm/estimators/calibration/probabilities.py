@@ -36,7 +36,7 @@ class Softmax:
         truth: Floats,
         weight: Floats,
         logarithmic: bool,
-        log_odds: bool,
+        log_odds: bool = False,
     ) -> "Softmax":
         """Find the likeliest parameters, given held-out outputs and the true ones.
 

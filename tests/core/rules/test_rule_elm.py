@@ -159,7 +159,7 @@ def removes_a_hundredth(trial, settings):
 
 
 def test_a_family_and_a_criterion_see_the_network_so_far():
-    family = jelm.NeuronFamily(anywhere, bump, draw_next=at_the_worst_row, prepare=no_offset)
+    family = jelm.GuidedFamily(anywhere, bump, draw_next=at_the_worst_row, prepare=no_offset)
     rule = [jelm.Criterion("passes", removes_a_hundredth)]
     model, info = jelm.fit(KEY, DATA, jelm.growing_elm(family, rule, cluster_size=1, patience=1))
     x, columns = (X - X.mean(axis=0)) / X.std(axis=0), np.ones((ROWS, 1))
