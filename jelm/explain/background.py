@@ -35,7 +35,9 @@ def with_background(fitted: Fitted, rows: Rows, weight: Floats, seed: int) -> Fi
         means[products.places].astype(total.slopes.dtype),
         _clearances(total, x),
         np.array([_percentiles(column, share) for column in staged.numbers.T]),
-        tuple(np.bincount(at + 1, share, len(text.levels) + 1)[1:] for text, at in texts),
+        tuple(
+            np.bincount(at + 1, share, len(text.levels) + 1)[1:].astype(float) for text, at in texts
+        ),
         np.array([share @ part.terms(staged.numbers) for part in fitted.linear]),
     )
     return replace(fitted, background=background)
@@ -76,4 +78,4 @@ def _percentiles(values: Floats, share: Floats) -> Floats:
     if not len(order):
         return np.full(len(_PERCENTILES), np.nan)
     below = np.cumsum(share[order])
-    return values[order[np.searchsorted(below, _PERCENTILES * below[-1])]]
+    return np.asarray(values[order[np.searchsorted(below, _PERCENTILES * below[-1])]])

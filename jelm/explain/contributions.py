@@ -31,7 +31,7 @@ def base_values(fitted: Fitted) -> Floats:
         calibration(fitted),
     )
     linear = background.linear_means.sum(axis=1) if fitted.linear else 0
-    return (total.intercept + background.means[:, -1] @ total.weights + linear) @ matrix + offset  # type: ignore[no-any-return]
+    return (total.intercept + background.means[:, -1] @ total.weights + linear) @ matrix + offset
 
 
 def contributions(fitted: Fitted, rows: Rows, output: Floats, answers: Floats) -> Floats:

@@ -58,7 +58,9 @@ class Effects:
             return Sweep(column, kind, values, counts / counts.sum(), truths)
         if len(values) <= _FEW_VALUES:
             return Sweep(column, kind, values, counts / counts.sum())
-        values = np.linspace(*percentiles[[1, -2]], _POINTS_IN_TIME if kind == "date" else _POINTS)
+        values = np.linspace(
+            percentiles[1], percentiles[-2], _POINTS_IN_TIME if kind == "date" else _POINTS
+        )
         step = DAY if kind == "date" else 1
         if (percentiles % step == 0).all():
             values = np.unique(np.rint(values / step) * step)
@@ -77,7 +79,7 @@ class Effects:
         rules, products, others = self._fixed(sweep)
         means = self._background.means[rules]
         rest, weights = means[np.arange(len(rules)), others], self._effects[rules]
-        return products @ (weights * rest) - weights @ means[:, -1] + self._linear(sweep)  # type: ignore[no-any-return]
+        return products @ (weights * rest) - weights @ means[:, -1] + self._linear(sweep)
 
     def of_pair(self, first: Sweep, second: Sweep) -> Floats:
         """Shaped (first's values, second's values)."""

@@ -1,4 +1,5 @@
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,6 @@ import jelm.estimators.record  # it reads ESTIMATORS, which a fixture patches
 from jelm.cli.evaluation.constraints import constrained
 from jelm.cli.evaluation.training import read_training
 from jelm.cli.options import ColumnRoles
-from jelm.estimators import ESTIMATORS
 from jelm.tables import Hints
 from tests.estimators.settings import SMALL
 
@@ -29,9 +29,8 @@ def model(run, rules_csv):
     out = rules_csv.with_name("model.jelm")
     flags = ["--increasing", LONG_NAME, "--decreasing", "District=007, 010,120"]
     with pytest.MonkeyPatch.context() as patch:
-        regressor, classifier = ESTIMATORS["rule-elm"]
-        small = lambda **settings: regressor(**SMALL["rule-elm"], **settings)  # noqa: E731
-        patch.setitem(ESTIMATORS, "rule-elm", (small, classifier))
+        small = partial(jelm.RuleELMRegressor, **SMALL["rule-elm"])
+        patch.setattr("jelm.cli.evaluation.tasks.ESTIMATORS", {"rule-elm": (small, None)})
         fit = run(
             "fit", rules_csv, "--target", "price", "--method", "rule-elm", "--out", out, *flags
         )

@@ -68,4 +68,4 @@ def _ordered(column: pd.Series, order: list[str], flag: str) -> pd.Series:
         raise Refusal(f"the order for {name} lists a label twice")
     if absent := [label for label in labels if label not in order]:
         raise Refusal(f"the order for {name} must list every label, and lacks {listed(absent)}")
-    return column.cat.set_categories(order, ordered=True)  # type: ignore[no-any-return]
+    return column.cat.set_categories(order, ordered=True)

@@ -62,7 +62,7 @@ def save_effects(path: Path, title: str, model: Any, effects: Effects, subject: 
     curves = [effects.of(sweep) for sweep in sweeps[:_COLUMNS]]
     gaps = [effects.if_missing(sweep.column) for sweep in sweeps[:_COLUMNS]]
     # One scale for all, so that a small effect looks small.
-    low, high = min(0, *map(np.min, curves)), max(0, *map(np.max, curves))
+    low, high = np.percentile(np.hstack([0, *curves]), [0, 100]).tolist()
     limits = low - 0.22 * (high - low or 1), high + 0.08 * (high - low or 1)
     panels: list[Panel] = [
         partial(_column, names[sweep.column], sweep, curve, gap, limits, subject)

@@ -26,7 +26,9 @@ def choose(total: RuleSum, columns: Floats, goal: Goal, most: int) -> Few:
         best = _best(outputs, candidates.signs, discounts, few.hidden(columns), miss, count)
         new = candidates.take(best)
         new = new._replace(readout=new.readout[1:])
-        return tuned(Few(*map(np.concatenate, zip(few, new, strict=True))), columns, goal, _STEPS)
+        return tuned(
+            Few._make(map(np.concatenate, zip(few, new, strict=True))), columns, goal, _STEPS
+        )
 
     few, miss = tuned(candidates.take(np.arange(0)), columns, goal, _LAST_STEPS)
     for start in range(0, most, batch):
@@ -71,7 +73,7 @@ def _best(
     residual -= residual @ basis.T @ basis
 
     def overlaps(vectors: Floats) -> Floats:
-        return (outputs @ (vectors * root).T.astype(outputs.dtype)).astype(np.float64)
+        return np.asarray(outputs @ (vectors * root).T.astype(outputs.dtype), np.float64)
 
     lengths = np.einsum("cn,cn,n->c", outputs, outputs, (root**2).astype(outputs.dtype))
     floor = 1e-5 * lengths + RIDGE * miss.loss + 1e-12  # for rounding, and the ridge
