@@ -23,6 +23,9 @@ class Cuts(NamedTuple):
         height = take(columns, self.column) + self.slope[..., None] * take(columns, self.other)
         return height > self.threshold[..., None]
 
+    def at(self, index: Array | tuple[Array, ...]) -> "Cuts":
+        return Cuts(*(take(part, index) for part in self))
+
 
 def leaf_of(columns: Float[Array, "d n"], cuts: Cuts) -> Int[Array, " n"]:
     """Each row's leaf: a bit for each cut that the row lies above."""
@@ -46,34 +49,41 @@ def leaf_sums(leaf: Int[Array, " n"], terms: Float[Array, "n t"], leaves: int) -
 
 
 def choose(
-    above: Bool[Array, "q n"],
+    columns: Float[Array, "d n"],
+    candidates: Cuts,
     residual: Float[Array, "n k"],
     weight: Float[Array, " n"],
     penalty: Array | float,
     depth: int,
-) -> Int[Array, " depth"]:
+) -> Cuts:
     """Choose candidates one by one, each the best at halving every leaf made so far.
 
     A leaf explains (Σ residual)² / (Σ weight + penalty), and `residual` is already weighted. The
-    sums are matrix products, which are quick on every backend.
+    sums are matrix products, which are quick on every backend. `sides` is their left factor, since
+    a CPU would copy it for each product if it were the right one.
     """
-    sides = jnp.concatenate([above, jnp.ones_like(above[:1])]).astype(weight.dtype)
+    sides = candidates.above(columns).astype(weight.dtype)
     terms = jnp.concatenate([residual.T, weight[None]])
-    # For each term and leaf: its sum above each candidate and, last, over the whole leaf.
-    sums = jnp.einsum("tn,qn->tq", terms, sides)[:, None]
+    # For each term and leaf: its sum above each candidate, and over the whole leaf.
+    upper, whole = (sides @ terms.T)[..., None], terms.sum(axis=1)[None, :, None]
     leaf, chosen = jnp.zeros(len(weight), jnp.int32), []
 
-    def explained(sums: Float[Array, "k+1 leaves q"]) -> Float[Array, " q"]:
-        return jnp.sum(sums[:-1] ** 2 / (jnp.abs(sums[-1:]) + penalty), axis=(0, 1))
+    def explained(sums: Float[Array, "q k+1 leaves"]) -> Float[Array, " q"]:
+        return jnp.sum(sums[:, :-1] ** 2 / (jnp.abs(sums[:, -1:]) + penalty), axis=(1, 2))
 
     for level in range(depth):
-        upper, whole = sums[..., :-1], sums[..., -1:]
         gain = explained(upper) + explained(whole - upper)
         # Many cuts part the rows alike, and rounding must not be what picks among them.
-        chosen.append(jnp.argmax(gain >= gain.max() * (1 - 64 * epsilon(gain.dtype))))
+        best = jnp.argmax(gain >= gain.max() * (1 - 64 * epsilon(gain.dtype)))
+        chosen.append(best)
         if level + 1 < depth:  # sum over the upper halves, and subtract for the lower
-            leaf += above[chosen[-1]].astype(jnp.int32) << level
+            leaf += candidates.at(best).above(columns).astype(jnp.int32) << level
             inside = leaf[None] == jnp.arange(2**level, 2 ** (level + 1), dtype=leaf.dtype)[:, None]
-            halves = jnp.einsum("tbn,qn->tbq", jnp.where(inside[None], terms[:, None], 0), sides)
-            sums = jnp.concatenate([sums - halves, halves], axis=1)
-    return jnp.stack(chosen)
+            halves = sides @ jnp.where(inside[None], terms[:, None], 0).reshape(-1, len(leaf)).T
+            whole = _halved(whole, take(upper, best)[None])
+            upper = _halved(upper, halves.reshape(upper.shape))
+    return candidates.at(jnp.stack(chosen))
+
+
+def _halved(sums: Float[Array, "... leaves"], upper: Float[Array, "... leaves"]) -> Array:
+    return jnp.concatenate([sums - upper, upper], axis=-1)

@@ -1,5 +1,7 @@
 """The link from scores to targets: log-odds for classes, and a logarithm for skewed numbers."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
@@ -29,19 +31,20 @@ class Link:
     def __call__(self, scores: Float[Array, "... k"]) -> Float[Array, "... k"]:
         scores += jnp.broadcast_to(self.origin, scores.shape)
         squash = jax.nn.sigmoid if len(self.origin) == 1 else jax.nn.softmax
-        return jnp.where(self.classes, squash(scores), self._bent(scores))
+        numbers = scores if self.bend is None else bent(scores, self.bend, self.ceiling)
+        return jnp.where(self.classes, squash(scores), numbers)
 
     def curvature(self, predicted: Float[Array, "... k"]) -> Float[Array, "... k"]:
-        """The second derivative of the loss in each score."""
-        bend = jnp.broadcast_to(0 if self.bend is None else self.bend, predicted.shape)
+        """The second derivative of the loss in each score. Only training needs it."""
+        bend = jnp.broadcast_to(self.bend, predicted.shape)  # type: ignore[arg-type]
         return jnp.where(self.classes, predicted * (1 - predicted), 1 + bend * predicted)
 
-    def _bent(self, scores: Array) -> Array:
-        if self.bend is None or self.ceiling is None:
-            return scores
-        bend, ceiling = (jnp.broadcast_to(a, scores.shape) for a in (self.bend, self.ceiling))
-        bent = (jnp.exp(jnp.minimum(bend * scores, ceiling)) - 1) / jnp.where(bend == 0, 1, bend)
-        return jnp.where(bend == 0, scores, bent)
+
+def bent(scores: Float[Array, "... k"], bend: Any, ceiling: Any) -> Float[Array, "... k"]:
+    """(exp(bend · score) − 1) / bend, with the exponent held below `ceiling`."""
+    bend, ceiling = (jnp.broadcast_to(part, scores.shape) for part in (bend, ceiling))
+    curve = jnp.expm1(jnp.minimum(bend * scores, ceiling)) / jnp.where(bend == 0, 1, bend)
+    return jnp.where(bend == 0, scores, curve)
 
 
 def find_link(problem: Problem, curved: Array | bool) -> tuple[Link, Scaler]:

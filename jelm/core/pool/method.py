@@ -95,16 +95,16 @@ def set_up(pool: Pool, key: Key, problem: Problem) -> tuple[Shuffled, Warp, Scal
     seed = _seed(key)
     order, fold = folds.shuffled_order(seed, problem.weight), folds.deal(seed, problem)
     link, targets = find_link(problem, pool.curved)
-    x, weight = take(problem.x, order), take(problem.weight, order)
-    warp = measure_warp(x[:_WARP_ROWS], weight[:_WARP_ROWS] > 0, pool.rank_share)
+    weight, first = take(problem.weight, order), take(problem.x, order[:_WARP_ROWS])
+    warp = measure_warp(first, weight[:_WARP_ROWS] > 0, pool.rank_share)
     rows = Shuffled(
-        columns=warp(x).T,
+        columns=warp.columns(problem.x, order),
         y=targets.standardise(take(problem.y, order)),
         weight=weight,
         fold=take(fold, order),
         order=order,
         num_rows=problem.num_rows.astype(jnp.int32),
-        num_inputs=jnp.int32(x.shape[1] if problem.num_inputs is None else problem.num_inputs),
+        num_inputs=jnp.int32(first.shape[1] if problem.num_inputs is None else problem.num_inputs),
         link=link,
         seed=seed,
     )

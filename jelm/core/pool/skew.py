@@ -1,8 +1,8 @@
 """A layer that was fitted to a logarithm of its target. Only saved models hold one."""
 
-import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jelm.core.pool.link import bent
 from jelm.core.settings import pytree
 from jelm.core.types import Predictor
 
@@ -14,9 +14,6 @@ class Skew:
     bend: Float[Array, " k"]
     ceiling: Float[Array, " k"]  # of bend · z in training, past which the way back would explode
 
-    def restore(self, z: Float[Array, "n k"]) -> Float[Array, "n k"]:
-        return jnp.expm1(jnp.minimum(self.bend[None] * z, self.ceiling[None])) / self.bend[None]
-
 
 @pytree
 class Skewed:
@@ -27,4 +24,4 @@ class Skewed:
     skew: Skew
 
     def __call__(self, x: Float[Array, "n d"]) -> Float[Array, "n k"]:
-        return self.skew.restore(self.network(x) + self.shift[None])
+        return bent(self.network(x) + self.shift[None], self.skew.bend, self.skew.ceiling)

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core.driver import Driver, elementwise
 from jelm.core.hashing import hashed, pick, uniforms
-from jelm.core.indexing import ceil_div, round_up, take
+from jelm.core.indexing import ceil_div, round_up, take, write
 from jelm.core.pool.cuts import Cuts, choose, leaf_of, leaf_sums
 from jelm.core.pool.folds import SMALL_TABLE, LayerFit, Shuffled, out_of_fold
 from jelm.core.pool.link import Link
@@ -74,12 +74,12 @@ class _Grown(NamedTuple):
 class Boosted:
     """Trees are added until the held-out rows stop improving."""
 
-    rate: Array | float = 0.11  # the share of each tree's readout that is kept
+    rate: Array | float = 0.22  # the share of each tree's readout that is kept
     penalty: Array | float = 1.0  # on a leaf's readout, in rows
     retry_share: Array | float = 0.35  # of the candidates, which are recent cuts moved a little
     pair_share: Array | float = 0.35  # of the candidates, which cut across two inputs
     refit: Array | float = 1.0  # the weight of the held-out rows in the readouts that are kept
-    patience: Array | float = 80.0
+    patience: Array | float = 40.0
     max_trees: int = static(default=1024)
     reads_warped = True
 
@@ -99,15 +99,15 @@ class Boosted:
         return int(4 * (8 * rows * outputs + 2 * capacity * 2**depth * outputs + search))
 
     def suited_to(self, rows: int) -> "Boosted":
-        """A small table takes fewer and bolder steps, since the mean of its folds smooths them."""
+        """A small table's trees cost little, so it can afford shorter steps and more patience."""
         if rows > SMALL_TABLE:
             return self
         return replace(
             self,
-            rate=1.5 * self.rate,
+            rate=0.75 * self.rate,
             penalty=self.penalty / 2,
             retry_share=self.retry_share / 2,
-            patience=0.75 * self.patience,
+            patience=1.5 * self.patience,
         )
 
     def sizes(self, rows: int, inputs: int) -> _TreeSizes:
@@ -176,10 +176,8 @@ def _add_tree(job: _Boosting, state: _Grown) -> _Grown:
     if outputs > _SKETCH:
         guide @= (2 * uniforms(~seed, (outputs, _SKETCH)) - 1).astype(guide.dtype)
     steepest = jnp.where(rows.link.classes, 0.25, 1)  # a row's greatest curvature, if not skewed
-    mass = learnt * curvature[0].mean(axis=1) / steepest
-    above = drawn.above(window(rows.columns, axis=1))
-    chosen = choose(above, guide, mass, settings.penalty, sizes.depth)
-    cuts = Cuts(*(take(part, chosen) for part in drawn))
+    mass = learnt * _row_means(curvature[0]) / steepest
+    cuts = choose(window(rows.columns, axis=1), drawn, guide, mass, settings.penalty, sizes.depth)
 
     leaf = leaf_of(rows.columns, cuts)
     weights = learnt, jnp.where(held, settings.refit * weight, weight), weight - learnt
@@ -195,8 +193,8 @@ def _add_tree(job: _Boosting, state: _Grown) -> _Grown:
     # The same sums give the fall in the held-out loss, to second order.
     excess = state.excess - jnp.sum(readouts[0] * (slopes[2] - readouts[0] * curvatures[2] / 2))
     return _Grown(
-        cuts=jax.tree.map(lambda kept, new: _write(kept, index, new), state.cuts, cuts),
-        readout=_write(state.readout, index, readouts[1]),
+        cuts=jax.tree.map(lambda kept, new: write(kept, index, new), state.cuts, cuts),
+        readout=write(state.readout, index, readouts[1]),
         scores=state.scores + jax.vmap(take, (0, None))(readouts, leaf),
         num_trees=index + 1,
         excess=jnp.maximum(excess, 0),
@@ -204,9 +202,9 @@ def _add_tree(job: _Boosting, state: _Grown) -> _Grown:
     )
 
 
-def _write(buffer: Array, index: Array, value: Array) -> Array:
-    entry = value[None]
-    return lax.dynamic_update_slice_in_dim(buffer, entry, index, 0, allow_negative_indices=False)
+def _row_means(table: Float[Array, "n k"]) -> Float[Array, " n"]:
+    """XLA's CPU backend is slow to reduce an axis of length 1."""
+    return table[:, 0] if table.shape[1] == 1 else table.mean(axis=1)
 
 
 def _window_start(index: Array, rows: Array, window: int) -> Int[Array, ""]:
@@ -222,29 +220,27 @@ def _draw_cuts(job: _Boosting, seed: Array, state: _Grown) -> Cuts:
     """
     rows, settings, count = job.rows, job.settings, job.sizes.candidates
     index, dtype = state.num_trees, rows.y.dtype
-    chances = iter(uniforms(seed, (10, count)).astype(dtype))
+    chances = uniforms(seed, (10, count)).astype(dtype)
+    age, level, any_input, known, other_age, other_level, tilt, any_row, sign, distance = chances
 
-    def toss() -> Array:
-        return jnp.less(next(chances), 0.5)
-
-    def recent() -> Cuts:
-        tree = jnp.maximum(index - 1 - pick(next(chances), jnp.minimum(index, _RECENT)), 0)
-        level = pick(next(chances), job.sizes.depth)
-        return Cuts(*(take(part, (tree, level)) for part in state.cuts))
+    def recent(age: Array, level: Array) -> Cuts:
+        tree = jnp.maximum(index - 1 - pick(age, jnp.minimum(index, _RECENT)), 0)
+        return state.cuts.at((tree, pick(level, job.sizes.depth)))
 
     place = (jnp.arange(count, dtype=dtype) + 0.5) / count
     retried = (place < settings.retry_share) & (index > 0)
     paired = (place > 1 - settings.pair_share) & (index > 0)
-    old, anywhere, familiar = recent(), pick(next(chances), rows.num_inputs), toss() & (index > 0)
+    old, anywhere = recent(age, level), pick(any_input, rows.num_inputs)
+    familiar = (known < 0.5) & (index > 0)
     column = jnp.where(paired | familiar, old.column, anywhere)
-    other = jnp.where(familiar, recent().column, anywhere)
-    slope = jnp.clip(4 * next(chances) - 2, -1, 1)  # half are plain sums and differences
+    other = jnp.where(familiar, recent(other_age, other_level).column, anywhere)
+    slope = jnp.clip(4 * tilt - 2, -1, 1)  # half are plain sums and differences
     slope = jnp.where(paired & (other != column), slope, 0)
-    row = pick(next(chances), rows.num_rows)
+    row = pick(any_row, rows.num_rows)
     through = take(rows.columns, (column, row)) + slope * take(rows.columns, (other, row))
     new = Cuts(column, through, other, slope)
     cuts: Cuts = jax.tree.map(lambda a, b: jnp.where(retried, a, b), old, new)
 
-    shift = jnp.where(toss(), 0.5, -0.5) * 0.01 ** next(chances)  # log-uniform, 0.005 to 0.5
+    shift = jnp.where(sign < 0.5, 0.5, -0.5) * 0.01**distance  # log-uniform, 0.005 to 0.5
     moved, (lowest, highest) = cuts.threshold + shift, (take(b, cuts.column) for b in job.bounds)
     return cuts._replace(threshold=jnp.where(cuts.slope == 0, moved.clip(lowest, highest), moved))

@@ -1,10 +1,12 @@
 """A monotone map for each input, which tames skew and outliers but keeps the gaps."""
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
+from jelm.core.indexing import cut, take
 from jelm.core.settings import pytree
 
 _SEGMENTS = 16
@@ -24,6 +26,15 @@ class Warp:
 
         segments = self.knots[:-1], jnp.diff(self.knots, axis=0), jnp.diff(self.ranks, axis=0)
         return lax.scan(climb, jnp.arcsinh(x / 2) + self.ranks[:1], segments)[0]
+
+    def columns(self, x: Float[Array, "n d"], order: Int[Array, " n"]) -> Float[Array, "d n"]:
+        """`self(x[order]).T`, made a column at a time, so that the table is copied only once."""
+
+        def column(index: Array) -> Array:
+            own, values = jax.tree.map(lambda table: cut(table, index, 1, axis=1), (self, x))
+            return own(take(values, order))[:, 0]  # type: ignore[no-any-return]
+
+        return lax.map(column, jnp.arange(x.shape[1], dtype=jnp.int32))  # type: ignore[no-any-return]
 
 
 def measure_warp(x: Float[Array, "n d"], exists: Bool[Array, " n"], rank_share: ArrayLike) -> Warp:

@@ -46,6 +46,13 @@ def first_fold(layer, problem):
     return jax.tree.map(np.asarray, jax.jit(fit)())
 
 
+def chosen_among(above, residual, weight, depth):
+    """Which rows of `above` are chosen, when each is a column with a cut of its own."""
+    each, zeros = np.arange(len(above)), np.zeros(len(above))
+    candidates, program = Cuts(each, zeros + 0.5, each, zeros), jax.jit(choose, static_argnums=5)
+    return program(1.0 * above, candidates, residual, weight, 3.0, depth).column
+
+
 @seeded
 @seeds
 def test_cuts_are_those_of_a_search_over_every_leaf(seed):
@@ -62,7 +69,7 @@ def test_cuts_are_those_of_a_search_over_every_leaf(seed):
         gains = [explained(2 * box + side) - explained(box) for side in above]
         expected.append(np.argmax(gains))
         box = 2 * box + above[expected[-1]]
-    assert_array_equal(jax.jit(choose, static_argnums=4)(above, residual, weight, 3.0, 4), expected)
+    assert_array_equal(chosen_among(above, residual, weight, 4), expected)
 
 
 @seeded
@@ -72,8 +79,7 @@ def test_of_cuts_that_part_the_rows_alike_the_first_is_chosen(seed):
     side, weight = rng.random(200) < 0.4, rng.random(200)
     residual = rng.normal(size=(200, 2))
     for above in ([side, ~side], [~side, side]):
-        chosen = jax.jit(choose, static_argnums=4)(np.array(above), residual, weight, 3.0, 1)
-        assert_array_equal(chosen, [0])
+        assert_array_equal(chosen_among(np.array(above), residual, weight, 1), [0])
 
 
 def test_rows_fall_in_the_leaves_that_their_cuts_name():
@@ -104,6 +110,9 @@ def test_the_warp_adds_ranks_and_gives_ties_their_middle_rank():
     expected = (rankdata(x, axis=0) - 0.5) / 400
     assert_allclose(ranks[:, 0], expected[:, 0], atol=1 / 16)
     assert_allclose(ranks[:, 1:], expected[:, 1:], atol=1e-5)
+    order = rng.permutation(400)
+    by_column, whole = jax.jit(lambda x: (warp.columns(x, order), warp(x[order]).T))(x)
+    assert_allclose(by_column, whole, atol=1e-6)
 
 
 @pytest.mark.parametrize(
