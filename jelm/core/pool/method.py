@@ -19,6 +19,7 @@ from jelm.core.settings import pytree, static
 from jelm.core.types import Info, Key, Method, Predictor, Problem, PyTree, Solution, Status
 
 _WARP_ROWS = 1024
+_SHARE_ROWS = 2**18  # whose held-out rows choose the shares
 
 
 class PoolLayer(Protocol):
@@ -130,12 +131,15 @@ def held_out(shared: tuple[Pool, Warp, list[Any]], block: Block) -> Float[Array,
 def blend(
     pool: Pool, rows: Shuffled, warp: Warp, targets: Scaler, fits: list[LayerFit], others: Array
 ) -> Solution:
-    computed = iter(take(others, rows.order).swapaxes(0, 1))
-    outputs = [next(computed) if fit.held_out is None else fit.held_out for fit in fits]
-    mean = rows.link(jnp.zeros_like(rows.y[:1]))
-    errors = jnp.stack([output - rows.y for output in (*outputs, mean)])
-    held = rows.fold < folds.num_folds(len(rows.fold))
-    shares = best_shares(errors, jnp.where(held, rows.weight, 0))
+    computed = iter(others.swapaxes(0, 1))
+    outputs = [
+        next(computed) if fit.held_out is None else folds.unshuffle(rows.order, fit.held_out)
+        for fit in fits
+    ]
+    order, y, weight, fold = (a[:_SHARE_ROWS] for a in (rows.order, rows.y, rows.weight, rows.fold))
+    mean = rows.link(jnp.zeros_like(y[:1]))
+    errors = jnp.stack([take(output, order) - y for output in outputs] + [mean - y])
+    shares = best_shares(errors, jnp.where(fold < folds.num_folds(len(rows.y)), weight, 0))
     network = Blend(
         warp,
         tuple(fit.network for fit in fits),
@@ -147,7 +151,7 @@ def blend(
     sizes: Int[Array, " layers"] = jnp.array([fit.num_neurons for fit in fits], jnp.int32)
     kept, tried = sizes.sum(where=shares[:-1] > 0, dtype=jnp.int32), sizes.sum(dtype=jnp.int32)
     info = Info(jnp.int32(Status.SOLVED), kept, tried, {})
-    return Solution(network, info, folds.unshuffle(rows.order, network.mix(outputs)))
+    return Solution(network, info, network.mix(outputs))
 
 
 def _seed(key: Key) -> Array:

@@ -133,10 +133,13 @@ class _Boosting(NamedTuple):
 
 
 def _start_boosting(settings: Boosted, rows: Shuffled) -> tuple[Boosted, Array, _Grown]:
-    (inputs, length), dtype, exists = rows.columns.shape, rows.y.dtype, rows.weight[None] > 0
+    (inputs, length), dtype, exists = rows.columns.shape, rows.y.dtype, rows.weight > 0
     settings = jax.tree.map(lambda number: jnp.asarray(number, dtype), settings.suited_to(length))
-    lowest = rows.columns.min(axis=1, where=exists, initial=jnp.inf) + _MARGIN
-    highest = rows.columns.max(axis=1, where=exists, initial=-jnp.inf) - _MARGIN
+
+    def extremes(column: Array) -> Array:  # a column at a time, since masking copies it
+        lowest = column.min(where=exists, initial=jnp.inf) + _MARGIN
+        return jnp.stack([lowest, column.max(where=exists, initial=-jnp.inf) - _MARGIN])
+
     sizes = settings.sizes(length, inputs)
     slots = round_up(sizes.capacity, _BATCH)
     cuts = jnp.zeros((slots, sizes.depth), dtype)
@@ -148,7 +151,7 @@ def _start_boosting(settings: Boosted, rows: Shuffled) -> tuple[Boosted, Array, 
         excess=jnp.zeros((), dtype),
         waited=jnp.int32(0),
     )
-    return settings, jnp.stack([lowest, highest]), state
+    return settings, lax.map(extremes, rows.columns).T, state
 
 
 def _improving(job: _Boosting, state: _Grown) -> Bool[Array, ""]:
