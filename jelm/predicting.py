@@ -67,6 +67,8 @@ def _run(function: Callable[..., Array], model: Model, x: Array, rows_axis: int 
     starts = range(0, len(rows), size)
     with jax.default_device(device):
         executable = program.executable(model, np.empty((size, rows.shape[1]), rows.dtype))
+        if len(rows) == size and rows_axis == 0:
+            return executable(model, rows)  # type: ignore[no-any-return]
         if len(rows) < _THREADED_ROWS:
             parts = list(map(of_block, starts))
         else:

@@ -85,7 +85,11 @@ def _breakdown(figures: Figures) -> str:
     return (
         f"{table(header, rows)}\n\nThat core multiplies matrices at "
         f"{figures['product_gflops']:.0f} GFLOP/s, and computes "
-        f"{figures['sigmoids_per_nanosecond']:.1f} sigmoids a nanosecond."
+        f"{figures['sigmoids_per_nanosecond']:.1f} sigmoids a nanosecond.\n\n"
+        f"One step of [Rule ELM](rule-elm.md) on {breakdown.RULE_SET}, while it grows to "
+        f"{figures['rule_size']:.0f} rules, takes {figures['rule_step_ms']:.1f} ms. The product of "
+        f"the candidates with the basis would take {figures['rule_product_ms']:.1f} ms at that "
+        f"rate, so a step takes {figures['rule_step_ms'] / figures['rule_product_ms']:.1f} times as long."
     )
 
 

@@ -15,7 +15,7 @@ from jelm.core.prune import Pruning
 from jelm.core.readouts.logistic import Logistic
 from jelm.core.readouts.plain import LeastSquares, Readout
 from jelm.core.readouts.ridged import Ridged
-from jelm.core.rules.family import family_of
+from jelm.core.rules.family import CLUSTER, family_of
 from jelm.core.settings import number, size, switch
 from jelm.core.types import Method
 
@@ -128,7 +128,7 @@ def rule_elm(
         logistic=logistic,
         patience=patience,
         max_neurons=max_neurons,
-        cluster_size=16,
+        cluster_size=CLUSTER,
     )
     return replace(growth, max_rows=size("max_rows", max_rows, least=2, most=2**16))
 

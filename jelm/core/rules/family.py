@@ -19,6 +19,7 @@ from jelm.core.settings import pytree, size, static
 from jelm.core.types import Key, Problem
 
 PARENTS, CHILDREN = 16, 4  # each parent is tried with so many new factors
+CLUSTER = 16  # candidates that are drawn near the best ones so far
 _NO_PARENT = 0.3  # of the draws build on no accepted rule
 _NEW_PARENT = 0.08  # of the draws, among those, have a new factor as their parent
 _COPIED = 0.15  # of the new factors are those of accepted rules
@@ -120,7 +121,7 @@ def _draw_next(
         u = _uniforms(hashed(seed, turn), (5, count), problem)
         return _varied(chosen, np.arange(count) >= few, table, settings, u)
 
-    better = near_the_best(candidates, h, few=4, count=16, turn=2)
+    better = near_the_best(candidates, h, few=4, count=CLUSTER, turn=2)
     return near_the_best(better, on_columns(better, table.columns), few=2, count=count, turn=3)
 
 

@@ -1,5 +1,6 @@
 """The names and kinds of the training columns, and reading any table as those."""
 
+import threading
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,10 @@ from jelm.estimators.arrays import Floats, Ints
 from jelm.estimators.encoding.cells import Kind, Text, kind_of, read_numbers, read_text
 from jelm.estimators.encoding.rows import Rows, column_labels
 from jelm.estimators.encoding.text import warn_if_misread
+
+# pandas swaps the warning filters while it converts dates. Two threads that did so at once would
+# leave them changed.
+_converting = threading.Lock()
 
 
 class Cells(NamedTuple):
@@ -39,7 +44,8 @@ class Schema:
         if _all_of(rows, "iuf"):
             return cls(("number",) * rows.shape[1], labels, named)
         names = _names(labels, rows.shape[1])
-        return cls(tuple(map(kind_of, _columns(rows), names)), labels, named)
+        with _converting:
+            return cls(tuple(map(kind_of, _columns(rows), names)), labels, named)
 
     def warn_if_misread(self, rows: Rows, cells: Cells) -> None:
         for place, text in zip(self.textual, cells.texts, strict=True):
@@ -69,10 +75,11 @@ class Schema:
         else:
             columns = _columns(rows)
             numbers = np.empty((len(rows), len(self.numeric)), order="F")
-            for slot, place in enumerate(self.numeric):
-                numbers[:, slot] = read_numbers(
-                    columns[place], self.names[place], self.kinds[place], slot not in unused
-                )
+            with _converting:
+                for slot, place in enumerate(self.numeric):
+                    numbers[:, slot] = read_numbers(
+                        columns[place], self.names[place], self.kinds[place], slot not in unused
+                    )
             cells = Cells(numbers, [read_text(columns[place]) for place in self.textual])
         if (infinite := np.isinf(cells.numbers)).any():
             name = self.names[self.numeric[infinite.any(axis=0).argmax()]]
