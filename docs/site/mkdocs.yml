@@ -64,6 +64,7 @@ nav:
       - uncertainty.md
       - forecasting.md
       - explaining.md
+      - exporting.md
       - command-line.md
       - files.md
       - recipes.md

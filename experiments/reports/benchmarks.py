@@ -82,6 +82,7 @@ def _breakdown(figures: Figures) -> str:
         "lower bound, ms",
         *(stage.replace("_", " ") for stage in stages),
     ]
+    slowdown = figures["rule_step_ms"] / figures["rule_product_ms"]
     return (
         f"{table(header, rows)}\n\nThat core multiplies matrices at "
         f"{figures['product_gflops']:.0f} GFLOP/s, and computes "
@@ -89,7 +90,7 @@ def _breakdown(figures: Figures) -> str:
         f"One step of [Rule ELM](rule-elm.md) on {breakdown.RULE_SET}, while it grows to "
         f"{figures['rule_size']:.0f} rules, takes {figures['rule_step_ms']:.1f} ms. The product of "
         f"the candidates with the basis would take {figures['rule_product_ms']:.1f} ms at that "
-        f"rate, so a step takes {figures['rule_step_ms'] / figures['rule_product_ms']:.1f} times as long."
+        f"rate, so a step takes {slowdown:.1f} times as long."
     )
 
 
