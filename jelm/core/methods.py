@@ -119,7 +119,7 @@ def rule_elm(
         max_rows: with more rows than this, each network grows on its own sample of them. Static.
 
     Example:
-        model, info = jelm.fit_ensemble(key, jelm.Data(x, y), jelm.rule_elm(penalty=0.75), 16)
+        model, info = jelm.fit_ensemble(key, jelm.Data(x, y), jelm.rule_elm(penalty=0.75), 12)
     """
     growth = growing_elm(
         family_of(depth, monotonic_cst),

@@ -108,7 +108,7 @@ class _ELM(Incremental):
 
 @with_settings
 class _RuleELM(_Members):
-    num_members: int = 16
+    num_members: int = 12
     depth: int = _default(rule_elm, "depth")
     penalty: float | None = None
     ridge: float = _default(rule_elm, "ridge")

@@ -17,13 +17,15 @@ from jelm.core.settings import pytree
 from jelm.core.types import Problem
 
 _UNEQUAL_NOISE = 0.5
+_LEAST_RIDGE = 4e-4  # for each row: a neuron that hardly any row feels must not get a huge weight
 
 
 @pytree
 class Ridged(LeastSquares):
     """β = argmin Σ wᵢ ‖yᵢ − b − hᵢβ‖² + Σ λⱼ ‖βⱼ‖².
 
-    λⱼ is `ridge` times the MSE when neuron j was added, so a noisier target is shrunk more.
+    λⱼ = `ridge` · (MSE + N / 2500), with the MSE as it was when neuron j was added. So a noisier
+    target is shrunk more.
     """
 
     ridge: Array
@@ -61,5 +63,5 @@ class Ridged(LeastSquares):
 
     def _next_ridge(self, state: bases.Basis, problem: Problem) -> Array:
         """λ for a mean over the rows, as the basis takes it."""
-        ridge = jnp.asarray(self.ridge, problem.x.dtype) * bases.mean_square(state.residual)
-        return ridge / problem.effective_rows
+        noise = bases.mean_square(state.residual) / problem.effective_rows + _LEAST_RIDGE
+        return jnp.asarray(self.ridge, problem.x.dtype) * noise

@@ -34,7 +34,7 @@ class Drawing:
 
     depth: int = static()
     monotonic: Float[Array, " d"] | None
-    guided: Array | float = 0.5  # the share of inputs drawn by their correlation with the residual
+    guided: Array | float = 0.25  # the share of inputs drawn by their correlation with the residual
     nearby: Array | float = 1.0  # scales how far the cluster strays from the best few candidates
 
 

@@ -39,7 +39,7 @@ def test_the_ridged_readout_is_the_dense_solution(x64):
     weights, held_out = jax.jit(readout.finish)(state, problem, None)
 
     columns, y = np.c_[np.ones(ROWS), H], np.asarray(problem.y)
-    ridges = np.diag(np.r_[0, 3 * np.asarray(mses) / problem.effective_rows])
+    ridges = np.diag(np.r_[0, 3 * (np.asarray(mses) / problem.effective_rows + 1 / 2500)])
 
     def solve(share):
         weighted = share[:, None] * columns
