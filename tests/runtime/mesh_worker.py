@@ -70,6 +70,8 @@ def on_four_devices(mesh):
         assert "all_reduce" in program.as_text()
     for method in (jelm.op_elm(), jelm.pool_elm()):
         assert_same(jelm.fit(KEY, DATA, method, mesh=mesh), jelm.fit(KEY, DATA, method))
+    rules = functools.partial(jelm.fit_ensemble, KEY, DATA, jelm.rule_elm(max_neurons=8), 5)
+    assert_same(rules(mesh=mesh), rules())
     sweep = jax.vmap(lambda s: jelm.fit_ensemble(KEY, DATA, jelm.elm(scale=s), 5, mesh=mesh)[0])
     found = np.asarray(sweep(np.array([2.0, 1.0])).network.readout)
     assert_allclose(found[1], ensemble(DATA)[0].network.readout, atol=1e-5)
