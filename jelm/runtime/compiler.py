@@ -35,6 +35,7 @@ _settings = operator.itemgetter(*(n for n in jax.config.values if not _NO_EFFECT
 # These run a function operation by operation, which a compiled program cannot.
 _debugging = operator.itemgetter("jax_disable_jit", "jax_debug_nans", "jax_debug_infs")
 
+_unknown: set[str] = set()  # the options that this version of XLA has refused
 _executables: dict[Any, Any] = {}
 _compiling: dict[Any, threading.Lock] = {}
 _tracing = threading.RLock()  # threads that trace in turn start compiling sooner
@@ -89,13 +90,14 @@ class Program(NamedTuple):
             # Under `vmap`, the older generator can take exponential time and memory on one kernel.
             "xla_cpu_use_fusion_emitters": self.vectorise or lockstep.holds_stacked(arguments),
         }
-        options = options if device.platform == "cpu" else {}
+        options = _known(options) if device.platform == "cpu" else {}
         with _tracing:
             lowered = jax.jit(traced, donate_argnums=self.donate).lower(*arguments)
         try:
             executable = lowered.compile(options)
         except jax.errors.JaxRuntimeError:
-            executable = lowered.compile(dict(filter(_accepted, options.items())))
+            _unknown.update(option[0] for option in options.items() if not _accepted(option))
+            executable = lowered.compile(_known(options))
         if entry:
             cache.save(entry, executable)
         return executable
@@ -129,6 +131,10 @@ def _type_of(leaf: Any) -> Any:
     if hasattr(leaf, "shape"):
         return leaf.shape, leaf.dtype, getattr(leaf, "weak_type", False)
     return type(leaf)
+
+
+def _known(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in _unknown}
 
 
 @functools.cache

@@ -33,6 +33,7 @@ def test_optimised_programs_agree_with_the_plain_ones_that_tests_use(x64, make):
 
 @pytest.fixture
 def compiled_programs():
+    compiler.compiled(lambda x: x)(1)  # the first program finds which options this XLA lacks
     names = []
 
     def listen(event, seconds, fun_name=None, **_):
