@@ -16,6 +16,9 @@ class Simplified:
         self._short = self._ensemble.fit(x, y).simplify(x, max_rules=RULES)
         return self
 
+    def predict_proba(self, x: Any) -> Any:  # a study looks for it before the fit
+        return self._short.predict_proba(x)
+
     def __getattr__(self, name: str) -> Any:
         return getattr(super().__getattribute__("_short"), name)
 
