@@ -1,4 +1,4 @@
-"""Where one core's time goes in DT-ELM and Rule ELM, and what that core can do at best."""
+"""Where one core's time goes in DT-ELM, and what that core can do at best."""
 
 import re
 import tempfile
@@ -13,12 +13,10 @@ import numpy as np
 import jelm
 from experiments.bench.measure import Figures, isolated, labelled, seconds
 from experiments.datasets import split
-from jelm.core.rules.family import CHILDREN, CLUSTER, PARENTS
 
 SETS = ("bank", "ailerons", "elevators")
 STAGES = ("scoring", "checking_lists", "searching", "choosing_lists", "sorting")  # named scopes
-MEMBERS = 10
-RULE_SET = "bike"
+MEMBERS = 2  # the profiler keeps every kernel's run in memory
 
 
 def run() -> Figures:
@@ -33,21 +31,7 @@ def _run() -> Figures:
     figures = {"product_gflops": flops / 1e9, "sigmoids_per_nanosecond": sigmoids / 1e9}
     for name in SETS:
         figures |= labelled(name, _profile(name, flops, sigmoids))
-    return figures | labelled("rule", _rule_step(flops))
-
-
-def _rule_step(flops: float) -> Figures:
-    """A step of Rule ELM, and the least time for its product of the candidates with the basis."""
-    rows, key, method = split(RULE_SET, 0), jax.random.key(0), jelm.rule_elm()
-    data, grower = jelm.Data(rows.x_train.to_numpy(), rows.y_train), jelm.grower(method)
-    state, sizes = grower.init(key, data), []
-    while grower.running(state):
-        sizes.append(int(state.num_neurons) + 1)
-        state = grower.step(state)
-    steps = int(jelm.fit(key, data, method)[1].num_tried) / CLUSTER
-    each = min(seconds(jelm.fit, key, data, method) for _ in range(3)) / steps
-    product = 2 * len(rows.y_train) * (PARENTS * CHILDREN + 2 * CLUSTER) * np.mean(sizes) / flops
-    return {"step_ms": 1e3 * each, "product_ms": 1e3 * float(product), "size": sizes[-1] - 1}
+    return figures
 
 
 def _best(function: Callable[[jax.Array], jax.Array], argument: jax.Array) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from experiments.bench import breakdown, coverage, first_fit, peers, scaling, speed
+from experiments.bench import breakdown, coverage, first_fit, peers, rule_step, scaling, speed
 from experiments.bench.measure import Figures
 from experiments.datasets import DEV, PAPER
 from experiments.methods import METHODS, OURS
@@ -82,15 +82,19 @@ def _breakdown(figures: Figures) -> str:
         "lower bound, ms",
         *(stage.replace("_", " ") for stage in stages),
     ]
-    slowdown = figures["rule_step_ms"] / figures["rule_product_ms"]
     return (
         f"{table(header, rows)}\n\nThat core multiplies matrices at "
         f"{figures['product_gflops']:.0f} GFLOP/s, and computes "
-        f"{figures['sigmoids_per_nanosecond']:.1f} sigmoids a nanosecond.\n\n"
-        f"One step of [Rule ELM](rule-elm.md) on {breakdown.RULE_SET}, while it grows to "
-        f"{figures['rule_size']:.0f} rules, takes {figures['rule_step_ms']:.1f} ms. The product of "
-        f"the candidates with the basis would take {figures['rule_product_ms']:.1f} ms at that "
-        f"rate, so a step takes {slowdown:.1f} times as long."
+        f"{figures['sigmoids_per_nanosecond']:.1f} sigmoids a nanosecond."
+    )
+
+
+def _rule_step(figures: Figures) -> str:
+    step, product = figures["step_ms"], figures["product_ms"]
+    return (
+        f"On {rule_step.SET}, a step takes {step:.1f} ms. At the {figures['gflops']:.0f} GFLOP/s "
+        f"with which that core multiplies large matrices, the product would take {product:.1f} ms. "
+        f"So a step takes {step / product:.1f} times as long."
     )
 
 
@@ -222,6 +226,7 @@ PARTS: dict[str, Callable[[Figures], str]] = {
     "coverage": _coverage,
     "speed": _speed,
     "breakdown": _breakdown,
+    "rule_step": _rule_step,
     "peers": _peers,
     "functional": _functional,
     "one_row": _one_row,
