@@ -17,6 +17,7 @@ from jelm.core.pool.link import Link
 from jelm.core.settings import pytree, static
 
 _BATCH = 32  # trees that predict together
+_LONG_TABLE = 4096  # rows
 _SEARCH = 2**19  # rows times candidate cuts for one tree, within bounds
 _RECENT = 20  # trees whose cuts are tried again
 _SKETCH = 3  # random directions of a many-column residual, which judge cuts in its place
@@ -74,12 +75,12 @@ class _Grown(NamedTuple):
 class Boosted:
     """Trees are added until the held-out rows stop improving."""
 
-    rate: Array | float = 0.22  # the share of each tree's readout that is kept
+    rate: Array | float = 0.11  # the share of each tree's readout that is kept
     penalty: Array | float = 1.0  # on a leaf's readout, in rows
     retry_share: Array | float = 0.35  # of the candidates, which are recent cuts moved a little
     pair_share: Array | float = 0.35  # of the candidates, which cut across two inputs
     refit: Array | float = 1.0  # the weight of the held-out rows in the readouts that are kept
-    patience: Array | float = 40.0
+    patience: Array | float = 80.0
     max_trees: int = static(default=1024)
     reads_warped = True
 
@@ -99,15 +100,20 @@ class Boosted:
         return int(4 * (8 * rows * outputs + 2 * capacity * 2**depth * outputs + search))
 
     def suited_to(self, rows: int) -> "Boosted":
-        """A small table's trees cost little, so it can afford shorter steps and more patience."""
+        """A small table takes fewer and bolder steps, since the mean of its folds smooths them.
+
+        So does a long one, where each tree costs more and its leaves are less noisy.
+        """
+        if rows > _LONG_TABLE:
+            return replace(self, rate=2 * self.rate, patience=self.patience / 2)
         if rows > SMALL_TABLE:
             return self
         return replace(
             self,
-            rate=0.75 * self.rate,
+            rate=1.5 * self.rate,
             penalty=self.penalty / 2,
             retry_share=self.retry_share / 2,
-            patience=1.5 * self.patience,
+            patience=0.75 * self.patience,
         )
 
     def sizes(self, rows: int, inputs: int) -> _TreeSizes:
