@@ -56,6 +56,7 @@ _PARTS = {
     "Schema": "jelm.estimators.encoding.schema:Schema",
     "OutputScale": "jelm.estimators.encoding.targets:OutputScale",
 }
+NAMES = frozenset(_PARTS)
 _NAMES = {code: name for name, code in _PARTS.items()}
 _CUSTOM = "custom:"
 
