@@ -1,4 +1,4 @@
-"""Dates in ISO 8601, read alike in files and in DataFrames, and with any version of pandas."""
+"""Dates in ISO 8601 or as digits, read alike in files and DataFrames by any version of pandas."""
 
 import contextlib
 import datetime
@@ -27,6 +27,26 @@ def utc_times(values: Any) -> NDArray[np.datetime64]:
                 offset = time.utcoffset() or datetime.timedelta()
                 times[place] = time.replace(tzinfo=None) - offset
     return times
+
+
+def from_digits(values: NDArray[np.float64]) -> NDArray[np.datetime64]:
+    """Numbers such as 202201, 20220131 and 20220131093000 as times, in the years 1900 to 2199.
+
+    The digits may end after the month, day, hour, minute or second. Anything else gives NaT.
+    """
+    # Fill each number up to 14 digits, which a float64 holds exactly. A month begins on day 1.
+    full = np.zeros(np.shape(values), np.int64)
+    for digits in range(6, 15, 2):
+        fits = (values >= 1900 * 10.0 ** (digits - 4)) & (values < 2200 * 10.0 ** (digits - 4))
+        fits &= values == np.floor(values)
+        full[fits] = values[fits] * 10.0 ** (14 - digits) + (10**6 if digits == 6 else 0)
+    month, day, hour, minute, second = (full // 10**place % 100 for place in (8, 6, 4, 2, 0))
+    months = ((full // 10**10 - 1970) * 12 + month - 1).astype("datetime64[M]")
+    seconds = (((day - 1) * 24 + hour) * 60 + minute) * 60 + second
+    times = months.astype("datetime64[us]") + seconds.astype("timedelta64[s]")
+    exists = (month >= 1) & (month <= 12) & (hour < 24) & (minute < 60) & (second < 60)
+    exists &= times.astype("datetime64[M]") == months  # 30 February would run into March
+    return np.where(exists, times, np.datetime64("NaT", "us"))
 
 
 def season_start(text: str) -> int | None:

@@ -102,7 +102,9 @@ def read_arff(data: bytes, request: Request, hints: Hints) -> RawTable:
     kinds = {name: attribute.kind for name, attribute in zip(names, attributes, strict=True)}
     texts = parse(()).set_axis(rows) if request.keep else frame
     kept = {name: texts.iloc[:, names.index(name)] for name in kept_columns(request, names)}
-    return RawTable(pd.DataFrame(typed), kept, declared=kinds, decimal_marks=frozenset("."))
+    return RawTable(
+        pd.DataFrame(typed), kept, declared=kinds, decimal_marks=dict.fromkeys(names, ".")
+    )
 
 
 def _attribute(line: str, number: int) -> Attribute:

@@ -1,7 +1,8 @@
 """CSV, TSV and space-separated text."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -51,23 +52,34 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> RawTable:
     columns = [[r[i].strip() for r in body if i < len(r)] for i in range(len(header))]
     # Months such as 01.2020 are not plain numbers, and say nothing of the decimal mark.
     columns = [[] if are_decimal_months(cells) else cells for cells in columns]
-    marks = _proven_marks(columns)
-    usual = _usual_decimal(delimiter, columns)
-    decimal = hints.decimal or (next(iter(marks)) if len(marks) == 1 else usual)
+    samples = {
+        n: cells for n, cells in zip(names, columns, strict=True) if folded(n) not in as_text
+    }
+    marks = {
+        name: mark for name, cells in samples.items() if (mark := _shown_mark(cells, delimiter))
+    }
+    usual = _usual_decimal(delimiter, samples.values())
+    decimal = hints.decimal or (min(marks.values()) if len(set(marks.values())) == 1 else usual)
     numeric = {
-        position
-        for position, cells in enumerate(columns)
-        if folded(names[position]) not in as_text and _is_plain(cells, decimal or ".")
+        i for i, name in enumerate(names) if _is_plain(samples.get(name, ()), decimal or ".")
     }
     blocks = row_blocks(data, _end_of(sample[:header_row], data), width, rows_are_lines)
     frame = parse_rows(blocks, delimiter, width, decimal, numeric)
     if len(frame) != len(counts):
         raise TableError("its quotes do not pair up, so its rows cannot be told apart")
     frame.index = pd.RangeIndex(header_row + 1, header_row + 1 + len(frame))
-    places = {name: names.index(name) for name in kept_columns(request, names)}
-    kept = _as_written(data, delimiter, places, header_row) if places else {}
+    reread = partial(_as_written, data, delimiter, names, header_row)
+    kept = reread(kept_columns(request, names)) if request.keep else {}
     frame = _whole_rows(frame, counts, header, hints.skip_rows, request.exact)
-    return RawTable(frame.set_axis(names, axis=1), kept, decimal_marks=marks, usual_decimal=usual)
+    return RawTable(
+        frame.set_axis(names, axis=1),
+        kept,
+        delimiter=delimiter,
+        decimal_marks=marks,
+        usual_decimal=usual,
+        parsed_decimal=decimal,
+        reread=reread,
+    )
 
 
 def _settle_delimiter(
@@ -137,18 +149,18 @@ def _end_of(rows: Sequence[Row], data: bytes) -> int:
     return start
 
 
-def _proven_marks(columns: Sequence[Sequence[str]]) -> frozenset[str]:
-    """The first decimal mark that each column of numbers proves."""
-    marks = set()
-    for cells in columns:
-        present = [cell for cell in cells if cell not in MISSING_NUMBER]
-        if all(map(parse_number, present[:10])):
-            numbers = map(parse_number, (cell for cell in present if not cell.isdecimal()))
-            marks.add(next((n.proven_mark for n in numbers if n and n.proven_mark), None))
-    return frozenset(filter(None, marks))
+def _shown_mark(cells: Sequence[str], delimiter: str) -> str | None:
+    """The first decimal mark that a column of numbers shows."""
+    present = [cell for cell in cells if cell not in MISSING_NUMBER]
+    if not all(map(parse_number, present[:10])):
+        return None
+    numbers = map(parse_number, (cell for cell in present if not cell.isdecimal()))
+    proven = next((n.proven_mark for n in numbers if n and n.proven_mark), None)
+    # Where commas separate the cells, hardly anyone means a thousand by 1.000.
+    return proven or ("." if delimiter == "," and any("." in cell for cell in present) else None)
 
 
-def _usual_decimal(delimiter: str, columns: Sequence[Sequence[str]]) -> str | None:
+def _usual_decimal(delimiter: str, columns: Iterable[Sequence[str]]) -> str | None:
     """The point, unless the file gives reason to doubt it."""
     if delimiter == ",":
         return "."
@@ -169,9 +181,10 @@ def _is_plain(cells: Sequence[str], decimal: str) -> bool:
 
 
 def _as_written(
-    data: bytes, delimiter: str, places: Mapping[str, int], header_row: int
+    data: bytes, delimiter: str, names: Sequence[str], header_row: int, wanted: Collection[str]
 ) -> dict[str, pd.Series]:
-    """The columns at `places`, split apart from the inputs so that these read the same."""
+    """The `wanted` columns as text, split apart from the inputs so that these read the same."""
+    places = {name: names.index(name) for name in wanted}
     # Spaces that begin a cell are kept, unless the file also has them before an opening quote.
     spaced_quote = re.compile(b'[\n%s] +"' % re.escape(delimiter.encode()))
     split = records(data, delimiter, skip_spaces=b' "' in data and bool(spaced_quote.search(data)))

@@ -2,7 +2,7 @@
 
 import enum
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypedDict
 
@@ -60,6 +60,7 @@ def _can_delimit(mark: str) -> bool:
 class Habits(TypedDict, total=False):
     """How one file was written. It settles what is ambiguous in the next from the same source."""
 
+    delimiter: str  # "" for a file that is not text
     decimal: str
     day_first: bool
     year_first: bool
@@ -83,8 +84,12 @@ class RawTable:
     frame: pd.DataFrame  # indexed by each row's number in the file
     kept: Mapping[str, pd.Series] = field(default_factory=dict)  # the request's, as written
     declared: Mapping[str, Kind] = field(default_factory=dict)  # kinds that the file states
-    decimal_marks: frozenset[str] = frozenset()  # the marks proven by the typed columns
+    delimiter: str = ""
+    decimal_marks: Mapping[str, str] = field(default_factory=dict)  # shown by the first rows
     usual_decimal: str | None = "."  # the mark to assume where nothing proves one
+    # A text file's plain numbers are parsed with one mark, before the whole file has been seen.
+    parsed_decimal: str | None = None
+    reread: Callable[[Collection[str]], Mapping[str, pd.Series]] | None = None  # as text
 
 
 def quoted(text: object, width: int = 60) -> str:

@@ -139,7 +139,7 @@ def test_a_known_name_finds_a_header_that_looks_like_the_rows_above_it(file):
 
 @pytest.mark.parametrize(
     ("early", "late", "value"),
-    [("1", "2,5", 2.5), ("1", "2.5", 2.5), ("0,5", "1.234", 1234), ("0.5", "1,234", 1234)],
+    [("1", "2,5", 2.5), ("1", "2.5", 2.5), ("0,5", "1.234,0", 1234), ("0.5", "1,234.0", 1234)],
 )
 def test_a_spelling_first_seen_far_down_is_read_like_any_other(file, early, late, value):
     frame = read_table(file("a;b\n" + f"{early};x\n" * 1000 + f"{late};x\n"))

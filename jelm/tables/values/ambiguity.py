@@ -1,36 +1,90 @@
 """Settle 1.234, 01/02/2024 and 23-01-05: by the column, then the file, then the training file."""
 
 from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import NoReturn
 
-from jelm.tables.types import Habits, Hints, TableError, log, quoted
+from jelm.tables.types import Habits, Hints, RawTable, TableError, log, quoted
 from jelm.tables.values.column import Mask, TextColumn, mask
 from jelm.tables.values.dates import Date
 
 _FIRST_OR_LAST_DAY = {1, 28, 29, 30, 31}
 
 
-def decimal_mark(
-    column: TextColumn, file_marks: frozenset[str], usual: str | None, habits: Habits
-) -> str:
-    votes = Counter(n.proven_mark for n in column.numbers if n and n.proven_mark)
-    if votes:
-        return votes.most_common(1)[0][0]
-    ambiguous = mask(number and number.is_ambiguous for number in column.numbers)
-    if not ambiguous.any():
-        return "."
-    candidates = file_marks or set(usual or "")
-    if not candidates and "decimal" in habits:
-        log.warning(f"{column.cite(ambiguous)}, read as in training (--decimal overrides this)")
-        return habits["decimal"]
-    if len(candidates) != 1:
-        raise TableError(
-            f"{column.cite(ambiguous)}, which may hold decimals or thousands: "
-            "name the decimal mark with --decimal . or --decimal ,"
-        )
-    (decimal,) = candidates
-    if decimal not in column.first(ambiguous)[1]:
-        log.warning(f"{column.cite(ambiguous)}, read as thousands (--decimal overrides this)")
-    return decimal
+class DecimalMarks:
+    """What a file, and failing that the training file, shows of its decimal mark."""
+
+    def __init__(
+        self,
+        cells: RawTable,
+        columns: Sequence[TextColumn],
+        parsed: Collection[str],
+        habits: Habits,
+    ) -> None:
+        """Its columns of numbers are `columns`, which are still text, and those named `parsed`."""
+        self._columns, self._trained = columns, habits.get("decimal")
+        self._same_source = habits.get("delimiter", cells.delimiter) == cells.delimiter
+        names = {*parsed, *(column.name for column in columns)}
+        shown = {mark for name, mark in cells.decimal_marks.items() if name in names}
+        shown = shown.union(*map(_proven_marks, columns))
+        self._is_mixed = len(shown) > 1
+        self.shown = shown or set(cells.decimal_marks.values())  # by a column that is not read
+        self.possible = self.shown or set(filter(None, (cells.usual_decimal, self._trained)))
+        self._by_training = not (self.shown or cells.usual_decimal)
+
+    def settle(self, column: TextColumn, flag: str | None) -> str:
+        """The decimal mark of one column. `flag` is the one that the user names."""
+        proven = _proven_marks(column)
+        ambiguous = mask(number and number.is_ambiguous for number in column.numbers)
+        # In a file with both marks, the flag is only for the columns that need it.
+        if flag and not (self._is_mixed and len(proven) == 1 and not ambiguous.any()):
+            return flag
+        if len(proven) > 1 or not ambiguous.any():  # converting reports a cell with the rarer mark
+            return max(proven, key=proven.__getitem__, default=".")
+        if self._is_mixed:
+            _refuse_number(column, ambiguous, self._cite_both_marks())
+        if len(candidates := set(proven) or self.possible) != 1:
+            _refuse_number(column, ambiguous)
+        (decimal,) = candidates
+        thousands = ambiguous & mask(decimal not in text for text in column.values)
+        if thousands.any():
+            self._check_thousands(column, thousands, decimal)
+        if self._by_training:
+            log.warning(f"{column.cite(ambiguous)}, read as in training (--decimal overrides this)")
+        elif thousands.any():
+            log.warning(f"{column.cite(thousands)}, read as thousands (--decimal overrides this)")
+        return decimal
+
+    def _check_thousands(self, column: TextColumn, thousands: Mask, decimal: str) -> None:
+        """Refuse 2,375 where it is as likely to be 2.375, typed with the other mark."""
+        if self._by_training and not self._same_source:
+            _refuse_number(column, thousands, ", and the file is not laid out as in training")
+        written = [(n, text) for n, text in zip(column.numbers, column.values, strict=True) if n]
+        separator = "," if decimal == "." else "."
+        is_grouped = any(n.proven_mark and separator in text for n, text in written)
+        fractions = mask(n and n.value(decimal) % 1 > 0 for n in column.numbers) & ~thousands
+        if fractions.any() and not is_grouped:
+            row, value = column.first(fractions)
+            _refuse_number(column, thousands, f", since row {row} has {quoted(value)}")
+
+    def _cite_both_marks(self) -> str:
+        places = {
+            mark: column.cite(mask(n and n.proven_mark == mark for n in column.numbers))
+            for column in reversed(self._columns)
+            for mark in _proven_marks(column)
+        }
+        return f", since the file mixes decimal marks ({' and '.join(places.values())})"
+
+
+def _proven_marks(column: TextColumn) -> Counter[str]:
+    return Counter(mark for number in column.numbers if number and (mark := number.proven_mark))
+
+
+def _refuse_number(column: TextColumn, ambiguous: Mask, reason: str = "") -> NoReturn:
+    raise TableError(
+        f"{column.cite(ambiguous)}, which may hold decimals or thousands{reason}. Write every "
+        "number with the same decimal mark, or name this one's with --decimal . or --decimal ,"
+    )
 
 
 def settle_year(column: TextColumn, hints: Hints, habits: Habits) -> bool | None:
@@ -106,7 +160,7 @@ def is_day_first(column: TextColumn, file_orders: set[bool], habits: Habits) -> 
 
 
 def habits_shown(
-    hints: Hints, marks: frozenset[str], orders: set[bool], years: set[bool | None]
+    hints: Hints, marks: set[str], orders: set[bool], years: set[bool | None]
 ) -> Habits:
     habits = Habits(missing=list(hints.missing))
     if hints.decimal or len(marks) == 1:

@@ -52,7 +52,7 @@ class TextColumn:
 
     @cached_property
     def dates(self) -> list[Date | None]:
-        return [parse_date(value) or parse_period(value) for value in self.values]
+        return [None if v.isdecimal() else parse_date(v) or parse_period(v) for v in self.values]
 
     def iso_times(self) -> pd.DatetimeIndex | None:
         """The values as times if all are valid ISO 8601, which pandas converts quickly."""

@@ -12,11 +12,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api import types as dtypes
 
-from jelm.iso_dates import season_start
+from jelm.iso_dates import from_digits, season_start
 from jelm.tables.text.parser import thread_pool
 from jelm.tables.types import Habits, Hints, Kind, RawTable, TableError, counted, log, quoted
 from jelm.tables.values.ambiguity import (
-    decimal_mark,
+    DecimalMarks,
     habits_shown,
     is_day_first,
     proven_orders,
@@ -27,12 +27,13 @@ from jelm.tables.values.dates import from_iso
 from jelm.tables.values.durations import DURATION, parse_duration
 from jelm.tables.values.gaps import MISSING_TEXT
 from jelm.tables.values.kinds import BOOLEANS, infer_kind
-from jelm.tables.values.numbers import CURRENCIES, Number, parse_number, proven_marks
+from jelm.tables.values.numbers import CURRENCIES, Number, parse_number
 from jelm.tables.values.units import SEASON, note_unit
 
 _BOOLEAN_SPELLINGS = BOOLEANS | {"1": True, "0": False, "1.0": True, "0.0": False}
 _BOOLEAN_SPELLINGS |= {"yes": True, "no": False}
 _MINUS_FIRST = re.compile(r"\D*[-−–－]")
+_DATE_DIGITS = r"[12][0-9]+(?:\.0+)?"  # pandas writes 20220131.0 in a column with gaps
 _LABELS_COMPARED = 1000
 _MONTHS_COMPARED = 200
 _UNLIKELY_YEARS = (2050, 2068)  # 55 is read as 2055, but was probably a year of birth
@@ -43,6 +44,7 @@ def convert(
 ) -> pd.DataFrame:
     """The columns named in `kinds`, each as its kind, which is inferred where it is None."""
     missing = [*hints.missing, *habits.get("missing", ())]
+    parsed_decimal = hints.decimal or cells.parsed_decimal or "."
     done: dict[str, pd.Series] = {}
     untyped: dict[str, Kind | None] = {}
     for name, asked in kinds.items():
@@ -53,7 +55,7 @@ def convert(
         if not (asked or declared) and _may_hold_months(series):
             kind = None
         if kind is not None and kind is stored:
-            done[name] = _mask_missing(series, missing, hints.decimal or ".")
+            done[name] = _mask_missing(series, missing, hints.decimal or ".", parsed_decimal)
         else:
             untyped[name] = kind
 
@@ -67,12 +69,18 @@ def convert(
             pending[kind or infer_kind(column)].append(column)
 
     # A column that cannot settle its own spelling follows the rest of the file.
-    marks = cells.decimal_marks.union(*(proven_marks(c.numbers) for c in pending[Kind.NUMBER]))
+    parsed = [name for name, series in done.items() if series.dtype == np.float64]
+    marks = DecimalMarks(cells, pending[Kind.NUMBER], parsed, habits)
+    is_doubtful = cells.parsed_decimal and marks.possible != {cells.parsed_decimal}
+    if is_doubtful and parsed and cells.reread and not hints.decimal:
+        for name, texts in cells.reread(parsed).items():
+            pending[Kind.NUMBER].append(TextColumn(texts.loc[done.pop(name).index], missing))
+        marks = DecimalMarks(cells, pending[Kind.NUMBER], (), habits)
     years = {settle_year(column, hints, habits) for column in pending[Kind.DATE]}
     orders = {order for column in pending[Kind.DATE] for order in proven_orders(column)}
     units = {name: "" for name, series in done.items() if series.dtype == np.float64}
     for column in pending[Kind.NUMBER]:
-        decimal = hints.decimal or decimal_mark(column, marks, cells.usual_decimal, habits)
+        decimal = marks.settle(column, hints.decimal)
         numbers, units[column.name] = _to_numbers(column, decimal, kinds[column.name] is None)
         done[column.name] = _mask_missing(numbers, missing, decimal)
     for column in pending[Kind.DATE]:
@@ -88,7 +96,8 @@ def convert(
     for name, unit in units.items():
         note_unit(done[name], unit, habits.get("units", {}).get(name))
     frame = pd.DataFrame({name: done[name] for name in kinds}, index=cells.frame.index, copy=False)
-    frame.attrs["habits"] = habits_shown(hints, marks, orders, years) | {"units": units}
+    frame.attrs["habits"] = habits_shown(hints, marks.shown, orders, years)
+    frame.attrs["habits"] |= {"delimiter": cells.delimiter, "units": units}
     return frame
 
 
@@ -112,11 +121,11 @@ def _may_hold_months(series: pd.Series) -> bool:
     return len(fractions) > 0 and bool(np.all((fractions > 0.19) & (fractions < 0.21)))
 
 
-def _mask_missing(series: pd.Series, missing: Collection[str], decimal: str) -> pd.Series:
+def _mask_missing(series: pd.Series, missing: Collection[str], *marks: str) -> pd.Series:
     """A typed column in its final dtype, less the values that the user calls missing."""
     if series.dtype.kind in "iuf":
         series = series.astype("float64")
-        sentinels = [number.value(decimal) for word in missing if (number := parse_number(word))]
+        sentinels = [n.value(mark) for n in map(parse_number, missing) if n for mark in marks]
         return series.mask(series.isin(sentinels)) if sentinels else series
     if isinstance(series.dtype, pd.CategoricalDtype):
         return series.cat.remove_categories(series.cat.categories.intersection(list(missing)))
@@ -170,6 +179,9 @@ def _note_odd_minus(column: TextColumn, values: NDArray[np.float64]) -> None:
 
 def _to_dates(column: TextColumn, day_first: bool, inferred: bool) -> pd.Series:
     times = from_iso([date.value(day_first) if date else None for date in column.dates])
+    if not inferred:
+        digits = column.texts.where(column.texts.str.fullmatch(_DATE_DIGITS), "0")
+        times = pd.DatetimeIndex(np.where(times.isna(), from_digits(digits.to_numpy(float)), times))
     invalid = column.present & times.isna()
     if invalid.any():
         order = f" with the {'day' if day_first else 'month'} first"

@@ -3,7 +3,6 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
 from typing import NamedTuple
 
 CURRENCIES = "$€£¥₹₩₽"
@@ -90,10 +89,6 @@ def _reading(sign: str, digits: str, decimal: str, unit: str) -> float:
         return math.nan
     value = float(sign + digits.translate(_TO_PYTHON[decimal]))
     return value / 100 if unit == "%" else value
-
-
-def proven_marks(numbers: Iterable[Number | None]) -> frozenset[str]:
-    return frozenset(mark for number in numbers if number and (mark := number.proven_mark))
 
 
 def is_code(text: str) -> bool:
