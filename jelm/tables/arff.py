@@ -7,11 +7,11 @@ from functools import partial
 
 import pandas as pd
 
-from jelm.tables import limits
-from jelm.tables.layout.names import column_names, folded, kept_columns, tidy
-from jelm.tables.text.parser import parse_rows
+from jelm.tables import types
+from jelm.tables.layout import column_names, folded, kept_columns, tidy
+from jelm.tables.numbers import LONG
+from jelm.tables.text import parse_rows
 from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, listed, quoted
-from jelm.tables.values.numbers import LONG
 
 _START = re.compile(rb"(?:\s|%[^\n]*+)*+@(?:relation|attribute)\s", re.IGNORECASE)
 _DECLARATIONS = re.compile(
@@ -60,7 +60,7 @@ def read_arff(data: bytes, request: Request, hints: Hints) -> RawTable:
     hints.refuse(
         "an ARFF file", "sheet", "delimiter", "header_row", "decimal", "day_first", "year_first"
     )
-    limits.check_shape(data.count(b"\n") - limits.MAX_COLUMNS, 0)  # allow for the declarations
+    types.check_shape(data.count(b"\n") - types.MAX_COLUMNS, 0)  # allow for the declarations
     lines = {
         number: text
         for number, line in enumerate(data.decode().split("\n"), 1)
@@ -81,7 +81,7 @@ def read_arff(data: bytes, request: Request, hints: Hints) -> RawTable:
     if not attributes:
         raise TableError("this ARFF file declares no attributes")
     rows = [number for number in lines if number > start]
-    limits.check_shape(len(rows), len(attributes))
+    types.check_shape(len(rows), len(attributes))
 
     text = "".join(
         ("" if number in hints.skip_rows else _as_csv(lines[number], number, attributes)) + "\n"

@@ -1,6 +1,7 @@
-"""CSV, TSV and space-separated text."""
+"""CSV, TSV and space-separated text: its delimiter, its header and its plain numbers."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from itertools import islice
@@ -9,20 +10,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jelm.tables import limits
-from jelm.tables.layout.blanks import empty_rows, without_blank_rows
-from jelm.tables.layout.header import SAMPLE_ROWS, Row, find_header, header_above_row_names
-from jelm.tables.layout.names import column_names, folded, kept_columns
-from jelm.tables.text.dialect import find_delimiter, squeeze_spaces
-from jelm.tables.text.parser import count_cells, parse_rows, records, row_blocks
+from jelm.tables import layout, types
+from jelm.tables.dates import are_decimal_months, parse_date
+from jelm.tables.layout import SAMPLE_ROWS, Row, folded
+from jelm.tables.numbers import MISSING_NUMBER, is_code, parse_number
+from jelm.tables.text import count_cells, parse_rows, records, row_blocks
 from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, counted, log
-from jelm.tables.values.gaps import MISSING_NUMBER
-from jelm.tables.values.numbers import is_code, parse_number
-from jelm.tables.values.periods import are_decimal_months
 
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\w"\n])"?\n', re.IGNORECASE)  # Excel's convention
 _PLAIN = {mark: re.compile(rf"[-+]?\d*[{mark}]?\d*(?:[eE][-+]?\d+)?") for mark in ".,"}
 _SAMPLE_CELLS = 20_000
+
+_PUNCTUATION = "\t;,|"
+_SAMPLE_BYTES = 2**20
+_SAMPLE_LINES = 5 * SAMPLE_ROWS  # a row may take several
+_QUOTED_OR_GAP = re.compile(rb'("[^"\n]*")|[ \t]+')
 
 
 def read_delimited(data: bytes, request: Request, hints: Hints) -> RawTable:
@@ -32,13 +34,13 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> RawTable:
     data = _without_trailing_blanks(data, delimiter)
     sample = _first_rows(data, delimiter, hints.header_row or 0)
     short_header = _short_header(sample, data, delimiter, hints)
-    header_row = short_header or find_header(sample, request, hints)
+    header_row = short_header or layout.find_header(sample, request, hints)
     body = [r for n, r in enumerate(sample, 1) if n > header_row and n not in hints.skip_rows]
     header = _header_cells(sample[header_row - 1] if header_row else None, body, delimiter)
     if short_header:
         log.warning(f"row {header_row} is one name short, so the first column is read as row names")
         header = ["", *header]
-    names = column_names(header)
+    names = layout.column_names(header)
 
     counts, lines = count_cells(data, delimiter)
     rows_are_lines = lines == len(counts)
@@ -46,7 +48,7 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> RawTable:
         log.warning(f"quoted cells hold {counted(lines - len(counts), 'line break')}, kept as text")
     counts = counts[header_row:]
     width = int(counts.max(initial=len(header)))
-    limits.check_shape(len(counts), width)
+    types.check_shape(len(counts), width)
 
     as_text = {folded(name) for name, kind in request.kinds.items() if kind is Kind.TEXT}
     columns = [[r[i].strip() for r in body if i < len(r)] for i in range(len(header))]
@@ -69,7 +71,7 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> RawTable:
         raise TableError("its quotes do not pair up, so its rows cannot be told apart")
     frame.index = pd.RangeIndex(header_row + 1, header_row + 1 + len(frame))
     reread = partial(_as_written, data, delimiter, names, header_row)
-    kept = reread(kept_columns(request, names)) if request.keep else {}
+    kept = reread(layout.kept_columns(request, names)) if request.keep else {}
     frame = _whole_rows(frame, counts, header, hints.skip_rows, request.exact)
     return RawTable(
         frame.set_axis(names, axis=1),
@@ -90,8 +92,8 @@ def _settle_delimiter(
         delimiter = delimiter or declared[1].decode("latin-1")
     if data.startswith(b"```"):  # copied from Markdown
         data = data[data.find(b"\n") :].rstrip().removesuffix(b"```")
-    delimiter = delimiter or find_delimiter(data, known)
-    return (squeeze_spaces(data) if delimiter == " " else data), delimiter
+    delimiter = delimiter or _find_delimiter(data, known)
+    return (_squeeze_spaces(data) if delimiter == " " else data), delimiter
 
 
 def _without_trailing_blanks(data: bytes, delimiter: str) -> bytes:
@@ -110,7 +112,7 @@ def _without_trailing_blanks(data: bytes, delimiter: str) -> bytes:
 def _first_rows(data: bytes, delimiter: str, header_row: int) -> list[list[str]]:
     rows, cells = [], 0
     for row in islice(records(data, delimiter), max(header_row, 0) + SAMPLE_ROWS):
-        limits.check_shape(0, len(row))
+        types.check_shape(0, len(row))
         rows.append(row)
         cells += len(row)
         if cells > _SAMPLE_CELLS and len(rows) > header_row + 20:
@@ -120,7 +122,7 @@ def _first_rows(data: bytes, delimiter: str, header_row: int) -> list[list[str]]
 
 def _short_header(rows: Sequence[Row], data: bytes, delimiter: str, hints: Hints) -> int | None:
     """The row of R's header, unless the extra cell may be the half of 1,5 or of Ada Lovelace."""
-    number = header_above_row_names(rows, hints)
+    number = layout.header_above_row_names(rows, hints)
     if number is None:
         return None
     body = [row for row in rows[number:] if len(row) > 1]
@@ -206,8 +208,8 @@ def _whole_rows(
     """The rows that hold data, cut to the header's width. A row of another width is refused."""
     named = max((i + 1 for i, cell in enumerate(header) if cell.strip()), default=len(header))
     wanted = ~frame.index.isin(list(skip_rows))
-    blank = empty_rows(frame)
-    overflows = ~empty_rows(frame.iloc[:, len(header) :])
+    blank = layout.empty_rows(frame)
+    overflows = ~layout.empty_rows(frame.iloc[:, len(header) :])
     if (ragged := wanted & ~blank & ((counts < named) | overflows)).any():
         position = int(ragged.argmax())
         row = frame.index[position]
@@ -218,4 +220,69 @@ def _whole_rows(
         )
     if keep_empty:
         blank &= counts < named
-    return without_blank_rows(frame.iloc[:, : len(header)], blank & wanted)
+    return layout.without_blank_rows(frame.iloc[:, : len(header)], blank & wanted)
+
+
+def _find_delimiter(data: bytes, known: Collection[str]) -> str:
+    """The delimiter that splits the most rows into the same number of cells."""
+    head = data[:_SAMPLE_BYTES]
+    if len(data) > len(head) and b"\n" in head:
+        head = head[: head.rindex(b"\n")]
+    head = b"\n".join(head.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES])
+    head = head.decode(errors="ignore").encode()
+    unused = next((mark for mark in _PUNCTUATION if mark.encode() not in head), ";")
+    if known and layout.holds_all([head.partition(b"\n")[0].decode()], known):
+        return unused  # the whole first line is one column's name
+    scores = {mark: _score(head, mark) for mark in _PUNCTUATION}
+    best = max(scores, key=scores.__getitem__)
+    spaced = _score(_squeeze_spaces(head), " ")
+    if spaced > scores[best] and (spaced[0] > 0.9 or not scores[best][0]) and spaced[1] > 0:
+        return " "
+    if not scores[best][0]:  # a single column
+        return unused
+    rivals = [mark for mark in scores if scores[mark] == scores[best]]
+    if len(rivals) > 1:
+        raise TableError(
+            f"both {rivals[0]!r} and {rivals[1]!r} split every row evenly: "
+            "name the separator with --delimiter"
+        )
+    return best
+
+
+def _score(head: bytes, delimiter: str) -> tuple[float, float, int]:
+    """How well `delimiter` splits: the share of even rows, of cells that are values, the width."""
+    try:
+        rows = [r for r in islice(records(head, delimiter), SAMPLE_ROWS) if "".join(r).strip()]
+    except TableError:
+        return 0, 0, 0
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    if not widths:
+        return 0, 0, 0
+    width = max(widths, key=lambda cells: (widths[cells], cells))
+    even = [row for row in rows if len(row) == width]
+    # A mark that is only inside values (1,5 or New York) does not split their header. A header
+    # is all words, and may lack the separator that ends each row.
+    named = any(width - 1 <= len(row) <= width + 1 and _is_header(row) for row in rows[:50])
+    cells = [cell.strip() for row in even[-5:] for cell in row[:50]]
+    values = sum(bool(parse_number(cell) or parse_date(cell)) for cell in cells) / len(cells)
+    if not named and len(rows[0]) == 1:
+        return 0, 0, 0
+    if len(even) == 1 and len(rows) > 1 and len(rows[-1]) == 1:  # only a name has the mark
+        return 0, 0, 0
+    return len(even) / len(rows) * (1 if named else 0.5), values, width
+
+
+def _is_header(row: list[str]) -> bool:
+    words = sum(parse_number(cell.strip()) is None for cell in row[:50] if cell.strip())
+    return len(row) > 1 and words > 0
+
+
+def _squeeze_spaces(data: bytes) -> bytes:
+    """Space-separated text with exactly one space between cells, and none around a row."""
+    if b'"' in data:
+        data = _QUOTED_OR_GAP.sub(lambda found: found[1] or b" ", data)
+    else:
+        data = data.replace(b"\t", b" ")
+        while b"  " in data:
+            data = data.replace(b"  ", b" ")
+    return data.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")

@@ -1,11 +1,15 @@
-"""Workbooks: xlsx, xlsm, xlsb, xls and ods."""
+"""Workbooks: xlsx, xlsm, xlsb, xls and ods.
+
+python-calamine reads the cells. What it does not tell of a sheet is read from the workbook's XML.
+"""
 
 import datetime
 import io
-import zipfile
+import re
 import zlib
-from collections.abc import Collection, Sequence
-from xml.etree.ElementTree import ParseError
+from collections.abc import Collection, Iterator, Sequence
+from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pandas as pd
@@ -18,27 +22,44 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from jelm.tables import limits
-from jelm.tables.excel_xml import Merge, check_size, inspect_ods, inspect_xlsx
-from jelm.tables.layout.blanks import empty_rows, without_blank_rows
-from jelm.tables.layout.header import SAMPLE_ROWS, find_header
-from jelm.tables.layout.names import column_names, folded, holds_all, kept_columns
-from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, listed, log, quoted
-from jelm.tables.values.durations import parse_duration
-from jelm.tables.values.gaps import MISSING_NUMBER
-from jelm.tables.values.numbers import spell
+from jelm.tables import layout, types
+from jelm.tables.layout import SAMPLE_ROWS, folded
+from jelm.tables.numbers import MISSING_NUMBER, parse_duration, spell
+from jelm.tables.types import (
+    Hints,
+    Kind,
+    RawTable,
+    Request,
+    TableError,
+    counted,
+    listed,
+    log,
+    quoted,
+)
 
 Rows = Sequence[Sequence[object]]
 
 _FIRST_DAYS = {1900: datetime.datetime(1899, 12, 31), 1904: datetime.datetime(1904, 1, 1)}
 _LEAP_DAY_1900 = 60  # Excel counts a 29 February 1900 that never was
 
+Merge = tuple[tuple[int, int], tuple[int, int]]  # its first and last (row, column), from 0
+
+_BLOCK_BYTES = 2**22
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)><(?!/)')
+_FORMULA_TAG = re.compile(rb"[<:]f[ />]")
+_FORMULA_CELL = re.compile(
+    rb"<(?:\w+:)?c (?P<attributes>[^>]*)>\s*<(?:\w+:)?f\b[^>]*(?:/>|>[^<]*</[^>]*>)"
+    rb"\s*(?:<(?:\w+:)?v>(?P<value>[^<]*))?"
+)
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
+
 
 def read_excel(data: bytes, request: Request, hints: Hints) -> RawTable:
     hints.refuse("a workbook", "encoding", "delimiter")
     try:
         rows, merges, is_ods = _load(data, request, hints)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, ParseError) as error:
+    except (CalamineError, BadZipFile, zlib.error, ElementTree.ParseError) as error:
         raise TableError(
             f"it is damaged, protected by a password, or an archive that is no workbook ({error})"
         ) from error
@@ -46,12 +67,14 @@ def read_excel(data: bytes, request: Request, hints: Hints) -> RawTable:
     sample = [
         [spell(cell) for cell in row] for row in rows[: (hints.header_row or 0) + SAMPLE_ROWS]
     ]
-    header_row = find_header(sample, request, hints)
+    header_row = layout.find_header(sample, request, hints)
     grid = np.array(rows, object)
     if hints.header_row is None:
         header_row = _lower_header(grid, merges, header_row)
     _fill_merges(grid, merges, header_row)
-    names = column_names(map(spell, grid[header_row - 1]) if header_row else [""] * grid.shape[1])
+    names = layout.column_names(
+        map(spell, grid[header_row - 1]) if header_row else [""] * grid.shape[1]
+    )
     index = pd.RangeIndex(header_row + 1, len(rows) + 1)
     columns = dict(zip(names, grid[header_row:].T.tolist(), strict=True))
 
@@ -59,26 +82,29 @@ def read_excel(data: bytes, request: Request, hints: Hints) -> RawTable:
     timed = [
         n for n, cells in columns.items() if folded(n) not in dates and _holds_times(cells, is_ods)
     ]
-    columns |= {name: list(map(_as_duration, columns[name])) for name in timed}
-    kept = {n: pd.Series(list(map(spell, columns[n])), index) for n in kept_columns(request, names)}
+    columns |= {name: [_since_epoch(cell) or cell for cell in columns[name]] for name in timed}
+    kept = {
+        n: pd.Series(list(map(spell, columns[n])), index)
+        for n in layout.kept_columns(request, names)
+    }
     frame = pd.DataFrame({name: _column(cells, index) for name, cells in columns.items()})
-    frame = without_blank_rows(frame, empty_rows(frame))
+    frame = layout.without_blank_rows(frame, layout.empty_rows(frame))
     return RawTable(frame, kept, declared=dict.fromkeys(timed, Kind.NUMBER), usual_decimal=None)
 
 
 def _load(data: bytes, request: Request, hints: Hints) -> tuple[Rows, list[Merge], bool]:
     """The chosen sheet's rows, the merged ranges among them, and whether it is an ods sheet."""
-    archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(b"PK") else None
+    archive = ZipFile(io.BytesIO(data)) if data.startswith(b"PK") else None
     if archive:
-        check_size(archive)
+        _check_size(archive)
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
     sheet = _choose_sheet(book, hints.sheet, request.kinds)
     rows, merges = _rows(sheet), sheet.merged_cell_ranges or []
     is_ods = archive is not None and "content.xml" in archive.namelist()
     if archive and is_ods:
-        merges = inspect_ods(archive, sheet.name)
+        merges = _inspect_ods(archive, sheet.name)
     elif archive:
-        inspect_xlsx(archive, sheet.name)
+        _inspect_xlsx(archive, sheet.name)
     margin = sheet.start[1] if sheet.start else 0
     return rows, [((r, c - margin), (end, last - margin)) for (r, c), (end, last) in merges], is_ods
 
@@ -127,7 +153,7 @@ def _choose_sheet(
     fitting = [
         sheet
         for sheet in sheets
-        if any(holds_all(map(spell, row), known) for row in _rows(sheet, SAMPLE_ROWS))
+        if any(layout.holds_all(map(spell, row), known) for row in _rows(sheet, SAMPLE_ROWS))
     ]
     if len(fitting) != 1:
         names = listed([sheet.name for sheet in sheets])
@@ -149,7 +175,7 @@ def _rows(sheet: CalamineSheet, count: int | None = None) -> Rows:
     """The rows from row 1 on, less any empty columns to the left of the table."""
     if sheet.start is None or sheet.end is None:
         raise TableError(f"the sheet {quoted(sheet.name)} is empty")
-    limits.check_sheet(sheet.end[0] + 1, sheet.end[1] + 1)
+    types.check_sheet(sheet.end[0] + 1, sheet.end[1] + 1)
     return [row[sheet.start[1] :] for row in sheet.to_python(skip_empty_area=False, nrows=count)]
 
 
@@ -176,13 +202,10 @@ def _holds_times(cells: Sequence[object], is_ods: bool) -> bool:
     )
     days = [span.days for span in map(_since_epoch, filled) if span]
     # Without a shorter time among them, dates may be true ones, unless all are in the first weeks.
-    if not times and not (days and max(days) < _LEAP_DAY_1900 and _has_hours(filled)):
+    has_hours = any(isinstance(cell, datetime.datetime) for cell in filled)
+    if not times and not (days and max(days) < _LEAP_DAY_1900 and has_hours):
         return False
     return 2 * (times + len(days)) > len(filled)
-
-
-def _has_hours(cells: Sequence[object]) -> bool:
-    return any(isinstance(cell, datetime.datetime) for cell in cells)
 
 
 def _since_epoch(cell: object) -> datetime.timedelta | None:
@@ -193,5 +216,102 @@ def _since_epoch(cell: object) -> datetime.timedelta | None:
     return span + datetime.timedelta(days=cell.year == 1900 and span.days >= _LEAP_DAY_1900)
 
 
-def _as_duration(cell: object) -> object:
-    return _since_epoch(cell) or cell
+def _check_size(archive: ZipFile) -> None:
+    """Measure each sheet first: the parser allocates every cell up to the farthest one."""
+    types.check_bytes(sum(member.file_size for member in archive.infolist()))
+    for member in archive.namelist():
+        if re.fullmatch(r"xl/worksheets/[^/]+\.xml", member):
+            types.check_sheet(*_extent(archive, member))
+
+
+def _extent(archive: ZipFile, member: str) -> tuple[int, int]:
+    """The last row and column with a value. The size that a sheet declares is often wrong."""
+    last_row, letters = 0, {b"A"}
+    for block in _row_blocks(archive, member):
+        cells = _FILLED_CELL.findall(block)
+        last_row = max(last_row, max((int(row) for _, row in cells), default=0))
+        letters |= {column for column, _ in cells}
+    last = max(letters, key=lambda column: (len(column), column))
+    return last_row, sum((letter - 64) * 26**place for place, letter in enumerate(last[::-1]))
+
+
+def _row_blocks(archive: ZipFile, member: str) -> Iterator[bytes]:
+    """A sheet's XML in blocks that end with a row, so that no cell is split."""
+    rest = b""
+    with archive.open(member) as sheet:
+        while block := sheet.read(_BLOCK_BYTES):
+            rows, _, rest = (rest + block).rpartition(b"row>")
+            yield rows
+    yield rest
+
+
+def _inspect_xlsx(archive: ZipFile, name: str) -> None:
+    """Note the formulas of sheet `name` that no spreadsheet has calculated."""
+    if not {"xl/workbook.xml", "xl/_rels/workbook.xml.rels"} <= set(archive.namelist()):
+        return
+    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
+    sheet = next((s.attrib for s in book.iterfind(".//{*}sheet") if s.get("name") == name), {})
+    target = next((targets.get(v, "") for key, v in sheet.items() if key.endswith("}id")), "")
+    member = "xl/" + target.lstrip("/").removeprefix("xl/")
+    if member not in archive.namelist():
+        return
+
+    unstored, zeros, all_zero = [], [], True
+    for block in filter(_FORMULA_TAG.search, _row_blocks(archive, member)):
+        for attributes, value in _FORMULA_CELL.findall(block):
+            place = re.search(rb'\br="[A-Z]+(\d+)"', attributes)
+            row = int(place[1]) if place else 0
+            if not value and b't="str"' not in attributes:  # text may be truly empty
+                unstored.append(row)
+            elif value == b"0":
+                zeros.append(row)
+            else:
+                all_zero = False
+    _note_formulas(unstored)
+    # XlsxWriter stores 0 for every formula, and asks for the workbook to be calculated on opening.
+    if all_zero and book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None:
+        _note_formulas(zeros, "a stored 0 that may never have been calculated")
+
+
+def _inspect_ods(archive: ZipFile, name: str) -> list[Merge]:
+    """Note the formulas of sheet `name` that have no value, and give its merged cells."""
+    merges, unstored = [], []
+    for row, column, cell in _ods_cells(archive, name):
+        height, width = _count(cell, "rows-spanned"), _count(cell, "columns-spanned")
+        if height * width > 1:
+            merges.append(((row, column), (row + height - 1, column + width - 1)))
+        if cell.get(f"{_TABLE}formula") and not cell.get(_VALUE_TYPE) and not len(cell):
+            unstored.append(row + 1)
+    _note_formulas(unstored)
+    return merges
+
+
+def _ods_cells(archive: ZipFile, name: str) -> Iterator[tuple[int, int, ElementTree.Element]]:
+    row, sheet = 0, None
+    with archive.open("content.xml") as content:
+        for event, element in ElementTree.iterparse(content, ("start", "end")):
+            if event == "start" and element.tag == f"{_TABLE}table":
+                sheet = element.get(f"{_TABLE}name")
+            elif event == "end" and element.tag == f"{_TABLE}table-row":
+                if sheet == name:
+                    column = 0
+                    for cell in element:
+                        yield row, column, cell
+                        column += _count(cell, "columns-repeated")
+                    row += _count(element, "rows-repeated")
+                element.clear()
+
+
+def _count(element: ElementTree.Element, what: str) -> int:
+    count = element.get(f"{_TABLE}number-{what}", "")
+    return int(count) if count.isdecimal() else 1
+
+
+def _note_formulas(rows: list[int], fault: str = "no stored value, read as missing") -> None:
+    if rows:
+        log.warning(
+            f"the sheet has {counted(len(rows), 'formula')} with {fault}, from row {rows[0]}: "
+            "open the workbook in a spreadsheet, recalculate it and save it"
+        )

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from jelm.tables import limits
-from jelm.tables.layout.names import column_names, find_columns, kept_columns
+from jelm.tables import types
+from jelm.tables.layout import column_names, find_columns, kept_columns
+from jelm.tables.numbers import LONG, spell
 from jelm.tables.types import Hints, Kind, RawTable, Request, TableError
-from jelm.tables.values.numbers import LONG, spell
 
 
 def read_parquet(data: bytes, request: Request, hints: Hints) -> RawTable:
@@ -27,7 +27,7 @@ def read_parquet(data: bytes, request: Request, hints: Hints) -> RawTable:
             if request.exact:
                 needed = find_columns(request.kinds, list(stored)).values()
                 stored = {name: stored[name] for name in needed}
-            limits.check_shape(file.metadata.num_rows, len(stored | keep))
+            types.check_shape(file.metadata.num_rows, len(stored | keep))
             table = file.read(columns=list((stored | keep).values()))
         kept = {name: _as_text(table[field]) for name, field in keep.items()}
         columns = {name: table[field] for name, field in stored.items()}

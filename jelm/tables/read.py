@@ -9,17 +9,15 @@ from typing import overload
 
 import pandas as pd
 
-from jelm.tables import limits
+from jelm.tables import types
 from jelm.tables.arff import is_arff, read_arff
+from jelm.tables.convert import convert
 from jelm.tables.delimited import read_delimited
 from jelm.tables.excel import read_excel
-from jelm.tables.layout.blanks import is_padding
-from jelm.tables.layout.names import find_columns
-from jelm.tables.layout.totals import without_totals
+from jelm.tables.layout import find_columns, is_padding, without_totals
 from jelm.tables.parquet import read_parquet
-from jelm.tables.text.encoding import to_utf8
+from jelm.tables.text import to_utf8
 from jelm.tables.types import Habits, Hints, Kind, RawTable, Request, TableError, quoted
-from jelm.tables.values.convert import convert
 
 FilePath = str | os.PathLike[str]
 Kinds = Mapping[str, Kind | None]
@@ -137,12 +135,12 @@ def _read_cells(path: Path, request: Request, hints: Hints) -> RawTable:
 
 
 def _read_bytes(path: Path) -> bytes:
-    limits.check_bytes(path.stat().st_size)
+    types.check_bytes(path.stat().st_size)
     if path.is_file():
         return path.read_bytes()
     stream = bytearray()
     with path.open("rb") as pipe:
         while block := pipe.read(_BLOCK_BYTES):
             stream += block
-            limits.check_bytes(len(stream))
+            types.check_bytes(len(stream))
     return bytes(stream)

@@ -1,4 +1,4 @@
-"""What the readers of every format share."""
+"""What the readers of every format share: the error, the hints, and the limits on size."""
 
 import enum
 import logging
@@ -9,6 +9,12 @@ from typing import TypedDict
 import pandas as pd
 
 log = logging.getLogger("jelm.tables")
+
+MAX_ROWS = 10_000_000
+MAX_COLUMNS = 10_000
+MAX_CELLS = 250_000_000  # 2 GB as float64
+MAX_SHEET_CELLS = 50_000_000  # a spreadsheet's cells each pass through a Python object
+MAX_BYTES = 4 * 2**30
 
 
 class TableError(ValueError):
@@ -106,3 +112,23 @@ def listed(names: Sequence[str], most: int = 12) -> str:
     shown = ", ".join(quoted(name) for name in names[:most])
     hidden = len(names) - most
     return f"{shown} and {hidden:,} more" if hidden > 0 else shown
+
+
+def check_shape(rows: int, columns: int) -> None:
+    _check(rows, MAX_ROWS, "rows")
+    _check(columns, MAX_COLUMNS, "columns")
+    _check(rows * columns, MAX_CELLS, "cells")
+
+
+def check_sheet(rows: int, columns: int) -> None:
+    check_shape(rows, columns)
+    _check(rows * columns, MAX_SHEET_CELLS, "spreadsheet cells")
+
+
+def check_bytes(size: int) -> None:
+    _check(size, MAX_BYTES, "bytes")
+
+
+def _check(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise TableError(f"the table has {count:,} {what}, and the limit is {limit:,}")

@@ -6,7 +6,7 @@ from typing import BinaryIO
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from jelm.tables.values.numbers import CURRENCIES, parse_number
+from jelm.tables.numbers import CURRENCIES, parse_number
 
 _FORMULA_START = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _SIGNS = re.compile(r"[-+]+")  # the labels + and -

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jelm.tables import Hints, Kind, TableError, limits, read_columns, read_table
+from jelm.tables import Hints, Kind, TableError, read_columns, read_table
 
 
 def test_reading_does_not_load_jax():
@@ -165,7 +165,7 @@ def test_limits_are_checked_before_a_frame_is_built(tmp_path, monkeypatch, suffi
     path = tmp_path / f"table.{suffix}"
     WRITERS[suffix](pd.DataFrame(np.ones((6, 6)), columns=list("abcdef")), path)
     assert read_table(path).shape == (6, 6)
-    monkeypatch.setattr(limits, f"MAX_{limit}", 5)
+    monkeypatch.setattr(f"jelm.tables.types.MAX_{limit}", 5)
     monkeypatch.delattr(pd, "read_csv")
     monkeypatch.delattr(pd, "DataFrame")
     with pytest.raises(TableError, match=f"{what}, and the limit is 5"):

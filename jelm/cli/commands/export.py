@@ -7,7 +7,7 @@ from jelm.atomic import atomic_write
 from jelm.cli.output.messages import Refusal
 from jelm.cli.output.terminal import show
 from jelm.cli.saved import load_estimator
-from jelm.tables.values.gaps import MISSING_TEXT
+from jelm.tables import MISSING_TEXT
 
 _LIBRARIES = {".sql": "sqlglot", ".onnx": "onnx"}
 

@@ -1,5 +1,6 @@
-"""Split text into rows and cells. pandas does it on every core, with nothing left to guess."""
+"""From a text file's bytes to its rows and cells. pandas splits them on every core."""
 
+import codecs
 import csv
 import io
 from collections.abc import Collection, Iterator, Sequence
@@ -10,13 +11,21 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
+from charset_normalizer import from_bytes
 from numpy.typing import NDArray
 
 from jelm.iso_dates import PANDAS_VERSION
-from jelm.tables.layout.header import SAMPLE_ROWS
-from jelm.tables.limits import check_shape
-from jelm.tables.types import TableError
-from jelm.tables.values.gaps import ERRORS, MISSING_NUMBER
+from jelm.tables import types
+from jelm.tables.layout import SAMPLE_ROWS
+from jelm.tables.numbers import ERRORS, MISSING_NUMBER
+from jelm.tables.types import TableError, log, quoted
+
+# Of the encodings that fit a file, the lowest rank wins. The library's own first choice would
+# read UTF-8 that is rich in symbols, such as € and °C, as cp1252 or UTF-16.
+_RANKS = dict.fromkeys(["ascii", "utf_8", "utf_16", "utf_32"], 0)
+_RANKS |= {"cp1252": 1, "utf_16_le": 2, "utf_16_be": 2}
+_MOST_NOISE = 2.0  # a table of symbols can score over 1; UTF-16 read byte by byte scores near 4
+_SAMPLE_BYTES = 2**16
 
 _NO_MARK = "\x01"  # as a decimal mark, it lets pandas read whole numbers alone
 _BYTES_PER_COLUMN = 600_000  # in a block; smaller blocks spend their time setting up columns
@@ -25,6 +34,48 @@ _COUNTING_BYTES = 2**20  # small enough to stay in the processor's cache
 _MOST_THREADS = 8
 # Older parsers count leading zeros among their 17 digits, and so read 0.000000000000000001 as 0.
 _ALL_DIGITS: dict[str, Any] = {"float_precision": "round_trip"} if PANDAS_VERSION < (3, 1) else {}
+
+
+def to_utf8(data: bytes, encoding: str | None) -> bytes:
+    data = _recode(data, encoding) if encoding else _detect_and_recode(data)
+    data = data.removeprefix(codecs.BOM_UTF8).rstrip(b"\0").removesuffix(b"\x1a")
+    if b"\r" in data:
+        # Windows programs that translate line ends twice write \r\r\n.
+        data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if (nul := data.find(b"\0")) >= 0:
+        line = data.count(b"\n", 0, nul) + 1
+        log.warning(
+            f"left out NUL bytes, the first in line {line}. Unless they only pad its cells, the "
+            "file is damaged or needs --encoding"
+        )
+        return data.replace(b"\0", b"")
+    return data
+
+
+def _detect_and_recode(data: bytes) -> bytes:
+    sample = data[:_SAMPLE_BYTES] if data.isascii() else data  # the library decodes all it gets
+    matches = from_bytes(sample, cp_isolation=list(_RANKS), threshold=_MOST_NOISE)
+    if not matches:
+        raise TableError(
+            "this is not a table in CSV, TSV, text, Excel, Parquet or ARFF format, or else its "
+            "text needs --encoding"
+        )
+    encoding = min((match.encoding for match in matches), key=_RANKS.__getitem__)
+    if _RANKS[encoding]:
+        log.warning(
+            f"the file is not UTF-8, so it is read as {encoding} (--encoding names another)"
+        )
+    return data if encoding in ("ascii", "utf_8") else _recode(data, encoding)
+
+
+def _recode(data: bytes, encoding: str) -> bytes:
+    try:
+        return data.decode(encoding).encode()
+    except LookupError:
+        raise TableError(f"--encoding {quoted(encoding)} is not a known encoding") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise TableError(f"line {line} is not valid {encoding}: correct --encoding") from None
 
 
 def thread_pool() -> ThreadPoolExecutor:
@@ -78,7 +129,7 @@ def _read_block(
     # Each gap costs time in each column. One that is left out here is found later, as text.
     gaps = list(MISSING_NUMBER if _holds(block, "#") else MISSING_NUMBER - ERRORS)
     frame: pd.DataFrame = pd.read_csv(
-        io.BufferedReader(_Joined(head, block)),
+        io.BytesIO(head + block),
         sep=delimiter,
         decimal=decimal if decimal and decimal != delimiter else _NO_MARK,
         na_values={labels[position]: gaps for position in numeric},
@@ -94,23 +145,6 @@ def _read_block(
 
 def _holds(block: memoryview, character: str) -> bool:
     return bool((np.frombuffer(block, np.uint8) == ord(character)).any())
-
-
-class _Joined(io.RawIOBase):
-    """Reads as `head + block`, without the copy."""
-
-    def __init__(self, head: bytes, block: memoryview) -> None:
-        self._parts = [memoryview(head), block]
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any, /) -> int:
-        index = 0 if self._parts[0] else 1
-        part = self._parts[index]
-        size = min(len(buffer), len(part))
-        buffer[:size], self._parts[index] = part[:size], part[size:]
-        return size
 
 
 def records(data: bytes, delimiter: str, skip_spaces: bool = True) -> Iterator[list[str]]:
@@ -140,7 +174,7 @@ def count_cells(data: bytes, delimiter: str) -> tuple[NDArray[np.intp], int]:
         for counts, paired in pool.map(count, _line_blocks(data, 0, _COUNTING_BYTES)):
             blocks.append(counts)
             lines, rows_are_lines = lines + len(counts), rows_are_lines and paired
-            check_shape(lines - SAMPLE_ROWS, 0)  # stop early; the exact check comes later
+            types.check_shape(lines - SAMPLE_ROWS, 0)  # stop early; the exact check comes later
     counts = np.concatenate(blocks)
     # Pairing quotes is quick, but wrong for 5" disks: trust it only if all looks regular.
     if not rows_are_lines or ((counts != counts[-1]).any() and b'"' in data):

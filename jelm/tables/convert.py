@@ -1,4 +1,4 @@
-"""Give each column its dtype, or say which cell stands in the way."""
+"""Give each column its dtype and its unit, or say which cell stands in the way."""
 
 import re
 import unicodedata
@@ -13,22 +13,20 @@ from numpy.typing import NDArray
 from pandas.api import types as dtypes
 
 from jelm.iso_dates import from_digits, season_start
-from jelm.tables.text.parser import thread_pool
-from jelm.tables.types import Habits, Hints, Kind, RawTable, TableError, counted, log, quoted
-from jelm.tables.values.ambiguity import (
-    DecimalMarks,
-    habits_shown,
-    is_day_first,
-    proven_orders,
-    settle_year,
+from jelm.tables import inference
+from jelm.tables.dates import from_iso
+from jelm.tables.inference import BOOLEANS, DecimalMarks, Mask, TextColumn, mask
+from jelm.tables.numbers import (
+    CURRENCIES,
+    DURATION,
+    MISSING_TEXT,
+    Number,
+    parse_duration,
+    parse_number,
+    spell,
 )
-from jelm.tables.values.column import Mask, TextColumn, mask
-from jelm.tables.values.dates import from_iso
-from jelm.tables.values.durations import DURATION, parse_duration
-from jelm.tables.values.gaps import MISSING_TEXT
-from jelm.tables.values.kinds import BOOLEANS, infer_kind
-from jelm.tables.values.numbers import CURRENCIES, Number, parse_number
-from jelm.tables.values.units import SEASON, note_unit
+from jelm.tables.text import thread_pool
+from jelm.tables.types import Habits, Hints, Kind, RawTable, TableError, counted, log, quoted
 
 _BOOLEAN_SPELLINGS = BOOLEANS | {"1": True, "0": False, "1.0": True, "0.0": False}
 _BOOLEAN_SPELLINGS |= {"yes": True, "no": False}
@@ -37,6 +35,14 @@ _DATE_DIGITS = r"[12][0-9]+(?:\.0+)?"  # pandas writes 20220131.0 in a column wi
 _LABELS_COMPARED = 1000
 _MONTHS_COMPARED = 200
 _UNLIKELY_YEARS = (2050, 2068)  # 55 is read as 2055, but was probably a year of birth
+
+_SEASON = "yyyy-yy"  # the unit of 2005-06, which keeps it apart from plain numbers
+
+_READINGS = {
+    "%": "hundredths: 5% is 0.05",
+    DURATION: "seconds",
+    _SEASON: "each season's first year",
+}
 
 
 def convert(
@@ -66,7 +72,7 @@ def convert(
         if kind in (None, Kind.DATE) and (times := column.iso_times()) is not None:
             done[column.name] = column.expand(times.array)
         else:
-            pending[kind or infer_kind(column)].append(column)
+            pending[kind or inference.infer_kind(column)].append(column)
 
     # A column that cannot settle its own spelling follows the rest of the file.
     parsed = [name for name, series in done.items() if series.dtype == np.float64]
@@ -76,8 +82,8 @@ def convert(
         for name, texts in cells.reread(parsed).items():
             pending[Kind.NUMBER].append(TextColumn(texts.loc[done.pop(name).index], missing))
         marks = DecimalMarks(cells, pending[Kind.NUMBER], (), habits)
-    years = {settle_year(column, hints, habits) for column in pending[Kind.DATE]}
-    orders = {order for column in pending[Kind.DATE] for order in proven_orders(column)}
+    years = {inference.settle_year(column, hints, habits) for column in pending[Kind.DATE]}
+    orders = {order for column in pending[Kind.DATE] for order in inference.proven_orders(column)}
     units = {name: "" for name, series in done.items() if series.dtype == np.float64}
     for column in pending[Kind.NUMBER]:
         decimal = marks.settle(column, hints.decimal)
@@ -85,7 +91,9 @@ def convert(
         done[column.name] = _mask_missing(numbers, missing, decimal)
     for column in pending[Kind.DATE]:
         day_first = (
-            is_day_first(column, orders, habits) if hints.day_first is None else hints.day_first
+            inference.is_day_first(column, orders, habits)
+            if hints.day_first is None
+            else hints.day_first
         )
         done[column.name] = _to_dates(column, day_first, kinds[column.name] is None)
     done |= {column.name: _to_booleans(column) for column in pending[Kind.BOOLEAN]}
@@ -94,9 +102,9 @@ def convert(
     for series in done.values():
         _refuse_infinity(series)
     for name, unit in units.items():
-        note_unit(done[name], unit, habits.get("units", {}).get(name))
+        _note_unit(done[name], unit, habits.get("units", {}).get(name))
     frame = pd.DataFrame({name: done[name] for name in kinds}, index=cells.frame.index, copy=False)
-    frame.attrs["habits"] = habits_shown(hints, marks.shown, orders, years)
+    frame.attrs["habits"] = inference.habits_shown(hints, marks.shown, orders, years)
     frame.attrs["habits"] |= {"delimiter": cells.delimiter, "units": units}
     return frame
 
@@ -163,7 +171,7 @@ def _to_numbers(column: TextColumn, decimal: str, inferred: bool) -> tuple[pd.Se
 
 
 def _parse_season(text: str) -> Number | None:
-    return Number(year, year, SEASON) if (year := season_start(text)) else None
+    return Number(year, year, _SEASON) if (year := season_start(text)) else None
 
 
 def _note_odd_minus(column: TextColumn, values: NDArray[np.float64]) -> None:
@@ -185,7 +193,9 @@ def _to_dates(column: TextColumn, day_first: bool, inferred: bool) -> pd.Series:
     invalid = column.present & times.isna()
     if invalid.any():
         order = f" with the {'day' if day_first else 'month'} first"
-        _refuse(column, invalid, "a date" + (order if proven_orders(column) else ""), inferred)
+        _refuse(
+            column, invalid, "a date" + (order if inference.proven_orders(column) else ""), inferred
+        )
     late = (times.year >= _UNLIKELY_YEARS[0]) & (times.year <= _UNLIKELY_YEARS[1])
     late[late] = [
         str(t.year) not in v for t, v in zip(times[late], column.texts[late], strict=True)
@@ -205,7 +215,7 @@ def _to_booleans(column: TextColumn) -> pd.Series:
 
 def _to_text(column: TextColumn) -> pd.Series:
     _note_similar_labels(column)
-    kept = column.other_than(MISSING_TEXT)
+    kept = ~column.texts.isin(MISSING_TEXT)
     codes = np.where(kept, np.cumsum(kept) - 1, -1)
     return column.expand(pd.Categorical.from_codes(codes, column.texts[kept], validate=False))
 
@@ -241,3 +251,38 @@ def _refuse_infinity(series: pd.Series) -> None:
             f"row {series.index[position]} of column {quoted(series.name)} is infinite. "
             f"Correct it, or pass --missing={series.iloc[position]} if it means no value"
         )
+
+
+def _note_unit(numbers: pd.Series, unit: str, trained: str | None) -> None:
+    """Say how `unit` was read. It is "" for plain numbers, and `trained` is None if unknown."""
+    name = f"column {quoted(numbers.name)}"
+    reading = _READINGS.get(unit, f"numbers, without {quoted(unit)}")
+    if trained in (None, unit) or not numbers.any():  # 0 needs no unit
+        if unit:
+            log.warning(f"{name} is read as {reading}")
+    elif not trained:
+        log.warning(
+            f"{name} is in {quoted(unit)} but had no unit in training. It is read as {reading}"
+        )
+    elif trained == "%" and not unit:
+        place = int(numbers.abs().argmax())
+        row, value = numbers.index[place], numbers.iloc[place]
+        cited = f"row {row} of {name} has {quoted(spell(value))}, but training had '%'"
+        percent = f"{100 * value:g}%"
+        if abs(value) > 1:
+            raise TableError(f"{cited}, so it would mean {percent}. Give each value its % sign")
+        log.warning(f"{cited}, so it is read as {percent}")
+    elif not unit or _stem(unit) == _stem(trained):
+        has = f"is in {quoted(unit)}" if unit else "has no unit"
+        log.warning(f"{name} {has}, and is taken to be in {quoted(trained)} as in training")
+    else:
+        raise TableError(
+            f"{name} is in {quoted(unit)}, but was in {quoted(trained)} in training. "
+            f"Convert its values to {quoted(trained)}"
+        )
+
+
+def _stem(unit: str) -> str:
+    """Kg and kgs are kg, but ms is not m, and MW is not mW."""
+    unit = unit.removesuffix("s") if len(unit) > 2 else unit
+    return unit if unit[:1] in "mM" and len(unit) <= 3 else unit.lower()

@@ -1,4 +1,4 @@
-"""The usual spellings of dates, rewritten as ISO 8601 for pandas to check and convert."""
+"""The usual spellings of dates and periods, rewritten as ISO 8601 for pandas to convert."""
 
 import re
 from collections.abc import Sequence
@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from jelm.iso_dates import utc_times
+from jelm.tables.numbers import MISSING_NUMBER
 
 _MONTH_NAMES = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
 )
-MONTHS = {name[:cut]: i for i, name in enumerate(_MONTH_NAMES, 1) for cut in (3, 4, 9)}
+_MONTHS = {name[:cut]: i for i, name in enumerate(_MONTH_NAMES, 1) for cut in (3, 4, 9)}
 _LAST_SHORT_YEAR = 68  # as in POSIX: 68 is 2068, and 69 is 1969
 _LONGEST = 60
 
@@ -54,6 +55,32 @@ _SHORT_YEAR_FIRST = re.compile(  # 23/1/5 is a date, but 10-5-1 is as likely a s
     + _TIME,
     re.IGNORECASE,
 )
+
+# Months, quarters and weeks, each read as its first day.
+_FULL_YEAR = r"(?P<year>(?:19|20)\d\d)"
+_ANY_YEAR = r"'?(?P<year>(?:19|20)?\d\d)"
+_MONTH = r"(?P<month>0?[1-9]|1[0-2])"
+_MONTH_NAME = rf"(?P<month>{'|'.join(_MONTHS)})\.?"
+_GAP = r"[-/. ]?"
+# A sheet stores 01.2020 as the number 1.202.
+_DECIMAL = re.compile(rf"{_MONTH}\.(?P<year>(?:19|20)\d\d|19[1-9]|20[1-9])")
+_NAME_AND_NUMBER = re.compile(rf"{_MONTH_NAME}[-/ ]?'?(?P<year>\d\d)", re.IGNORECASE)
+_PERIODS = [
+    re.compile(spelling, re.IGNORECASE)
+    for spelling in (
+        _DECIMAL.pattern,
+        _NAME_AND_NUMBER.pattern,
+        rf"{_MONTH}[-/]{_FULL_YEAR}",
+        rf"{_FULL_YEAR}(?:[-/年]|{_GAP}M){_MONTH}月?",
+        rf"{_FULL_YEAR}{_GAP}{_MONTH_NAME}",
+        rf"{_MONTH_NAME},? ?{_FULL_YEAR}",
+        rf"{_FULL_YEAR}{_GAP}Q(?P<quarter>[1-4])",
+        rf"Q(?P<quarter>[1-4])[-/. ]{_ANY_YEAR}",
+        rf"(?P<quarter>[1-4])Q{_GAP}{_ANY_YEAR}",
+        rf"{_FULL_YEAR}{_GAP}W(?P<week>\d\d?)(?:-(?P<weekday>[1-7]))?",
+        rf"W(?P<week>\d\d?)[-/. ]{_FULL_YEAR}",
+    )
+]
 
 
 class Date(NamedTuple):
@@ -101,7 +128,7 @@ def _readings(parts: dict[str, str]) -> Date:
         first, second = int(parts["first"]), int(parts["next"])
         return Date(_iso(parts, month=second, day=first), _iso(parts, month=first, day=second))
     name = parts["month"].lower()
-    month = int(name) if name.isdecimal() else MONTHS.get(name, 0)
+    month = int(name) if name.isdecimal() else _MONTHS.get(name, 0)
     iso = _iso(parts, month=month, day=int(parts.get("day", 1)))
     return Date(iso, iso)
 
@@ -109,7 +136,7 @@ def _readings(parts: dict[str, str]) -> Date:
 def _iso(parts: dict[str, str], month: int, day: int) -> str | None:
     if not (1 <= month <= 12 and 1 <= day <= 31):
         return None
-    year, hour = full_year(parts["year"]), int(parts["hour"] or 0)
+    year, hour = _full_year(parts["year"]), int(parts["hour"] or 0)
     if parts.get("half"):
         hour = hour % 12 + (12 if parts["half"].lower() == "pm" else 0)
     second = parts["second"].replace(",", ".")[:9] or "00"
@@ -117,7 +144,7 @@ def _iso(parts: dict[str, str], month: int, day: int) -> str | None:
     return f"{year:04}-{month:02}-{day:02}T{time}"
 
 
-def full_year(digits: str) -> int:
+def _full_year(digits: str) -> int:
     year = int(digits)
     return year if len(digits) > 2 else year + (2000 if year <= _LAST_SHORT_YEAR else 1900)
 
@@ -125,3 +152,44 @@ def full_year(digits: str) -> int:
 def from_iso(texts: Sequence[str | None] | pd.Index) -> pd.DatetimeIndex:
     """ISO 8601 texts as times in UTC, with NaT for one that does not exist."""
     return pd.DatetimeIndex(utc_times(np.array(texts, object)))
+
+
+def parse_period(text: str) -> Date | None:
+    """The first day of the period in `text`, or None."""
+    written = next(filter(None, (spelling.fullmatch(text) for spelling in _PERIODS)), None)
+    if written is None:
+        return None
+    parts = written.groupdict()
+    year = _full_year(parts["year"].ljust(4, "0") if len(parts["year"]) == 3 else parts["year"])
+    if "quarter" in parts:
+        start = pd.Period(f"{year}Q{parts['quarter']}").start_time
+    elif "week" in parts:
+        try:
+            week, weekday = int(parts["week"]), int(parts.get("weekday") or 1)
+            start = pd.Timestamp.fromisocalendar(year, week, weekday)
+        except ValueError:  # most years have no week 53
+            return None
+    else:
+        start = pd.Timestamp(year, _MONTHS.get(parts["month"].lower()) or int(parts["month"]), 1)
+    return Date(start.isoformat(), start.isoformat())
+
+
+def are_decimal_months(texts: Sequence[str]) -> bool:
+    """Whether `texts` are like 01.2020. Rates from 1.1950 to 1.2050 are not."""
+    found = [written for text in texts if (written := _DECIMAL.fullmatch(text))]
+    months = {written["month"] for written in found}
+    return (
+        len(found) >= 0.9 * sum(text not in MISSING_NUMBER for text in texts)
+        and any(len(written["year"]) == 4 for written in found)
+        and (len(months) > 1 or any(month.startswith("0") for month in months))
+    )
+
+
+def may_be_days(texts: Sequence[str]) -> bool:
+    """Whether the numbers in Jan-21 and the like vary as days do, more than the months do."""
+    found = [written for text in texts if (written := _NAME_AND_NUMBER.fullmatch(text))]
+    numbers = [int(written["year"]) for written in found]
+    months = [_MONTHS.get(written["month"].lower(), 0) for written in found]
+    if not found or min(numbers) < 1 or max(numbers) > 31:
+        return False
+    return (max(numbers) - min(numbers)) / 27 >= (max(months) - min(months)) / 11

@@ -1,9 +1,25 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5, −3 and (3), $12 and 12 kg."""
+"""Numbers as people write them: 1,234.5 and 1.234,5, −3 and (3), 12 kg, 1:02:03, and gaps."""
 
 import math
 import re
 import unicodedata
 from typing import NamedTuple
+
+# What a spreadsheet shows for a formula that failed.
+ERRORS = {
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
+    *("#FIELD!", "#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!", "#GETTING_DATA", "#ERROR!"),
+    *("#NV", "#WERT!", "#BEZUG!", "#ZAHL!"),  # German
+    *("#VALEUR!", "#NOM?", "#NOMBRE!", "#NUL!"),  # French
+    *("#N/D", "#¡DIV/0!", "#¡VALOR!", "#¡REF!", "#¿NOMBRE?", "#¡NUM!", "#¡NULO!"),  # Spanish
+    *(f"Err:{code}" for code in range(501, 541)),  # LibreOffice
+}
+MISSING_TEXT = frozenset({"", "?", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", *ERRORS})
+# These are labels in a text column (North America, a minus grade), but never among numbers.
+MISSING_NUMBER = MISSING_TEXT | {
+    *("NA", "na", "Na", "N.A.", "n.a.", "N/a", "NAN", "NaT", "None", "none", "Null", "\\N"),
+    *("-", "--", "–", "—", "−", "."),
+}
 
 CURRENCIES = "$€£¥₹₩₽"
 LONG = 2**53  # from here on, float64 loses the last digits of a whole number
@@ -17,6 +33,20 @@ _WRITTEN = re.compile(
 _INFINITY = re.compile(r"[-+]?(?:inf|infinity|∞)", re.IGNORECASE)
 _ZERO_PADDED = re.compile(r"0\d+")
 _LOOKALIKES = str.maketrans("−–’", "--'")
+
+DURATION = "h:mm:ss"  # their unit, which keeps them apart from plain numbers
+
+_SECONDS = r"(?P<seconds>\d{1,9}(?:[.,]\d{1,9})?)"
+_CLOCK = re.compile(  # as Python and pandas write them, where the days carry their own sign
+    r"(?:(?P<days>-?\d{1,9}) days?,? )?(?P<sign>[-+]?)"
+    rf"(?P<hours>\d{{1,9}}):(?P<minutes>[0-5]\d):(?=[0-5]\d(?!\d)){_SECONDS}"
+)
+_ISO = re.compile(
+    r"(?P<sign>-?)P(?=[\dT])(?:(?P<days>\d{1,9})D)?"
+    rf"(?:T(?=\d)(?:(?P<hours>\d{{1,9}})H)?(?:(?P<minutes>\d{{1,9}})M)?(?:{_SECONDS}S)?)?"
+)
+_SHORT_CLOCK = re.compile(r"-?\d+:[0-5]\d(?:[.,]\d+)?")
+_PARTS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
 def _grammar(decimal: str, separator: str) -> re.Pattern[str]:
@@ -101,3 +131,17 @@ def spell(value: object) -> str:
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
         return str(int(value))
     return str(value)
+
+
+def parse_duration(text: str) -> Number | None:
+    """The seconds in `text`, or None. 1:30 is None, because it may be hours or minutes."""
+    written = _CLOCK.fullmatch(text) or _ISO.fullmatch(text)
+    if written is None:
+        return None
+    seconds = sum(float((written[p] or "0").replace(",", ".")) * n for p, n in _PARTS.items())
+    seconds = -seconds if written["sign"] == "-" else seconds
+    return Number(seconds, seconds, DURATION)
+
+
+def looks_like_duration(text: str) -> bool:
+    return bool(parse_duration(text) or _SHORT_CLOCK.fullmatch(text))

@@ -1,1 +1,0 @@
-"""Where the table lies among the cells: its header, its names, and what surrounds it."""

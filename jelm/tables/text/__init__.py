@@ -1,1 +1,0 @@
-"""From the bytes of a text file to its cells: encoding, then dialect, then parser."""
