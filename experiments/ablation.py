@@ -1,6 +1,5 @@
 """`python -m experiments.ablation`: Pool ELM's or Rule ELM's loss without each ingredient."""
 
-import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -13,7 +12,6 @@ from experiments import command, datasets, environment
 from experiments.command import WORKSPACE, Out, Sets
 from experiments.reports import markdown
 from experiments.runner import console
-from experiments.store import write_text
 from jelm.core.pool import Pool
 from jelm.estimators import ESTIMATORS
 
@@ -114,10 +112,11 @@ def report(results: dict[str, dict[str, float]]) -> str:
         ratios = {name: losses[variant] / losses[WHOLE] for name, losses in results.items()}
         ranked = sorted(ratios, key=ratios.__getitem__)
         extremes = (f"{ratios[name]:.2f} ({name})" for name in (ranked[-1], ranked[0]))
-        return [variant, f"{markdown.geometric_mean(ratios.values()):.3f}", *extremes]
+        middles = markdown.geometric_mean(ratios.values()), np.median(list(ratios.values()))
+        return [variant, *(f"{middle:.3f}" for middle in middles), *extremes]
 
     rows = [row(variant) for variant in next(iter(results.values())) if variant != WHOLE]
-    return markdown.table(["without", "geometric mean", "highest", "lowest"], rows)
+    return markdown.table(["without", "mean", "median", "highest", "lowest"], rows)
 
 
 def main(method: str = "pool-elm", sets: Sets = None, out: Out = WORKSPACE) -> None:
@@ -130,11 +129,11 @@ def main(method: str = "pool-elm", sets: Sets = None, out: Out = WORKSPACE) -> N
     small = [name for name in datasets.DEV if sets is None and _is_small(name)]
     names = [*datasets.EVERYDAY, *small] if sets is None else command.choose("--sets", sets, known)
     results: dict[str, dict[str, float]] = {}
-    saved = {"environment": environment.describe(), "sets": results}
+    store, saved = command.workspace(out), {"environment": environment.describe(), "sets": results}
     for number, name in enumerate(names, start=1):
         console.print(f"[{number}/{len(names)}] {name}")
         results[name] = measure_set(method, name)
-        write_text(out / "ablation" / f"{method}.json", json.dumps(saved, indent=1) + "\n")
+        store.add_ablation(method, saved)
     print(report(results))
 
 

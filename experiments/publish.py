@@ -1,4 +1,4 @@
-"""`python -m experiments.publish`: commit-ready results, and the pages made from them."""
+"""`python -m experiments.publish`: commit-ready results, and the page made from them."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,21 +9,32 @@ from experiments.command import WORKSPACE, Out
 from experiments.datasets import SUITES
 from experiments.methods import uses_jelm
 from experiments.plans import COMPARISON, REPRODUCTION
-from experiments.reports import benchmarks, comparison, reproduction, verdicts
+from experiments.reports import comparison, reproduction, results, verdicts
 from experiments.runner import Job, console
 from experiments.store import COMMITTED, ROOT, Store, write_text
 
-DOCS = ROOT / "docs"
+PAGE = ROOT / "docs" / "results.md"
 
 
 def main(out: Out = WORKSPACE) -> None:
-    """Copy each complete block of results into experiments/results/, and rewrite the docs."""
+    """Copy each complete block of results into experiments/results/, and write docs/results.md.
+
+    Each study's own report of the committed results, set by set, goes to OUT/published/.
+    """
     copy_complete(command.workspace(out), COMMITTED)
-    verdicts.draw({claim: claim.finding(COMMITTED) for claim in CLAIMS.values()}, DOCS)
-    comparison.draw(COMPARISON, COMMITTED, DOCS)
-    for name, text in pages(COMMITTED).items():
-        write_text(DOCS / name, text)
-        console.print(f"Wrote {DOCS / name}")
+    findings, details = published_findings(), out / "published"
+    for folder in (PAGE.parent, details):
+        verdicts.draw(findings, folder)
+        comparison.draw(COMPARISON, COMMITTED, folder)
+    write_text(PAGE, results.page(findings, COMMITTED))
+    write_text(details / "comparison.md", comparison.page(COMPARISON, COMMITTED))
+    write_text(details / "tables.md", reproduction.page(REPRODUCTION, COMMITTED))
+    write_text(details / "claims.md", verdicts.page(findings, COMMITTED))
+    console.print(f"Wrote {PAGE}. Each set's figures are in {details}")
+
+
+def published_findings() -> verdicts.Findings:
+    return {claim: claim.finding(COMMITTED) for claim in CLAIMS.values()}
 
 
 def copy_complete(source: Store, target: Store) -> None:
@@ -51,15 +62,12 @@ def copy_complete(source: Store, target: Store) -> None:
     for part, result in source.benchmarks().items():
         target.add_benchmark(part, result)
         console.print(f"Copied the benchmark {part}.")
-
-
-def pages(store: Store) -> dict[str, str]:
-    findings = {claim: claim.finding(store) for claim in CLAIMS.values()}
-    return {
-        "reproduction.md": reproduction.page(findings, store),
-        "comparison.md": comparison.page(COMPARISON, store),
-        "benchmarks.md": benchmarks.page(store),
-    }
+    for method, result in source.ablations().items():
+        if lacking := target.ablations().get(method, result)["sets"].keys() - result["sets"].keys():
+            console.print(f"Left out the ablation of {method}: it lacks {min(lacking)}.")
+        else:
+            target.add_ablation(method, result)
+            console.print(f"Copied the ablation of {method}.")
 
 
 def _blocks() -> Iterator[tuple[str, list[Job]]]:

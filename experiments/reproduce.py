@@ -4,7 +4,7 @@ from experiments import command, runner
 from experiments.command import WORKSPACE, Fresh, Methods, Out, Quick, Tables
 from experiments.errors import StudyError
 from experiments.plans import EBM, REPRODUCTION
-from experiments.reports import paper_tables, provenance
+from experiments.reports import reproduction
 
 
 def main(
@@ -22,15 +22,8 @@ def main(
     if EBM in plan.methods:
         raise StudyError(f"{EBM} runs on one split only, so it is for `make compare`.")
     runner.run(plan.jobs(), store, fresh=fresh)
-    sections = [
-        "# The paper's tables",
-        provenance.commits(provenance.commit_of_each(plan, store)),
-        paper_tables.section(plan, store),
-        provenance.section(plan, store),
-    ]
-    command.write_report(
-        out / "tables.md", "\n\n".join(sections) + "\n", paper_tables.digest(plan, store)
-    )
+    page, digest = reproduction.page(plan, store), reproduction.digest(plan, store)
+    command.write_report(out / "tables.md", page, digest)
 
 
 if __name__ == "__main__":

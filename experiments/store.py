@@ -64,11 +64,21 @@ class Store:
 
     def benchmarks(self) -> dict[str, Record]:
         """Each part of `make bench` that has been run: its `environment` and its `figures`."""
-        files = sorted((self.folder / "bench").glob("*.json"))
-        return {file.stem: json.loads(file.read_bytes()) for file in files}
+        return self._documents("bench")
 
     def add_benchmark(self, part: str, result: Record) -> None:
         write_text(self.folder / "bench" / f"{part}.json", json.dumps(result, indent=2) + "\n")
+
+    def ablations(self) -> dict[str, Record]:
+        """Each method's ablation: its `environment`, and each variant's loss on its `sets`."""
+        return self._documents("ablation")
+
+    def add_ablation(self, method: str, result: Record) -> None:
+        write_text(self.folder / "ablation" / f"{method}.json", json.dumps(result, indent=1) + "\n")
+
+    def _documents(self, study: str) -> dict[str, Record]:
+        files = sorted((self.folder / study).glob("*.json"))
+        return {file.stem: json.loads(file.read_bytes()) for file in files}
 
     def _load(self, name: str, required: set[str]) -> list[Record]:
         path = self.folder / f"{name}.jsonl"

@@ -70,9 +70,7 @@ nav:
       - recipes.md
       - model-file.md
   - Evidence:
-      - comparison.md
-      - reproduction.md
-      - benchmarks.md
+      - results.md
       - studies.md
   - Reference:
       - reference/fitting.md

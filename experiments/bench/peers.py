@@ -6,7 +6,7 @@ from experiments.bench.measure import Figures, seconds
 from experiments.datasets import PAPER, splits
 from experiments.methods import METHODS, evaluate
 
-PAIRS = (("op-elm", "hpelm"), ("pool-elm", "catboost"))
+PAIRS = (("op-elm", "hpelm"),)  # `make compare` has the times beside CatBoost
 SPLITS = 4  # the first warms up
 
 

@@ -9,7 +9,7 @@ from experiments.claims import CLAIMS
 from experiments.command import QUICK_SPLITS, WORKSPACE, Fresh, Out, Quick, Sets
 from experiments.errors import StudyError
 from experiments.plans import REPRODUCTION
-from experiments.reports import provenance, verdicts
+from experiments.reports import verdicts
 
 QUICK_SETS = ("servo",)  # every set compiles its own programs, which is most of a quick run
 
@@ -46,10 +46,9 @@ def main(
     runner.run([job for e in experiments.values() for job in e.jobs()], store, fresh=fresh)
     findings = {claim: claim.finding(store) for claim in chosen}
     verdicts.draw(findings, out)
-    commits = provenance.commits({claim.name: claim.commit(store) for claim in chosen})
-    parts = "# The paper's claims", commits, verdicts.overview(findings), verdicts.section(findings)
-    page = "\n\n".join(parts) + "\n"
-    command.write_report(out / "claims.md", page, verdicts.digest(findings))
+    command.write_report(
+        out / "claims.md", verdicts.page(findings, store), verdicts.digest(findings)
+    )
 
 
 if __name__ == "__main__":

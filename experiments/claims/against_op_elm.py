@@ -6,7 +6,7 @@ import pandas as pd
 from experiments.claims.claim import Claim, Finding, Results, table_runs
 from experiments.published import PUBLISHED
 from experiments.reports import figures
-from experiments.reports.markdown import geometric_mean, number, ratio
+from experiments.reports.markdown import averages, number, ratio, rough
 
 MEMBERS = 50
 AS_GOOD = 1.02
@@ -32,11 +32,8 @@ def judge(dt_elm: Results, op_elm: Results) -> Finding:
             f"The ensemble's error is at most {AS_GOOD} times OP-ELM's": error <= AS_GOOD,
             f"The ensemble's time is at most {SIMILAR} times OP-ELM's": time <= SIMILAR,
         },
-        "Each figure is Ensemble DT-ELM's divided by OP-ELM's. The errors are those of Table 5.2: "
-        "the MSE, or the share of rows misclassified. The times are the warm CPU times of Table "
-        "5.3, before rounding. As geometric means, the "
-        f"ensemble has {ratio(geometric_mean(error))} times the error and takes "
-        f"{number(geometric_mean(time), 2)} times as long.",
+        f"The ensemble has {averages(error)} times OP-ELM's MSE or share of misclassified rows, "
+        f"and takes {averages(time, rough)} times its warm CPU time.",
         pd.concat([error.map(ratio).rename("error"), times.map(number, digits=2)], axis="columns"),
         figure,
     )

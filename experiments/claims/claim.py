@@ -83,17 +83,17 @@ class Claim:
 
     def commit(self, store: Store) -> str:
         """The one commit of jelm that all its results describe."""
-        commits = (each["commit"] for each in self._environments(store))
+        commits = (each["commit"] for each in self.environments(store))
         return environment.require_one("commit", commits, f"the claim {self.name}")
 
     def finding(self, store: Store) -> Finding:
         self.commit(store)
         if self.divides_times:
-            machines = map(environment.machine, self._environments(store))
+            machines = map(environment.machine, self.environments(store))
             environment.require_one("machine", machines, f"the claim {self.name}")
         return self.judge(*(experiment.results(store) for experiment in self.experiments))
 
-    def _environments(self, store: Store) -> list[Record]:
+    def environments(self, store: Store) -> list[Record]:
         known = store.environments()
         by_set = (rows for e in self.experiments for rows in e.results(store).records.values())
         return [known[record["environment"]] for rows in by_set for record in rows]

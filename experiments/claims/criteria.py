@@ -7,7 +7,7 @@ from experiments.claims.claim import Claim, Experiment, Finding, Results, relati
 from experiments.claims.fits import DEFAULTS, dt_elm_with, sweep
 from experiments.datasets import Split
 from experiments.reports import figures
-from experiments.reports.markdown import geometric_mean, ratio
+from experiments.reports.markdown import averages, ratio
 from experiments.store import Record
 
 MEMBERS = 20
@@ -30,8 +30,8 @@ def judge(results: Results) -> Finding:
     figures.dots(left, loss[alone], "test MSE / with both")
     figures.dots(right, growth[alone], "neurons / with both")
     means = " ".join(
-        f"With the {rule}, the error is {ratio(geometric_mean(loss[rule]))} times that of both "
-        f"and the size {ratio(geometric_mean(growth[rule]))} times."
+        f"With the {rule}, the error is multiplied by {averages(loss[rule])} and the size by "
+        f"{averages(growth[rule])}."
         for rule in alone
     )
     return Finding(
@@ -39,13 +39,10 @@ def judge(results: Results) -> Finding:
             "Both together give fewer neurons than either alone": (growth[alone] > 1).all(axis=1),
             "Both together give a lower error than either alone": (loss[alone] > 1).all(axis=1),
         },
-        "DT-ELM keeps a neuron only if it lowers both the BIC and the Delta Test. Here it also "
-        f"grows with each alone, in ensembles of {MEMBERS} on {results.splits} splits. Each cell "
-        "is the test MSE divided by that with both criteria, with a member's mean number of "
-        f"neurons in brackets. {means} These are geometric means. In every case the candidate "
-        "from each cluster of neurons is the one that lowers the training error most, and growth "
-        f"stops at {DEFAULTS['max_neurons']} neurons.",
-        loss.map(ratio) + neurons.map(" ({:.0f})".format),
+        f"Ensembles of {MEMBERS} grow with each criterion alone, on {results.splits} splits. Each "
+        "cluster still offers the neuron with the least training error, and growth stops at "
+        f"{DEFAULTS['max_neurons']} neurons. {means}",
+        loss.map(ratio) + neurons.map(" ({:.0f} neurons)".format),
         figure,
     )
 

@@ -7,7 +7,7 @@ from experiments.claims.claim import Claim, Experiment, Finding, Results, relati
 from experiments.claims.fits import as_arrays, fit_members
 from experiments.datasets import Split
 from experiments.reports import figures
-from experiments.reports.markdown import geometric_mean
+from experiments.reports.markdown import averages
 from experiments.store import Record
 
 SIZES = (1, 2, 5, 10, 20, 50, 100, 200)
@@ -33,11 +33,9 @@ def judge(results: Results) -> Finding:
     axes.axvline(50, **figures.GUIDE)
     return Finding(
         {f"Going from 50 members to 200 gains less than {NO_GAIN:.0%}": loss[200] > 1 - NO_GAIN},
-        f"On each of {results.splits} splits, {max(SIZES)} members are fitted, and divided into "
-        "separate ensembles of the size that heads each column. The table gives their mean test "
-        "MSE divided by that of 50 members. As a geometric "
-        f"mean, one member has {geometric_mean(loss[1]):.3f}, ten have "
-        f"{geometric_mean(loss[10]):.3f}, and 200 have {geometric_mean(loss[200]):.3f}.",
+        f"On {results.splits} splits, {max(SIZES)} members are divided into ensembles of each "
+        f"size. Relative to 50 members, the MSE is {averages(loss[1])} for one, "
+        f"{averages(loss[5])} for five and {averages(loss[200], '{:.3f}'.format)} for 200.",
         loss.map("{:.3f}".format),
         figure,
     )

@@ -41,11 +41,10 @@ def judge(results: Results) -> Finding:
             f"No {name} tried lowers the error by {MARGIN:.0%}": frame.min(axis=1) > 1 - MARGIN
             for name, frame in varied.items()
         },
-        "DT-ELM has two settings: `scale`, the size of the random weights, and `patience`, the "
-        "number of rejected neurons in a row that ends growth. Here one at a time is multiplied "
-        f"by the factor shown, in ensembles of {MEMBERS} on {results.splits} splits. Each cell is "
-        "the test MSE divided by that of the defaults. The verdict picks the best factor by the "
-        "test rows, so it overstates what tuning would gain.",
+        "`scale` is the size of the random weights, and `patience` is the number of rejections in "
+        f"a row that ends growth. Each is varied alone, in ensembles of {MEMBERS} on "
+        f"{results.splits} splits. The best value is picked by the test rows, which overstates "
+        "what tuning would gain.",
         pd.DataFrame(columns).map(ratio),
         figure,
     )

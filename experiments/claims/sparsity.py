@@ -5,7 +5,7 @@ import pandas as pd
 from experiments.claims.claim import Claim, Finding, Results, table_runs
 from experiments.published import PUBLISHED
 from experiments.reports import figures
-from experiments.reports.markdown import geometric_mean, ratio
+from experiments.reports.markdown import averages, ratio
 
 
 def judge(dt_elm: Results, op_elm: Results) -> Finding:
@@ -27,11 +27,8 @@ def judge(dt_elm: Results, op_elm: Results) -> Finding:
             "A member has less than half the neurons of the published OP-ELM": against_printed
             < 0.5,
         },
-        "Each cell divides a DT-ELM's neurons by an OP-ELM's, both from Table 5.4. As a geometric "
-        "mean, a member of our ensemble has "
-        f"{ratio(geometric_mean(here))} of our OP-ELM's neurons and "
-        f"{ratio(geometric_mean(against_printed))} of the published one's. The claim is about one "
-        "member: the errors in Table 5.2 are those of fifty members together.",
+        f"A member has {averages(here)} of our OP-ELM's neurons, and {averages(against_printed)} "
+        "of the published one's. But the errors in Table 5.2 are those of fifty members.",
         shares.map(ratio),
         figure,
     )

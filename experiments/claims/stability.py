@@ -5,7 +5,7 @@ import pandas as pd
 from experiments.claims.claim import Claim, Finding, Results
 from experiments.claims.ensemble_size import POOL, SIZES
 from experiments.reports import figures
-from experiments.reports.markdown import geometric_mean
+from experiments.reports.markdown import averages, rough
 
 
 def judge(results: Results) -> Finding:
@@ -22,12 +22,9 @@ def judge(results: Results) -> Finding:
     }
     return Finding(
         {"Fifty members vary less than half as much as one": narrowing > 2},
-        "The table gives the standard deviation of the test MSE when only the random key changes, "
-        f"as a percentage of that MSE. It uses the members of claim 1: {max(SIZES)} single "
-        f"networks and only {max(SIZES) // 50} ensembles of fifty on each of {results.splits} "
-        "splits, so the ensembles' figure is rough. The last column divides the two standard "
-        "deviations in the MSE's own units, and its geometric mean is "
-        f"{geometric_mean(narrowing):.0f}.",
+        "When only the random key changes, one member's test MSE has "
+        f"{averages(narrowing, rough)} times the standard deviation of an ensemble's. That is "
+        f"rough, since claim 1's members make only {max(SIZES) // 50} ensembles of fifty a split.",
         pd.DataFrame(table),
         figure,
     )

@@ -4,7 +4,6 @@ A variant of the method that explains them must also leave the other sets near t
 sizes, so Bank and Stocks serve as controls.
 """
 
-import numpy as np
 import pandas as pd
 
 import jelm
@@ -42,40 +41,26 @@ def judge(results: Results) -> Finding:
     figure, (left, right) = figures.panels(2)
     figures.dots(left, excess.T, "neurons / published")
     figures.dots(right, relative(loss, "unchanged").T, "test MSE / the unchanged method's")
-    table = neurons.map("{:.1f}".format) + loss.map(lambda value: f" ({number(value)})")
+    table = neurons.map("{:.1f}".format) + loss.map(lambda value: f" (MSE {number(value)})")
     table["published"] = printed["neurons"].map(as_printed) + printed["mean"].map(
-        lambda value: f" ({as_printed(value)})"
+        lambda value: f" (MSE {as_printed(value)})"
     )
     return Finding(
         {f"Our size is within {NEAR} times the published one": near["unchanged"]},
-        "Our DT-ELM keeps far more neurons on these two sets than the published one, so the "
-        "source may differ from our reconstruction. Three possible differences are tried, in "
-        f"ensembles of {MEMBERS} on {results.splits} splits. A neuron must lower the Delta Test by "
-        'at least a given share ("gain"), or growth ends after fewer rejected neurons '
-        '("patience"), or the Delta Test uses a sample of the rows. The true difference would '
-        "also leave Bank and Stocks near their published sizes. Each cell is a member's mean "
-        f"number of neurons, with the test MSE in brackets.\n\n{_explanation(near, excess)}",
+        "Our DT-ELM keeps far more, so our reconstruction may differ from the source. Ensembles "
+        f"of {MEMBERS} on {results.splits} splits try three variants: a neuron must lower the "
+        "Delta Test by a given share (gain), growth ends sooner (patience), or the Delta Test "
+        "uses a sample of the rows. The true difference would also leave "
+        f"Bank and Stocks near their published sizes. {_explanation(near)}",
         table,
         figure,
     )
 
 
-def _explanation(near: pd.DataFrame, excess: pd.DataFrame) -> str:
+def _explanation(near: pd.DataFrame) -> str:
     if fitting := [str(variant) for variant in near if near[variant].all()]:
         return f"These variants come within {NEAR} times every published size: {listing(fitting)}."
-    small = excess.index.intersection(["ailerons", "elevators"])
-    text = (
-        f"**The cause stays unexplained.** No variant comes within {NEAR} times the published size "
-        "on every set."
-    )
-    if small.empty:
-        return text
-    closest = np.abs(np.log(excess.loc[small])).mean().idxmin()
-    sizes = listing(f"{name} {share:.2f}" for name, share in excess[closest].items())
-    return (
-        f'{text} The closest on {listing(small)} is "{closest}", which leaves these multiples of '
-        f"the published sizes: {sizes}."
-    )
+    return f"No variant comes within {NEAR} times every size, so **the cause stays unexplained**."
 
 
 CLAIM = Claim(

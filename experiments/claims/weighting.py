@@ -9,7 +9,7 @@ from experiments.claims.claim import Claim, Experiment, Finding, Results, relati
 from experiments.claims.fits import as_arrays, mse
 from experiments.datasets import Split
 from experiments.reports import figures
-from experiments.reports.markdown import geometric_mean, number, ratio
+from experiments.reports.markdown import averages, number, ratio
 from experiments.store import Record
 
 MEMBERS = 50
@@ -39,10 +39,9 @@ def judge(results: Results) -> Finding:
     }
     return Finding(
         {f"NNLS lowers the error of equal weights by less than {MARGIN:.0%}": nnls > 1 - MARGIN},
-        f"The same {MEMBERS} members are weighted in two ways, on {results.splits} splits: "
-        "equally, and by non-negative least squares (NNLS) on their leave-one-out predictions. "
-        f"With NNLS the error is {ratio(geometric_mean(nnls))} times "
-        "that of equal weights, as a geometric mean.",
+        f"The same {MEMBERS} members are weighted by non-negative least squares (NNLS) on their "
+        f"leave-one-out predictions, on {results.splits} splits. That multiplies the error by "
+        f"{averages(nnls)}.",
         pd.DataFrame(table),
         figure,
     )

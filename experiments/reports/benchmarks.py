@@ -1,39 +1,39 @@
-"""The whole of docs/benchmarks.md: a table for each part of `make bench`."""
+"""A table or a sentence for each part of `make bench`."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
+import pandas as pd
 
 from experiments.bench import breakdown, coverage, first_fit, peers, rule_step, scaling, speed
 from experiments.bench.measure import Figures
 from experiments.datasets import DEV, PAPER
 from experiments.methods import METHODS, OURS
 from experiments.reports import provenance
-from experiments.reports.markdown import fill, geometric_mean, listing, number, ratio, table
-from experiments.store import Store
+from experiments.reports.markdown import (
+    averages,
+    document,
+    listing,
+    number,
+    ratio,
+    rough,
+    spread,
+    table,
+)
+from experiments.store import Record, Store
 
 
 def page(store: Store) -> str:
+    """The report of `make bench`."""
     results = store.benchmarks()
-    machines: dict[str, list[str]] = {}
-    for part, result in results.items():
-        machines.setdefault(provenance.describe(result["environment"]), []).append(f"`{part}`")
+    sections = (f"## {part}\n\n{PARTS[part](saved['figures'])}" for part, saved in results.items())
+    machines = {f"`{part}`": [saved["environment"]] for part, saved in results.items()}
+    return document("Benchmarks", commits(results), *sections, provenance.machines(machines))
 
-    def section(part: str) -> str:
-        if part not in results:
-            return f'No figures are saved. `make bench ARGS="--parts {part}"` measures them.'
-        return PARTS[part](results[part]["figures"])
 
-    commits = {f"`{part}`": result["environment"]["commit"] for part, result in results.items()}
-    text = fill(
-        "benchmarks",
-        **{part: section(part) for part in PARTS},
-        seeds=coverage.SEEDS,
-        commits=provenance.commits(commits),
-        machines="\n".join(f"- {listing(parts)}: {line}" for line, parts in machines.items()),
-    )
-    return text + "\n"
+def commits(results: Mapping[str, Record]) -> str:
+    return provenance.commits({f"`{p}`": r["environment"]["commit"] for p, r in results.items()})
 
 
 def _labels(figures: Figures) -> dict[str, str]:
@@ -92,27 +92,20 @@ def _breakdown(figures: Figures) -> str:
 def _rule_step(figures: Figures) -> str:
     step, product = figures["step_ms"], figures["product_ms"]
     return (
-        f"On {rule_step.SET}, a step takes {step:.1f} ms. At the {figures['gflops']:.0f} GFLOP/s "
-        f"with which that core multiplies large matrices, the product would take {product:.1f} ms. "
-        f"So a step takes {step / product:.1f} times as long."
+        f"On {rule_step.SET}, a step takes {step:.1f} ms on one core. That product alone would "
+        f"take {product:.1f} ms at the core's best rate, {figures['gflops']:.0f} GFLOP/s."
     )
 
 
 def _peers(figures: Figures) -> str:
-    rows = []
+    sentences = []
     for ours, peer in peers.PAIRS:
-        ratios = {name: figures[f"{ours}_over_{peer}_{name}"] for name in PAPER}
-        ranked = sorted(ratios, key=ratios.__getitem__)
-        rows.append(
-            [
-                *(METHODS[ours].label, METHODS[peer].label),
-                ratio(geometric_mean(ratios.values())),
-                ratio(float(np.median(list(ratios.values())))),
-                *(f"{ratio(ratios[name])} ({name})" for name in (ranked[0], ranked[-1])),
-            ]
+        ratios = pd.Series({name: figures[f"{ours}_over_{peer}_{name}"] for name in PAPER})
+        sentences.append(
+            f"On the paper's sets, {METHODS[ours].label} takes {averages(ratios)} times as long as "
+            f"{METHODS[peer].label}, and at worst {ratio(ratios.max())} times ({ratios.idxmax()})."
         )
-    header = ["method", "peer", "geometric mean", "median", "best", "worst"]
-    return table(header, rows, text_columns=2)
+    return " ".join(sentences)
 
 
 def _functional(figures: Figures) -> str:
@@ -130,9 +123,8 @@ def _functional(figures: Figures) -> str:
 
 
 def _one_row(figures: Figures) -> str:
-    ours = _labels(figures)
-    cells = _cells(figures, (f"{name}_microseconds" for name in (*ours, "catboost")))
-    return table(["", *ours.values(), "CatBoost"], [["µs", *cells]])
+    labels = _labels(figures) | {"catboost": METHODS["catboost"].label}
+    return listing(f"{rough(figures[f'{n}_microseconds'])} µs for {labels[n]}" for n in labels)
 
 
 def _scaling(figures: Figures) -> str:
@@ -180,47 +172,37 @@ def _coverage(figures: Figures) -> str:
     ours = _labels(figures)
     cases = [(method, name) for name in coverage.TABLES for method in ours]
 
-    def grid(corner: str, usual: str, extreme: str, digits: int) -> str:
-        def cell(prefix: str) -> str:
-            first, second = (figures[f"{prefix}_{field}"] for field in (usual, extreme))
-            return f"{first:.{digits}f} ({second:.{digits}f})"
-
-        rows = ([name, *(cell(f"{method}_{name}") for method in ours)] for name in coverage.TABLES)
-        return table([corner, *ours.values()], rows)
+    def cell(case: str) -> str:
+        return f"{figures[f'{case}_mean_coverage']:.0f} ({figures[f'{case}_least_coverage']:.0f})"
 
     def worst(field: str, sign: int, digits: int, unit: str) -> str:
         method, name = max(cases, key=lambda case: sign * figures[f"{case[0]}_{case[1]}_{field}"])
         value = figures[f"{method}_{name}_{field}"]
         return f"{value:.{digits}f}{unit} ({OURS[method].label}, {name})"
 
-    return "\n\n".join(
-        [
-            f"**The worst cases.** The lowest coverage is {worst('mean_coverage', -1, 0, '%')} as "
-            f"a mean over the seeds, and {worst('least_coverage', -1, 0, '%')} in one seed. The "
-            "highest RMSE in one seed is "
-            f"{worst('worst_error', 1, 2, ' times that of predicting the mean')}.",
-            grid("% covered: mean (least)", "mean_coverage", "least_coverage", 0),
-            grid("RMSE / the mean's: median (worst)", "median_error", "worst_error", 2),
-        ]
+    rows = ([name, *(cell(f"{method}_{name}") for method in ours)] for name in coverage.TABLES)
+    return (
+        f"{table(['coverage: mean (least)', *ours.values()], rows)}\n\nThe lowest coverage is "
+        f"{worst('least_coverage', -1, 0, '%')} in one seed. The highest root mean squared error "
+        f"is {worst('worst_error', 1, 2, ' times that of predicting the mean')}."
     )
 
 
 def _calibration(figures: Figures) -> str:
-    ours = _labels(figures)
+    def by_set(field: str, classify: bool) -> pd.Series:
+        sets = (name for name, source in DEV.items() if source.classify == classify)
+        return pd.Series([figures[f"{field}_{name}"] for name in sets])
 
-    def grid(corner: str, field: str, classify: bool, digits: int) -> str:
-        sets = [name for name, source in DEV.items() if source.classify == classify]
-        rows = (
-            [name, *(f"{figures[f'{method}_{field}_{name}']:.{digits}f}" for method in ours)]
-            for name in sets
-        )
-        return table([corner, *ours.values()], rows)
-
-    covered = grid("% covered", "coverage", False, 1)
-    return f"{covered}\n\n{grid('Brier score / logistic', 'brier_ratio', True, 2)}"
+    rows = []
+    for method, label in _labels(figures).items():
+        covered = by_set(f"{method}_coverage", False).agg(["mean", "median", "min", "max"])
+        brier = spread(by_set(f"{method}_brier_ratio", True))
+        rows.append([label, ", ".join(map("{:.1f}".format, covered)), brier])
+    header = ["method", "coverage: mean, median, least, most", "Brier: mean, median, worst"]
+    return table(header, rows)
 
 
-# Each part is a module of experiments/bench/, and a `$name` in pages/benchmarks.md.
+# Each part is a module of experiments/bench/, and a `$name` in template.md.
 PARTS: dict[str, Callable[[Figures], str]] = {
     "first_fit": _first_fit,
     "coverage": _coverage,

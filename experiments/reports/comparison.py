@@ -7,58 +7,88 @@ import numpy as np
 import pandas as pd
 
 from experiments.datasets import EVERYDAY, suite_of
-from experiments.methods import FEWER_MEMBERS, LARGE_ROWS, METHODS, ONE_RULE_NETWORK, OURS
-from experiments.plans import EBM, EVERYDAY_SPLITS, Plan
+from experiments.methods import METHODS, ONE_RULE_NETWORK, OURS
+from experiments.plans import EBM, Plan
 from experiments.reports import figures, provenance
 from experiments.reports.markdown import (
     ABSENT,
-    fill,
+    averages,
+    document,
     geometric_mean,
+    listing,
     number,
     ratio,
+    rough,
+    spread,
     table,
 )
 from experiments.store import Store
 from third_party_baselines import BASELINES
 
 FIGURE = "comparison"
+_PICTURE = figures.link(FIGURE, "Each method's loss on each set, relative to the reference")
 _LOSS_COLUMNS = ("mean", "median", "worst", "higher on")
+_BESIDE_EBM = ("pool-elm", "rule-elm", "dt-elm", "catboost")
 USED_FOR_TUNING = ("everyday", "dev")
 
 
 def page(plan: Plan, store: Store) -> str:
-    everything = _measured(plan, store)
+    """The report of `make compare`, with every set's loss and time."""
+    everything = measured(plan, store)
     plan = _main_part(everything)
-    summary, reference = plan.summary(store), _reference(plan)
-    loss, sizes = _by_set(plan, summary["loss"]), _by_set(plan, summary["neurons"])
-    sections = [
-        fill(
-            "comparison",
-            reference=METHODS[reference].label,
-            splits=plan.splits,
-            everyday_splits=min(plan.splits, EVERYDAY_SPLITS),
-            fewer_members=FEWER_MEMBERS,
-            large_rows=f"{LARGE_ROWS:,}",
-            commits=provenance.commits(provenance.commit_of_each(everything, store)),
-            figure=figures.link(
-                FIGURE, "Each method's loss on each set, relative to the reference"
-            ),
-            overview=_loss_overview(plan, loss),
-            losses=_loss_table(loss, reference),
-        ),
-        _rules_section(plan, loss, sizes),
-        _time_section(plan, store),
-        _ebm_section(everything, store),
-        provenance.section(everything, store),
-    ]
-    return "\n\n".join(filter(None, sections)) + "\n"
+    loss = _losses(plan, store)
+    parts = ["## Loss", _loss_overview(plan, loss), _PICTURE, _loss_table(loss, _reference(plan))]
+    parts += [_rules(plan, store), _time_section(plan, store)]
+    if EBM in everything.methods:
+        parts += ["## Beside the Explainable Boosting Machine", _ebm_overview(everything, store)]
+    parts.append(provenance.section(everything, store))
+    return document("jelm beside other untuned models", *parts)
+
+
+def published(everything: Plan, store: Store) -> dict[str, str]:
+    """This study's parts of docs/results.md: each suite in summary."""
+    plan, beside_ebm = _main_part(everything), _ebm_part(everything)
+    loss, suites = _relative(plan, _losses(plan, store)), _suites(plan)
+    warm, first, machine = wall_times(plan, store)
+    ebm = _relative(beside_ebm, _losses(beside_ebm, store))
+    losses = {_title(suite): loss.loc[sets].apply(spread) for suite, sets in suites.items()}
+    times = {
+        f"{suite}, {kind}": _relative(plan, seconds).loc[sets].apply(spread, form=rough)
+        for suite, sets in suites.items()
+        for kind, seconds in (("warm", warm), ("first", first))
+    }
+    reference = _reference(plan)
+    medians = warm[reference].groupby(suite_of, sort=False).median().dropna()
+    return {
+        "losses": _by_method("loss", losses, reference),
+        "figure": _PICTURE,
+        "defeats": "\n".join(_defeats(name, loss[name].dropna()) for name in OURS),
+        "rules": _rules(plan, store),
+        "timed_on": machine,
+        "times": _by_method("time", times, reference),
+        "peer_times": listing(f"{rough(time)} s on `{suite}`" for suite, time in medians.items()),
+        "ebm": listing(f"{averages(ebm[name])} for {METHODS[name].label}" for name in _BESIDE_EBM),
+    }
+
+
+def _by_method(corner: str, columns: dict[str, pd.Series], reference: str) -> str:
+    """A row for each method. Rows and columns without a figure are left out."""
+    cells = pd.DataFrame(columns).drop(reference)
+    cells = cells.loc[(cells != ABSENT).any(axis=1), (cells != ABSENT).any()]
+    rows = ([METHODS[str(method)].label, *row] for method, row in cells.iterrows())
+    return table([corner, *cells.columns], rows)
+
+
+def _defeats(method: str, ratios: pd.Series) -> str:
+    behind = f"- {METHODS[method].label} is behind on {(ratios > 1).sum()} of {len(ratios)} sets"
+    return behind + (f", furthest on {ratios.idxmax()}." if ratios.max() > 1 else ".")
 
 
 def digest(plan: Plan, store: Store) -> str:
-    everything = _measured(plan, store)
+    everything = measured(plan, store)
     plan = _main_part(everything)
     warm, first, machine = wall_times(plan, store)
-    tables = [_loss_overview(plan, _by_set(plan, plan.summary(store)["loss"]))]
+    tables = [_loss_overview(plan, _losses(plan, store))]
     if machine:
         tables.append(_time_overview(plan, warm, first))
     if EBM in everything.methods:
@@ -67,8 +97,8 @@ def digest(plan: Plan, store: Store) -> str:
 
 
 def draw(plan: Plan, store: Store, folder: Path) -> None:
-    plan = _main_part(_measured(plan, store))
-    loss = _relative(plan, _by_set(plan, plan.summary(store)["loss"]))
+    plan = _main_part(measured(plan, store))
+    loss = _relative(plan, _losses(plan, store))
     suites, labels = _suites(plan), [METHODS[method].label for method in plan.methods]
     figure, row = figures.panels(len(suites))
     for axes, (suite, sets) in zip(row, suites.items(), strict=True):
@@ -98,7 +128,7 @@ def wall_times(plan: Plan, store: Store) -> tuple[pd.DataFrame, pd.DataFrame, st
     return _by_set(plan, kept["warm_wall"]), _by_set(plan, kept["first_wall"]), machine
 
 
-def _measured(plan: Plan, store: Store) -> Plan:
+def measured(plan: Plan, store: Store) -> Plan:
     """The plan without the methods and sets that have no results."""
     runs = plan.runs(store)
     return replace(
@@ -112,6 +142,11 @@ def _main_part(plan: Plan) -> Plan:
     """EBM has fewer splits than the others, so it stands apart unless it is alone."""
     others = tuple(name for name in plan.methods if name != EBM)
     return replace(plan, methods=others) if others else replace(plan, splits=1)
+
+
+def _ebm_part(plan: Plan) -> Plan:
+    """The tables and the one split that EBM was run on."""
+    return replace(plan, sets=tuple(name for name in plan.sets if name in EVERYDAY), splits=1)
 
 
 def _reference(plan: Plan) -> str:
@@ -134,6 +169,10 @@ def _title(suite: str) -> str:
 def _by_set(plan: Plan, values: pd.Series) -> pd.DataFrame:
     """A row for each set and a column for each method, in the plan's order."""
     return values.unstack("method").reindex(index=plan.sets, columns=plan.methods).astype(float)
+
+
+def _losses(plan: Plan, store: Store) -> pd.DataFrame:
+    return _by_set(plan, plan.summary(store)["loss"])
 
 
 def _relative(plan: Plan, frame: pd.DataFrame) -> pd.DataFrame:
@@ -176,32 +215,27 @@ def _loss_table(loss: pd.DataFrame, reference: str) -> str:
     return table(["set", f"{METHODS[reference].label}'s loss", *labels], rows)
 
 
-def _rules_section(plan: Plan, loss: pd.DataFrame, sizes: pd.DataFrame) -> str:
+def _rules(plan: Plan, store: Store) -> str:
     if ONE_RULE_NETWORK not in plan.methods:
         return ""
-    rules, ratios = sizes[ONE_RULE_NETWORK], _relative(plan, loss)[ONE_RULE_NETWORK]
+    rules = _by_set(plan, plan.summary(store)["neurons"])[ONE_RULE_NETWORK]
     rows = [
         [
-            *(_title(suite), ratio(geometric_mean(ratios[sets]))),
-            f"{geometric_mean(rules[sets].clip(lower=1)):.0f}",
+            _title(suite),
+            averages(rules[sets].clip(lower=1), "{:.0f}".format),
             f"{rules[sets].min():.0f} ({rules[sets].idxmin()})",
             f"{rules[sets].max():.0f} ({rules[sets].idxmax()})",
         ]
         for suite, sets in _suites(plan).items()
         if rules[sets].notna().all()
     ]
-    header = ["suite", f"loss, {METHODS[_reference(plan)].label} = 1", "rules", "fewest", "most"]
-    return fill("rules", sizes=table(header, rows))
-
-
-def _ebm_section(plan: Plan, store: Store) -> str:
-    return fill("ebm", overview=_ebm_overview(plan, store)) if EBM in plan.methods else ""
+    return table(["rules in one rule network", "mean", "fewest", "most"], rows)
 
 
 def _ebm_overview(plan: Plan, store: Store) -> str:
-    """Every method on the tables and the one split that EBM was run on."""
-    plan = replace(plan, sets=tuple(name for name in plan.sets if name in EVERYDAY), splits=1)
-    loss = _relative(plan, _by_set(plan, plan.summary(store)["loss"])).dropna(axis="columns")
+    """Every method's loss and first time, divided by EBM's."""
+    plan = _ebm_part(plan)
+    loss = _relative(plan, _losses(plan, store)).dropna(axis="columns")
     seconds = wall_times(plan, store)[1]
     times, rows = _relative(plan, seconds), []
     for method in sorted(loss.columns, key=lambda name: geometric_mean(loss.loc[:, name])):
@@ -219,26 +253,19 @@ def _time_section(plan: Plan, store: Store) -> str:
     cells = warm.map(number, digits=2) + first.map(lambda seconds: f" ({number(seconds, 2)})")
     cells = cells.where(first.notna(), ABSENT).loc[timed.index, timed.columns]
     header = ["warm s (first s)", *(METHODS[method].label for method in cells.columns)]
-    return fill(
-        "times",
-        machine=machine,
-        overview=_time_overview(plan, warm, first),
-        by_set=table(header, ([str(name), *row] for name, row in cells.iterrows())),
-    )
+    by_set = table(header, ([str(name), *row] for name, row in cells.iterrows()))
+    return f"## Wall time on {machine}\n\n{_time_overview(plan, warm, first)}\n\n{by_set}"
 
 
 def _time_overview(plan: Plan, warm: pd.DataFrame, first: pd.DataFrame) -> str:
-    def spread(ratios: pd.Series) -> str:
-        if (ratios := ratios.dropna()).empty:
-            return ABSENT
-        mean, median, most = geometric_mean(ratios), ratios.median(), ratios.max()
-        return " / ".join(number(value, 2) for value in (mean, median, most))
+    def cell(ratios: pd.Series) -> str:
+        return spread(ratios.dropna(), rough, " / ")
 
     rows = [
         [
             *(suite, METHODS[method].label),
             *(number(times.loc[sets, method].median(), 2) for times in (warm, first)),
-            *(spread(_relative(plan, times).loc[sets, method]) for times in (warm, first)),
+            *(cell(_relative(plan, times).loc[sets, method]) for times in (warm, first)),
         ]
         for suite, sets in _suites(plan).items()
         for method in _complete(first, sets).columns

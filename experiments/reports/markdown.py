@@ -1,11 +1,10 @@
-"""Numbers, tables and page templates."""
+"""Numbers, tables and pages."""
 
 import math
-from collections.abc import Iterable, Sequence
-from pathlib import Path
-from string import Template
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
+import pandas as pd
 from tabulate import tabulate
 
 ABSENT = "–"
@@ -36,6 +35,24 @@ def geometric_mean(values: Iterable[float]) -> float:
     return float(np.exp(np.mean(np.log(list(values)))))
 
 
+def averages(ratios: Iterable[float], form: Callable[[float], str] = ratio) -> str:
+    """The geometric mean, with the median beside it."""
+    values = list(ratios)
+    return f"{form(geometric_mean(values))} (median {form(float(np.median(values)))})"
+
+
+def spread(ratios: pd.Series, form: Callable[[float], str] = ratio, gap: str = ", ") -> str:
+    """The geometric mean, the median and the highest. A summary never averages over gaps."""
+    if ratios.empty or ratios.isna().any():
+        return ABSENT
+    return gap.join(map(form, (geometric_mean(ratios), ratios.median(), ratios.max())))
+
+
+def rough(value: float) -> str:
+    """Two significant digits, which is all that a time is good for."""
+    return number(value, 2)
+
+
 def listing(items: Iterable[str]) -> str:
     *most, last = list(items) or ["none"]
     return f"{', '.join(most)} and {last}" if most else last
@@ -49,7 +66,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: in
     return tabulate(body, header, "pipe", colalign=align, disable_numparse=True)
 
 
-def fill(template: str, **values: object) -> str:
-    """The text of `pages/<template>.md`, with each `$name` replaced."""
-    path = Path(__file__).with_name("pages") / f"{template}.md"
-    return Template(path.read_text(encoding="utf-8")).substitute(values).strip()
+def document(title: str, *parts: str) -> str:
+    """A study's own report. It has every figure, and leaves the explanations to the docs."""
+    note = "docs/results.md says what each figure means."
+    return "\n\n".join([f"# {title}", note, *filter(None, parts)]) + "\n"

@@ -5,8 +5,9 @@ from pathlib import Path
 import pandas as pd
 
 from experiments.claims.claim import Claim, Finding
-from experiments.reports import figures
-from experiments.reports.markdown import listing, table
+from experiments.reports import figures, provenance
+from experiments.reports.markdown import document, listing, table
+from experiments.store import Store
 
 Findings = dict[Claim, Finding]
 
@@ -19,13 +20,9 @@ def verdict(holds: pd.Series) -> str:
     return f"Holds on {holds.sum()} of {len(holds)} sets; fails on {listing(holds.index[~holds])}"
 
 
-def overview(findings: Findings) -> str:
-    rows = [
-        [claim.title if i == 0 else "", check, verdict(holds)]
-        for claim, finding in findings.items()
-        for i, (check, holds) in enumerate(finding.checks.items())
-    ]
-    return table(["claim", "our test of it", "verdict"], rows, text_columns=3)
+def commits(findings: Findings, store: Store) -> str:
+    numbered = {claim.title.split(".")[0]: claim for claim in findings}
+    return provenance.commits({f"claim {n}": claim.commit(store) for n, claim in numbered.items()})
 
 
 def digest(findings: Findings) -> str:
@@ -38,21 +35,24 @@ def digest(findings: Findings) -> str:
     return "\n".join(lines)
 
 
-def section(findings: Findings) -> str:
-    return "\n\n".join(_one_claim(claim, finding) for claim, finding in findings.items())
+def section(findings: Findings, tables: bool) -> str:
+    """Each figure draws its claim's table, so the docs leave the `tables` out."""
+    parts = []
+    for claim, finding in findings.items():
+        checks = (f"- {check}. **{verdict(holds)}.**" for check, holds in finding.checks.items())
+        parts += [f"### {claim.title}", finding.text, "\n".join(checks)]
+        if tables:
+            rows = ([str(name), *row] for name, row in finding.table.iterrows())
+            parts.append(table(["set", *map(str, finding.table.columns)], rows))
+        parts.append(figures.link(f"claim-{claim.name}", "Each set's figures"))
+    return "\n\n".join(parts)
+
+
+def page(findings: Findings, store: Store) -> str:
+    """The report of `make claims`."""
+    return document("The paper's claims", commits(findings, store), section(findings, tables=True))
 
 
 def draw(findings: Findings, folder: Path) -> None:
     for claim, finding in findings.items():
         figures.save(finding.figure, folder, f"claim-{claim.name}")
-
-
-def _one_claim(claim: Claim, finding: Finding) -> str:
-    rows = ([str(name), *row] for name, row in finding.table.iterrows())
-    parts = [
-        f"### {claim.title}",
-        finding.text,
-        table(["set", *map(str, finding.table.columns)], rows),
-        figures.link(f"claim-{claim.name}", "The table above, drawn"),
-    ]
-    return "\n\n".join(parts)

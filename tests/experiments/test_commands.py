@@ -104,3 +104,13 @@ def test_results_of_jelm_are_published_only_from_one_commit(stores):
     add(new, "reproduction/dt-elm", dict.fromkeys(PAPER, 1), splits=range(10))  # without OP-ELM
     publish.copy_complete(new, published)
     assert [file.stem for file in published.folder.glob("*/*")] == ["catboost"]
+
+
+@pytest.mark.parametrize(("sets", "commit"), [(["bike"], "c1"), (["bike", "ames", "sick"], "c2")])
+def test_an_ablation_is_published_only_if_it_has_every_published_set(stores, sets, commit):
+    new, published = stores
+    for store, names, made_at in ((published, ["bike", "ames"], "c1"), (new, sets, "c2")):
+        result = {"environment": {"commit": made_at}, "sets": {name: {} for name in names}}
+        store.add_ablation("pool-elm", result)
+    publish.copy_complete(new, published)
+    assert published.ablations()["pool-elm"]["environment"]["commit"] == commit

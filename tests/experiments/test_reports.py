@@ -10,7 +10,7 @@ from experiments import publish
 from experiments.claims import CLAIMS
 from experiments.errors import StudyError
 from experiments.plans import REPRODUCTION, Plan
-from experiments.reports import benchmarks, comparison, markdown, verdicts
+from experiments.reports import benchmarks, comparison, markdown, results, verdicts
 from experiments.store import COMMITTED, Store
 from tests.experiments.records import add
 
@@ -136,7 +136,8 @@ def test_one_rule_network_is_shown_with_its_rules_once_it_has_results(store):
     assert "rule network" not in comparison.page(plan, store)
     for name, rules in {"servo": 10, "bank": 40, "stocks": 160}.items():
         add(store, "runs/one-rule-network", {name: 8}, neurons=rules)
-    assert rows(comparison.page(plan, store), "2.00") == [["40", "10 (servo)", "160 (stocks)"]]
+    assert rows(comparison.page(plan, store), "40 (median 40)") == [["10 (servo)", "160 (stocks)"]]
+    assert rows(comparison.digest(plan, store), "One rule network")[0][0] == "2.00"
 
 
 def test_a_report_never_averages_over_missing_runs(store):
@@ -155,7 +156,13 @@ def test_the_benchmarks_give_the_commit_of_each_part(tmp_path):
     assert "- `c2`: `one_row`.\n- `c1`: `reading`.\n" in benchmarks.page(store)
 
 
-def test_the_docs_pages_are_what_the_committed_results_give():
-    """If this fails, `python -m experiments.publish` writes them again."""
-    for name, text in publish.pages(COMMITTED).items():
-        assert (publish.DOCS / name).read_text(encoding="utf-8") == text
+def test_a_summary_has_the_mean_the_median_and_the_worst_and_no_gaps():
+    assert markdown.averages([0.5, 1, 16]) == "2.00 (median 1.00)"
+    assert markdown.spread(pd.Series([0.5, 1, 16])) == "2.00, 1.00, 16.00"
+    assert markdown.spread(pd.Series([0.5, math.nan])) == markdown.ABSENT
+
+
+def test_the_results_page_is_what_the_committed_results_give():
+    """If this fails, `python -m experiments.publish` writes it again."""
+    text = results.page(publish.published_findings(), COMMITTED)
+    assert publish.PAGE.read_text(encoding="utf-8") == text
