@@ -1,14 +1,20 @@
-"""What the readers of every format share."""
+"""What the readers of every format share: the error, the hints, and the limits on size."""
 
 import enum
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypedDict
 
 import pandas as pd
 
 log = logging.getLogger("jelm.tables")
+
+MAX_ROWS = 10_000_000
+MAX_COLUMNS = 10_000
+MAX_CELLS = 250_000_000  # 2 GB as float64
+MAX_SHEET_CELLS = 50_000_000  # a spreadsheet's cells each pass through a Python object
+MAX_BYTES = 4 * 2**30
 
 
 class TableError(ValueError):
@@ -60,6 +66,7 @@ def _can_delimit(mark: str) -> bool:
 class Habits(TypedDict, total=False):
     """How one file was written. It settles what is ambiguous in the next from the same source."""
 
+    delimiter: str  # "" for a file that is not text
     decimal: str
     day_first: bool
     year_first: bool
@@ -83,8 +90,12 @@ class RawTable:
     frame: pd.DataFrame  # indexed by each row's number in the file
     kept: Mapping[str, pd.Series] = field(default_factory=dict)  # the request's, as written
     declared: Mapping[str, Kind] = field(default_factory=dict)  # kinds that the file states
-    decimal_marks: frozenset[str] = frozenset()  # the marks proven by the typed columns
+    delimiter: str = ""
+    decimal_marks: Mapping[str, str] = field(default_factory=dict)  # shown by the first rows
     usual_decimal: str | None = "."  # the mark to assume where nothing proves one
+    # A text file's plain numbers are parsed with one mark, before the whole file has been seen.
+    parsed_decimal: str | None = None
+    reread: Callable[[Collection[str]], Mapping[str, pd.Series]] | None = None  # as text
 
 
 def quoted(text: object, width: int = 60) -> str:
@@ -101,3 +112,23 @@ def listed(names: Sequence[str], most: int = 12) -> str:
     shown = ", ".join(quoted(name) for name in names[:most])
     hidden = len(names) - most
     return f"{shown} and {hidden:,} more" if hidden > 0 else shown
+
+
+def check_shape(rows: int, columns: int) -> None:
+    _check(rows, MAX_ROWS, "rows")
+    _check(columns, MAX_COLUMNS, "columns")
+    _check(rows * columns, MAX_CELLS, "cells")
+
+
+def check_sheet(rows: int, columns: int) -> None:
+    check_shape(rows, columns)
+    _check(rows * columns, MAX_SHEET_CELLS, "spreadsheet cells")
+
+
+def check_bytes(size: int) -> None:
+    _check(size, MAX_BYTES, "bytes")
+
+
+def _check(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise TableError(f"the table has {count:,} {what}, and the limit is {limit:,}")

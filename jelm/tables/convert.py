@@ -1,4 +1,4 @@
-"""Give each column its dtype, or say which cell stands in the way."""
+"""Give each column its dtype and its unit, or say which cell stands in the way."""
 
 import re
 import unicodedata
@@ -12,30 +12,37 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api import types as dtypes
 
-from jelm.iso_dates import season_start
-from jelm.tables.text.parser import thread_pool
-from jelm.tables.types import Habits, Hints, Kind, RawTable, TableError, counted, log, quoted
-from jelm.tables.values.ambiguity import (
-    decimal_mark,
-    habits_shown,
-    is_day_first,
-    proven_orders,
-    settle_year,
+from jelm.iso_dates import from_digits, season_start
+from jelm.tables import inference
+from jelm.tables.dates import from_iso
+from jelm.tables.inference import BOOLEANS, DecimalMarks, Mask, TextColumn, mask
+from jelm.tables.numbers import (
+    CURRENCIES,
+    DURATION,
+    MISSING_TEXT,
+    Number,
+    parse_duration,
+    parse_number,
+    spell,
 )
-from jelm.tables.values.column import Mask, TextColumn, mask
-from jelm.tables.values.dates import from_iso
-from jelm.tables.values.durations import DURATION, parse_duration
-from jelm.tables.values.gaps import MISSING_TEXT
-from jelm.tables.values.kinds import BOOLEANS, infer_kind
-from jelm.tables.values.numbers import CURRENCIES, Number, parse_number, proven_marks
-from jelm.tables.values.units import SEASON, note_unit
+from jelm.tables.text import thread_pool
+from jelm.tables.types import Habits, Hints, Kind, RawTable, TableError, counted, log, quoted
 
 _BOOLEAN_SPELLINGS = BOOLEANS | {"1": True, "0": False, "1.0": True, "0.0": False}
 _BOOLEAN_SPELLINGS |= {"yes": True, "no": False}
 _MINUS_FIRST = re.compile(r"\D*[-−–－]")
+_DATE_DIGITS = r"[12][0-9]+(?:\.0+)?"  # pandas writes 20220131.0 in a column with gaps
 _LABELS_COMPARED = 1000
 _MONTHS_COMPARED = 200
 _UNLIKELY_YEARS = (2050, 2068)  # 55 is read as 2055, but was probably a year of birth
+
+_SEASON = "yyyy-yy"  # the unit of 2005-06, which keeps it apart from plain numbers
+
+_READINGS = {
+    "%": "hundredths: 5% is 0.05",
+    DURATION: "seconds",
+    _SEASON: "each season's first year",
+}
 
 
 def convert(
@@ -43,6 +50,7 @@ def convert(
 ) -> pd.DataFrame:
     """The columns named in `kinds`, each as its kind, which is inferred where it is None."""
     missing = [*hints.missing, *habits.get("missing", ())]
+    parsed_decimal = hints.decimal or cells.parsed_decimal or "."
     done: dict[str, pd.Series] = {}
     untyped: dict[str, Kind | None] = {}
     for name, asked in kinds.items():
@@ -53,7 +61,7 @@ def convert(
         if not (asked or declared) and _may_hold_months(series):
             kind = None
         if kind is not None and kind is stored:
-            done[name] = _mask_missing(series, missing, hints.decimal or ".")
+            done[name] = _mask_missing(series, missing, hints.decimal or ".", parsed_decimal)
         else:
             untyped[name] = kind
 
@@ -64,20 +72,28 @@ def convert(
         if kind in (None, Kind.DATE) and (times := column.iso_times()) is not None:
             done[column.name] = column.expand(times.array)
         else:
-            pending[kind or infer_kind(column)].append(column)
+            pending[kind or inference.infer_kind(column)].append(column)
 
     # A column that cannot settle its own spelling follows the rest of the file.
-    marks = cells.decimal_marks.union(*(proven_marks(c.numbers) for c in pending[Kind.NUMBER]))
-    years = {settle_year(column, hints, habits) for column in pending[Kind.DATE]}
-    orders = {order for column in pending[Kind.DATE] for order in proven_orders(column)}
+    parsed = [name for name, series in done.items() if series.dtype == np.float64]
+    marks = DecimalMarks(cells, pending[Kind.NUMBER], parsed, habits)
+    is_doubtful = cells.parsed_decimal and marks.possible != {cells.parsed_decimal}
+    if is_doubtful and parsed and cells.reread and not hints.decimal:
+        for name, texts in cells.reread(parsed).items():
+            pending[Kind.NUMBER].append(TextColumn(texts.loc[done.pop(name).index], missing))
+        marks = DecimalMarks(cells, pending[Kind.NUMBER], (), habits)
+    years = {inference.settle_year(column, hints, habits) for column in pending[Kind.DATE]}
+    orders = {order for column in pending[Kind.DATE] for order in inference.proven_orders(column)}
     units = {name: "" for name, series in done.items() if series.dtype == np.float64}
     for column in pending[Kind.NUMBER]:
-        decimal = hints.decimal or decimal_mark(column, marks, cells.usual_decimal, habits)
+        decimal = marks.settle(column, hints.decimal)
         numbers, units[column.name] = _to_numbers(column, decimal, kinds[column.name] is None)
         done[column.name] = _mask_missing(numbers, missing, decimal)
     for column in pending[Kind.DATE]:
         day_first = (
-            is_day_first(column, orders, habits) if hints.day_first is None else hints.day_first
+            inference.is_day_first(column, orders, habits)
+            if hints.day_first is None
+            else hints.day_first
         )
         done[column.name] = _to_dates(column, day_first, kinds[column.name] is None)
     done |= {column.name: _to_booleans(column) for column in pending[Kind.BOOLEAN]}
@@ -86,9 +102,10 @@ def convert(
     for series in done.values():
         _refuse_infinity(series)
     for name, unit in units.items():
-        note_unit(done[name], unit, habits.get("units", {}).get(name))
+        _note_unit(done[name], unit, habits.get("units", {}).get(name))
     frame = pd.DataFrame({name: done[name] for name in kinds}, index=cells.frame.index, copy=False)
-    frame.attrs["habits"] = habits_shown(hints, marks, orders, years) | {"units": units}
+    frame.attrs["habits"] = inference.habits_shown(hints, marks.shown, orders, years)
+    frame.attrs["habits"] |= {"delimiter": cells.delimiter, "units": units}
     return frame
 
 
@@ -112,11 +129,11 @@ def _may_hold_months(series: pd.Series) -> bool:
     return len(fractions) > 0 and bool(np.all((fractions > 0.19) & (fractions < 0.21)))
 
 
-def _mask_missing(series: pd.Series, missing: Collection[str], decimal: str) -> pd.Series:
+def _mask_missing(series: pd.Series, missing: Collection[str], *marks: str) -> pd.Series:
     """A typed column in its final dtype, less the values that the user calls missing."""
     if series.dtype.kind in "iuf":
         series = series.astype("float64")
-        sentinels = [number.value(decimal) for word in missing if (number := parse_number(word))]
+        sentinels = [n.value(mark) for n in map(parse_number, missing) if n for mark in marks]
         return series.mask(series.isin(sentinels)) if sentinels else series
     if isinstance(series.dtype, pd.CategoricalDtype):
         return series.cat.remove_categories(series.cat.categories.intersection(list(missing)))
@@ -154,7 +171,7 @@ def _to_numbers(column: TextColumn, decimal: str, inferred: bool) -> tuple[pd.Se
 
 
 def _parse_season(text: str) -> Number | None:
-    return Number(year, year, SEASON) if (year := season_start(text)) else None
+    return Number(year, year, _SEASON) if (year := season_start(text)) else None
 
 
 def _note_odd_minus(column: TextColumn, values: NDArray[np.float64]) -> None:
@@ -170,10 +187,15 @@ def _note_odd_minus(column: TextColumn, values: NDArray[np.float64]) -> None:
 
 def _to_dates(column: TextColumn, day_first: bool, inferred: bool) -> pd.Series:
     times = from_iso([date.value(day_first) if date else None for date in column.dates])
+    if not inferred:
+        digits = column.texts.where(column.texts.str.fullmatch(_DATE_DIGITS), "0")
+        times = pd.DatetimeIndex(np.where(times.isna(), from_digits(digits.to_numpy(float)), times))
     invalid = column.present & times.isna()
     if invalid.any():
         order = f" with the {'day' if day_first else 'month'} first"
-        _refuse(column, invalid, "a date" + (order if proven_orders(column) else ""), inferred)
+        _refuse(
+            column, invalid, "a date" + (order if inference.proven_orders(column) else ""), inferred
+        )
     late = (times.year >= _UNLIKELY_YEARS[0]) & (times.year <= _UNLIKELY_YEARS[1])
     late[late] = [
         str(t.year) not in v for t, v in zip(times[late], column.texts[late], strict=True)
@@ -193,7 +215,7 @@ def _to_booleans(column: TextColumn) -> pd.Series:
 
 def _to_text(column: TextColumn) -> pd.Series:
     _note_similar_labels(column)
-    kept = column.other_than(MISSING_TEXT)
+    kept = ~column.texts.isin(MISSING_TEXT)
     codes = np.where(kept, np.cumsum(kept) - 1, -1)
     return column.expand(pd.Categorical.from_codes(codes, column.texts[kept], validate=False))
 
@@ -229,3 +251,38 @@ def _refuse_infinity(series: pd.Series) -> None:
             f"row {series.index[position]} of column {quoted(series.name)} is infinite. "
             f"Correct it, or pass --missing={series.iloc[position]} if it means no value"
         )
+
+
+def _note_unit(numbers: pd.Series, unit: str, trained: str | None) -> None:
+    """Say how `unit` was read. It is "" for plain numbers, and `trained` is None if unknown."""
+    name = f"column {quoted(numbers.name)}"
+    reading = _READINGS.get(unit, f"numbers, without {quoted(unit)}")
+    if trained in (None, unit) or not numbers.any():  # 0 needs no unit
+        if unit:
+            log.warning(f"{name} is read as {reading}")
+    elif not trained:
+        log.warning(
+            f"{name} is in {quoted(unit)} but had no unit in training. It is read as {reading}"
+        )
+    elif trained == "%" and not unit:
+        place = int(numbers.abs().argmax())
+        row, value = numbers.index[place], numbers.iloc[place]
+        cited = f"row {row} of {name} has {quoted(spell(value))}, but training had '%'"
+        percent = f"{100 * value:g}%"
+        if abs(value) > 1:
+            raise TableError(f"{cited}, so it would mean {percent}. Give each value its % sign")
+        log.warning(f"{cited}, so it is read as {percent}")
+    elif not unit or _stem(unit) == _stem(trained):
+        has = f"is in {quoted(unit)}" if unit else "has no unit"
+        log.warning(f"{name} {has}, and is taken to be in {quoted(trained)} as in training")
+    else:
+        raise TableError(
+            f"{name} is in {quoted(unit)}, but was in {quoted(trained)} in training. "
+            f"Convert its values to {quoted(trained)}"
+        )
+
+
+def _stem(unit: str) -> str:
+    """Kg and kgs are kg, but ms is not m, and MW is not mW."""
+    unit = unit.removesuffix("s") if len(unit) > 2 else unit
+    return unit if unit[:1] in "mM" and len(unit) <= 3 else unit.lower()
