@@ -24,17 +24,6 @@ class _Call(NamedTuple):
     arguments: dict[str, Any]  # with the defaults
 
 
-class CallInSlot:
-    """A base for public dataclasses, whose `vars` should hold their fields and not the call."""
-
-    __slots__ = ("_call",)
-
-    def __setstate__(self, state: Any) -> None:
-        for values in state if isinstance(state, tuple) else [state]:  # the fields, then the slot
-            for name, value in values.items():
-                object.__setattr__(self, name, value)
-
-
 def remembers_call(function: Callable[Arguments, Part]) -> Callable[Arguments, Part]:
     """Let the `@pytree` that `function` returns print as its call, and take other settings."""
     signature = inspect.signature(function)

@@ -1,18 +1,24 @@
 """Criteria that a new neuron must lower. An acceptance rule is a list of them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float
 
 from jelm.core import equations
-from jelm.core.calls import CallInSlot, remembers_call
-from jelm.core.settings import pytree, static
+from jelm.core.calls import remembers_call
+from jelm.core.settings import number, pytree, static
 from jelm.core.types import Key, Problem, PyTree
 
 
-class _TrialFields(NamedTuple):
+@dataclass(frozen=True)
+class Trial:
+    """The network as it would be with one more neuron and a refitted readout."""
+
     mse: Float[Array, ""]
     press: Float[Array, ""]  # the leave-one-out MSE
     num_neurons: Float[Array, ""]
@@ -20,14 +26,6 @@ class _TrialFields(NamedTuple):
     activation: Float[Array, " n"]  # of the new neuron
     residual: Float[Array, "n k"]  # times the root of the row's weight
     leverage: Float[Array, " n"]
-
-
-class Trial(_TrialFields):
-    """The network as it would be with one more neuron and a refitted readout.
-
-    What it was before is kept beside the tuple, so that a criterion may go on unpacking that.
-    """
-
     previous_mse: Float[Array, ""]
     previous_residual: Float[Array, "n k"]
 
@@ -42,18 +40,20 @@ class Shortlist(NamedTuple):
     previous_mse: Float[Array, ""]
 
 
-class StatefulCriterion(Protocol):
+class StatefulCriterion(ABC):
     """What the growth loop asks of a criterion. It may keep a state from one trial to the next."""
 
-    @property
-    def name(self) -> str: ...
+    name: str
 
+    @abstractmethod
     def init(self, key: Key, problem: Problem, capacity: int) -> PyTree:
         """The first state."""
 
     def may_improve(self, state: PyTree, best: Array, shortlist: Shortlist) -> Bool[Array, " c"]:
         """Which candidates might beat `best`. This only saves time: it may pass them all."""
+        return jnp.ones(shortlist.mse.shape, bool)
 
+    @abstractmethod
     def propose(self, state: PyTree, best: Array, trial: Trial) -> tuple[Array, Array, PyTree]:
         """The value with the candidate, whether that beats `best`, and a proposal to commit.
 
@@ -62,10 +62,11 @@ class StatefulCriterion(Protocol):
 
     def commit(self, state: PyTree, proposal: PyTree, accepted: Bool[Array, ""]) -> PyTree:
         """The state after the whole rule's verdict."""
+        return jnp.where(accepted, proposal, state)
 
 
 @pytree
-class Criterion(CallInSlot):
+class Criterion(StatefulCriterion):
     """A number that each accepted neuron must lower, given as one plain function.
 
     Attributes:
@@ -84,9 +85,6 @@ class Criterion(CallInSlot):
     def init(self, key: Key, problem: Problem, capacity: int) -> Bool[Array, ""]:
         return jnp.array(True)  # every accepted value so far is 0
 
-    def may_improve(self, state: Array, best: Array, shortlist: Shortlist) -> Bool[Array, " c"]:
-        return jnp.ones(shortlist.mse.shape, bool)
-
     def propose(self, state: Array, best: Array, trial: Trial) -> tuple[Array, Array, Array]:
         value = self.measure(trial, self.settings)
         if value is None or jnp.ndim(value):
@@ -96,9 +94,6 @@ class Criterion(CallInSlot):
         always_zero = state & (value == 0)
         return value, (value < best) | always_zero, always_zero
 
-    def commit(self, state: Array, proposal: Array, accepted: Bool[Array, ""]) -> Array:
-        return jnp.where(accepted, proposal, state)
-
 
 @pytree
 class _Bic(Criterion):
@@ -107,7 +102,7 @@ class _Bic(Criterion):
 
 
 @pytree
-class StepwiseBic:
+class StepwiseBic(StatefulCriterion):
     """BIC one neuron at a time: each must lower N ln MSE by more than `penalty` · ln N.
 
     BIC takes the noise as equal in all rows, and so spends neurons on the few that are noisiest.
@@ -136,17 +131,17 @@ class StepwiseBic:
         change = self._price(trial.num_rows) - gain
         return state + change, change < 0, state + change
 
-    def commit(self, state: Array, proposal: Array, accepted: Bool[Array, ""]) -> Array:
-        return jnp.where(accepted, proposal, state)
-
     def _price(self, num_rows: Array) -> Array:
         return jnp.asarray(self.penalty, num_rows.dtype) * jnp.log(num_rows)
 
 
 @remembers_call
-def bic() -> Criterion:
-    """The Bayesian information criterion, N ln MSE + M ln N, for M neurons and N rows."""
-    return _Bic("bic", _bic)
+def bic(penalty: ArrayLike = 1.0) -> Criterion:
+    """The Bayesian information criterion, N ln MSE + penalty · M ln N, for M neurons and N rows.
+
+    A `penalty` of 1 is the BIC itself, and a lower one keeps more neurons.
+    """
+    return _Bic("bic", _bic, number("penalty", penalty))
 
 
 @remembers_call
@@ -160,15 +155,15 @@ def _above_rounding(mse: Array) -> Array:
     return jnp.maximum(mse, (100 * equations.epsilon(mse.dtype)) ** 2)
 
 
-def _bic(trial: Trial | Shortlist, settings: PyTree) -> Array:
-    return equations.bic(_above_rounding(trial.mse), trial.num_neurons, trial.num_rows)
+def _bic(trial: Trial | Shortlist, penalty: Array) -> Array:
+    charged = jnp.asarray(penalty, trial.mse.dtype) * trial.num_neurons
+    return equations.bic(_above_rounding(trial.mse), charged, trial.num_rows)
 
 
 def _gain(trial: Trial | Shortlist) -> Array:
     """The fall in N ln MSE."""
-    return trial.num_rows * jnp.log(
-        _above_rounding(trial.previous_mse) / _above_rounding(trial.mse)
-    )
+    ratio = _above_rounding(trial.previous_mse) / _above_rounding(trial.mse)
+    return trial.num_rows * jnp.log(ratio)
 
 
 def _press(trial: Trial, settings: PyTree) -> Array:

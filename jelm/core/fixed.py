@@ -5,7 +5,7 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
 from jelm.core import neurons
-from jelm.core.driver import BLOCK_ROWS, Block, Driver
+from jelm.core.driver import BLOCK_ROWS, Driver
 from jelm.core.lstsq.ridge import LinearFit, Ridge, held_out
 from jelm.core.model import Network
 from jelm.core.neurons import NeuronFamily
@@ -25,7 +25,7 @@ class FixedLayer(Method):
     differentiable = True
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
-        layer, rows = driver.run(FixedLayer.draw, self, key, problem), Block(*problem[:3])
+        layer, rows = driver.run(FixedLayer.draw, self, key, problem), problem.block
         ridge = self.ridge(inputs=problem.x.shape[1])
         fit, penalties = ridge.fit(layer, rows, problem.effective_rows, driver)
         network, info = driver.run(assemble, layer, fit, penalties)

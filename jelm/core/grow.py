@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core import draws, lockstep, neurons, small_tables, subsample
 from jelm.core.criteria import Shortlist, StatefulCriterion, Trial
-from jelm.core.driver import Block, Driver, elementwise
+from jelm.core.driver import Driver, elementwise
 from jelm.core.indexing import ceil_div, take, write_if
 from jelm.core.model import Network
 from jelm.core.neurons import GuidedFamily, NetworkSoFar, NeuronFamily
@@ -48,7 +48,7 @@ class Growth(Method):
             return self._grow(key, problem, driver)
         smaller, rows = driver.run(Subsample.__call__, sample, key, problem)
         network, info, held_out = self._grow(key, smaller, driver)
-        others = driver.map_rows(subsample.predictions, network, Block(*problem[:3]))
+        others = driver.map_rows(subsample.predictions, network, problem.block)
         return Solution(network, info, driver.run(subsample.merge, others, smaller, rows, held_out))
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
@@ -282,9 +282,9 @@ def _try(
     before = readout.errors(state.readout, problem)
     extension = readout.extend(state.readout, activation, problem)
     mse, press, residual, leverage = readout.errors(extension, problem)
-    count = state.readout.size.astype(activation.dtype)
-    trial = Trial(mse, press, count, problem.effective_rows, activation, residual, leverage)
-    trial.previous_mse, trial.previous_residual = before.mse, before.residual
+    count, rows = state.readout.size.astype(activation.dtype), problem.effective_rows
+    previous = before.mse, before.residual
+    trial = Trial(mse, press, count, rows, activation, residual, leverage, *previous)
     best = jnp.where(has_candidate, state.best, -jnp.inf)
     verdicts = [each.propose(state.criteria[i], best[i], trial) for i, each in enumerate(rule)]
     values, lower, proposals = zip(*verdicts, strict=True)

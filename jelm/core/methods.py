@@ -158,7 +158,7 @@ def growing_elm(
     Example:
         bic_alone = jelm.growing_elm(jelm.sigmoids(), [jelm.bic()])
     """
-    if not isinstance(rule, Sequence) or not all(hasattr(each, "propose") for each in rule):
+    if not isinstance(rule, Sequence) or not all(isinstance(c, StatefulCriterion) for c in rule):
         raise TypeError(f"rule must be a list of criteria such as [jelm.bic()], not {rule!r}")
     names = [each.name for each in rule]
     if not names or len(set(names)) < len(names):

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jelm.core import draws
-from jelm.core.calls import CallInSlot, remembers_call
+from jelm.core.calls import remembers_call
 from jelm.core.settings import number, pytree, static
 from jelm.core.types import Key, Problem, PyTree
 
@@ -21,9 +21,7 @@ _PAIRS = 512  # of rows, to estimate the percentiles of their distances
 class NetworkSoFar:
     """What a family's `draw_next` sees of a growing network."""
 
-    neurons: (
-        PyTree  # every array has a slot for each neuron, and the first `num_neurons` are in use
-    )
+    neurons: PyTree  # every array has a slot for each neuron; the first `num_neurons` are in use
     num_neurons: Int[Array, ""]
     residual: Float[Array, "n k"]  # times the root of the row's weight
     gains: Callable[..., Array]  # from outputs (rows, candidates) to each one's fall in the MSE
@@ -31,7 +29,7 @@ class NetworkSoFar:
 
 
 @pytree
-class NeuronFamily(CallInSlot):
+class NeuronFamily:
     """A kind of neuron, as two plain functions and the numbers they need.
 
     Attributes:

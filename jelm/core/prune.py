@@ -29,7 +29,7 @@ class Pruning(Method):
     trop: bool = static()
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
-        layer, rows = driver.run(_draw, self, key, problem), Block(*problem[:3])
+        layer, rows = driver.run(_draw, self, key, problem), problem.block
         sums = driver.sum_rows(moments.measure, layer, rows)
         ranked = _Ranked(layer, *mrsr.rank(sums, self.max_neurons, driver), problem.design_effect)
         errors = driver.sum_rows(_press_of_prefixes, ranked, rows)

@@ -3,13 +3,12 @@
 import dataclasses
 import enum
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core.driver import Driver
+from jelm.core.driver import Block, Driver
 from jelm.core.settings import pytree, static
 
 Key: TypeAlias = Array
@@ -107,12 +106,9 @@ class Problem:
     def inputs_in_use(self) -> Int[Array, ""] | int:
         return self.x.shape[1] if self.num_inputs is None else self.num_inputs
 
-    # A neuron family may treat this as the named tuple (x, y, weight, num_rows).
-    def __iter__(self) -> Iterator[Array]:
-        return iter((self.x, self.y, self.weight, self.num_rows))
-
-    def __getitem__(self, index: Any) -> Any:
-        return tuple(self)[index]
+    @property
+    def block(self) -> Block:
+        return Block(self.x, self.y, self.weight)
 
     def _replace(self, **changes: Any) -> "Problem":
         return dataclasses.replace(self, **changes)

@@ -162,7 +162,7 @@ class Incremental(Estimator):
         sums = stream.start(neurons, problem.y)
         if before:
             sums = _running_sums(before, unit / _to_unit_of(table, before))
-        batch = sums, layer, Block(*problem[:3]), np.asarray(self._forgetting())
+        batch = sums, layer, problem.block, np.asarray(self._forgetting())
         (sums,) = host.run_jobs(_add_batch, [batch], devices.workers_for(self.n_jobs))
         new = jax.tree.map(lambda a, b: np.asarray(a, float) - np.asarray(b, float), *sums)
         share = new.moments.weight**2 / new.squared_weight / new.moments.rows

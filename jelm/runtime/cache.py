@@ -19,7 +19,6 @@ from typing import Any
 
 import jax
 from jax.experimental import serialize_executable
-from jaxlib import xla_client
 from platformdirs import user_cache_path
 
 from jelm.atomic import atomic_write
@@ -67,7 +66,7 @@ def entry_for(name: str, signature: Any, device: Any) -> Path | None:
         return None
     try:
         described = _pickled((signature, _environment(device)))
-    except Exception:  # above all, a function of the caller's
+    except Exception:  # a function of the caller's, or a JAX that cannot describe the machine
         return None
     return _folder / f"{name}-{hashlib.sha256(described).hexdigest()}"
 
@@ -116,6 +115,8 @@ def _pickled(value: Any) -> bytes:
 @functools.cache
 def _environment(device: Any) -> tuple[Any, ...]:
     """A home folder may be shared by machines that cannot run each other's code."""
+    from jaxlib import xla_client  # not public: if it goes, `entry_for` keeps no program
+
     versions = map(importlib.metadata.version, ("jax", "jaxlib", "numpy", "optax", "scipy"))
     flags = os.environ.get("XLA_FLAGS"), os.environ.get("LIBTPU_INIT_ARGS")
     machine = xla_client.get_topology_for_devices([device]).fingerprint()  # as JAX's cache does
@@ -126,7 +127,8 @@ def _environment(device: Any) -> tuple[Any, ...]:
 @functools.cache
 def _start_lapack() -> None:
     """JAX links LAPACK when it first lowers a call to it. A loaded program would crash before."""
-    jax.jit(jax.lax.linalg.cholesky).lower(jax.ShapeDtypeStruct((1, 1), "float32"))
+    traced = jax.jit(jax.lax.linalg.cholesky).trace(jax.ShapeDtypeStruct((1, 1), "float32"))
+    traced.lower(lowering_platforms=("cpu",))  # the default device may be a GPU
 
 
 def _left_to_jelm() -> bool:

@@ -39,7 +39,8 @@ def is_plain_call() -> bool:
 
 
 def workers_for(n_jobs: int | None) -> int:
-    """As in joblib, −1 is every core and −2 all but one. None is every core too."""
+    """As in joblib, −1 is every core and −2 all but one. None is joblib's setting, or else −1."""
+    n_jobs = joblib.parallel.get_active_backend()[1] if n_jobs is None else n_jobs
     if n_jobs is None:
         return _cores()
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:

@@ -160,7 +160,8 @@ def not_a_number(neurons, x):
 
 @pytest.mark.parametrize("method", ["elm", "op_elm", "growing_elm"])
 def test_a_family_that_misbehaves_is_named(method):
-    draw, activate, settings = vars(jelm.sigmoids()).values()
+    sigmoids = jelm.sigmoids()
+    draw, activate, settings = sigmoids.draw, sigmoids.activate, sigmoids.settings
     options = {"rule": [jelm.bic()]} if method == "growing_elm" else {}
     for family, message in [
         (jelm.NeuronFamily(with_a_scalar_leaf, activate), r"with_a_scalar_leaf.*\['gain'\]"),

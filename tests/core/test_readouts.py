@@ -30,7 +30,7 @@ def ranked(hidden, y):
 def test_elm_without_a_ridge_is_least_squares_over_several_blocks(x64):
     problem = problem_of(*table(rows=9001))
     network, _, held_out = first_member(solved(KEY, problem, jelm.elm(num_neurons=10, ridge=0)))
-    x, y, weight = map(np.asarray, problem[:3])
+    x, y, weight = map(np.asarray, problem.block)
     hidden = reference.sigmoid(network.neurons, x) - 0.5
     assert_allclose(network.readout, reference.least_squares(hidden, y, weight)[0][1:])
     assert_allclose(y - held_out, y - hidden @ network.readout - network.intercept, rtol=0.02)

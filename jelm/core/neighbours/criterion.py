@@ -71,7 +71,7 @@ class _Proposal(NamedTuple):
 
 
 @pytree
-class _Delta:
+class _Delta(StatefulCriterion):
     rows: int = static()
     min_improvement: Array
     name: str = static(default="delta")

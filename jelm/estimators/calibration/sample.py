@@ -34,7 +34,7 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, problem: Problem, rows: Ints) -> Self:
-        x, y, weight = (np.asarray(part)[rows].astype(np.float64) for part in problem[:3])
+        x, y, weight = (np.asarray(part)[rows].astype(np.float64) for part in problem.block)
         groups = None if problem.groups is None else np.asarray(problem.groups)[rows]
         return cls(x[:, : num_inputs(problem)], y, weight, groups)
 

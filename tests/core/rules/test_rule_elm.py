@@ -154,7 +154,6 @@ def no_offset(key, problem, settings):
 
 def removes_a_hundredth(trial, settings):
     left = jnp.sum(trial.residual**2) / jnp.sum(trial.previous_residual**2)
-    assert len(trial) == 7  # criteria may unpack it
     return jnp.where(left < 0.99, 0, jnp.inf)
 
 
