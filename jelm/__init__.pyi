@@ -45,6 +45,7 @@ from .estimators.named import PoolELMRegressor as PoolELMRegressor
 from .estimators.named import Regressor as Regressor
 from .estimators.named import RuleELMClassifier as RuleELMClassifier
 from .estimators.named import RuleELMRegressor as RuleELMRegressor
+from .explain.listing import list_rules as list_rules
 from .fitting import fit as fit
 from .fitting import fit_ensemble as fit_ensemble
 from .predicting import predict as predict

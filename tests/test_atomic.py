@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 from jelm.atomic import atomic_write
-from jelm.cli.output.destinations import check_model_path
-from jelm.cli.output.messages import Refusal
+from jelm.cli.destinations import check_model_path
 
 
 def write(path, contents, error=None):
@@ -62,7 +61,7 @@ def test_a_pipe_whose_reader_has_gone_is_an_error_worth_showing(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a folder that even root cannot write")
 def test_a_folder_that_takes_no_file_is_refused_before_the_fit():
-    with pytest.raises(Refusal, match="cannot write there"):
+    with pytest.raises(ValueError, match="cannot write there"):
         check_model_path(Path("/proc/model.jelm"), Path("table.csv"))
 
 
@@ -71,8 +70,8 @@ import resource, sys
 from pathlib import Path
 from jelm.cli import main
 from jelm.cli.app import app
-from jelm.cli.output.messages import reporting
-from jelm.cli.output.destinations import check_model_path
+from jelm.cli.messages import reporting
+from jelm.cli.destinations import check_model_path
 
 @app.command()
 @reporting

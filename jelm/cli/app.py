@@ -7,10 +7,13 @@ import typer
 from typer import Option
 
 from jelm import __version__
+from jelm.cli.destinations import check_model_path, check_plot_path
+from jelm.cli.messages import reporting
 from jelm.cli.options import (
     ColumnRoles,
     File,
     Json,
+    Keep,
     MethodName,
     Methods,
     ModelFile,
@@ -25,8 +28,6 @@ from jelm.cli.options import (
     single,
     with_flags,
 )
-from jelm.cli.output.destinations import check_model_path, check_plot_path
-from jelm.cli.output.messages import Refusal, reporting
 
 if TYPE_CHECKING:
     from jelm.tables import Hints
@@ -58,7 +59,7 @@ def jelm(
 @reporting
 def demo(seed: Seed = 0, json: Json = False) -> None:
     """Fit Ensemble DT-ELM on the Wisconsin breast cancer data."""
-    from jelm.cli.commands import demo
+    from jelm.cli import demo
 
     demo.run(seed, json)
 
@@ -81,18 +82,17 @@ def fit(
     json: Json = False,
 ) -> None:
     """Score a model on held-out rows, then fit it on all rows and save it."""
-    from jelm.cli.evaluation.constraints import constrained
-    from jelm.cli.evaluation.training import read_training
+    from jelm.cli.training import constrained, read_training
 
     check_model_path(out, file)
     check_plot_path(plot, file, out)
     if (increasing or decreasing) and method is not MethodName.RULE_ELM:
-        raise Refusal("--increasing and --decreasing need --method rule-elm")
+        raise ValueError("--increasing and --decreasing need --method rule-elm")
     training = read_training(file, hints, roles)
     if increasing or decreasing:
         training = constrained(training, file, increasing or [], decreasing or [])
 
-    from jelm.cli.commands import fit  # after the reading, so that a mistake is answered quickly
+    from jelm.cli import fit  # after the reading, so that a mistake is answered quickly
 
     fit.run(training, method, seed, out, plot, json)
 
@@ -104,10 +104,7 @@ def predict(
     model: ModelFile,
     file: File,
     hints: "Hints",
-    keep: Annotated[
-        list[str] | None,
-        Option(metavar="COL", help="Copy a column, such as a key, to the output. Repeatable."),
-    ] = None,
+    keep: Keep = None,
     coverage: Annotated[
         float | None,
         Option(
@@ -122,7 +119,7 @@ def predict(
     json: Json = False,
 ) -> None:
     """Print a prediction for each row as CSV, with intervals or probabilities."""
-    from jelm.cli.commands import predict
+    from jelm.cli import predict
 
     predict.run(model, file, hints, keep or [], coverage, only(threshold), reasons, json)
 
@@ -146,7 +143,7 @@ def score(
     """Score a saved model on a file that holds the true values."""
     check_plot_path(plot, file, model)
 
-    from jelm.cli.commands import score
+    from jelm.cli import score
 
     score.run(model, file, hints, only(target), only(weight), only(threshold), plot, json)
 
@@ -174,14 +171,14 @@ def explain(
     """List a Rule ELM's rules, and plot what its columns do."""
     if out is not None:
         if simplify is None:
-            raise Refusal("--out saves a simplified model, so it needs --simplify FILE")
+            raise ValueError("--out saves a simplified model, so it needs --simplify FILE")
         if out.exists() and out.samefile(model):
-            raise Refusal(f"--out {out} would replace the full model: name another file")
+            raise ValueError(f"--out {out} would replace the full model: name another file")
         check_model_path(out, simplify)
         check_plot_path(plot, simplify, out)
     check_plot_path(plot, simplify or model, model)
 
-    from jelm.cli.commands import explain
+    from jelm.cli import explain
 
     explain.run(model, rules, simplify, hints, out, plot, output, json)
 
@@ -195,13 +192,15 @@ def export(
         str | None, Option(metavar="NAME", help="The table that the SQL reads; input if left out.")
     ] = None,
     dialect: Annotated[
-        str | None, Option(metavar="NAME", help="The SQL's dialect, such as sqlite or postgres.")
+        str | None, Option(metavar="NAME", help="sqlite, duckdb or postgres; sqlite if left out.")
     ] = None,
+    keep: Keep = None,
+    threshold: Threshold = None,
 ) -> None:
     """Write a model as SQL or ONNX, to run where jelm is not installed."""
-    from jelm.cli.commands import export
+    from jelm.cli import export
 
-    export.run(model, out, table, dialect)
+    export.run(model, out, table, dialect, keep or [], only(threshold))
 
 
 @app.command()
@@ -216,11 +215,11 @@ def compare(
     json: Json = False,
 ) -> None:
     """Cross-validate every method, and print its error, size and time."""
-    from jelm.cli.evaluation.training import read_training
+    from jelm.cli.training import read_training
 
     training = read_training(file, hints, roles)
 
-    from jelm.cli.commands import compare
+    from jelm.cli import compare
 
     compare.run(training, list(dict.fromkeys(methods or MethodName)), seed, json)
 
@@ -235,6 +234,6 @@ def check_device(
     json: Json = False,
 ) -> None:
     """Fit every method on your accelerator and on the CPU, and print agreement and speed."""
-    from jelm.cli.commands import check_device
+    from jelm.cli import check_device
 
     check_device.run(list(dict.fromkeys(methods or MethodName)), rows, json)

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
+from jelm.evaluation import TaskName
+
 if TYPE_CHECKING:
     from jelm.tables import Hints
 
@@ -25,11 +27,6 @@ class MethodName(enum.StrEnum):
     RULE_ELM = "rule-elm"
 
 
-class TaskName(enum.StrEnum):
-    REGRESSION = "regression"
-    CLASSIFICATION = "classification"
-
-
 @dataclass(frozen=True)
 class ColumnRoles:
     """What the user says of a training file's columns, in their own spelling of the names."""
@@ -42,6 +39,7 @@ class ColumnRoles:
     group: str | None = None
     time: str | None = None
     weight: str | None = None
+    min_frequency: int = 5
 
 
 def only(values: list[str] | None) -> str | None:
@@ -97,6 +95,10 @@ Threshold = Annotated[
     list[str] | None,
     single("LABEL=P", "Of two classes, predict LABEL from this probability up, as in yes=0.2."),
 ]
+Keep = Annotated[
+    list[str] | None,
+    Option(metavar="COL", help="Copy a column, such as a key, to the output. Repeatable."),
+]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw the result as PNG, SVG or PDF.")]
 Seed = Annotated[
     int, Option(min=0, max=2**32 - 1, metavar="N", help="Draws the neurons and the splits.")
@@ -124,10 +126,18 @@ def roles_from_flags(
         single("COL", "Forecast along dates or numbers, and hold out the latest rows.", "Columns"),
     ] = None,
     weight: Weight = None,
+    min_frequency: Annotated[
+        int,
+        Option(
+            min=1,
+            metavar="N",
+            help='In a column of over 20 labels, those with fewer rows count as "other".',
+            rich_help_panel="Columns",
+        ),
+    ] = ColumnRoles.min_frequency,
 ) -> ColumnRoles:
-    return ColumnRoles(
-        target[0], task, drop or (), text or (), number or (), only(group), only(time), only(weight)
-    )
+    lists, singles = (drop or (), text or (), number or ()), (only(group), only(time), only(weight))
+    return ColumnRoles(target[0], task, *lists, *singles, min_frequency)
 
 
 def hints_from_flags(

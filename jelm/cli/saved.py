@@ -1,18 +1,19 @@
-"""What `predict` and `score` share: a saved model, a file's rows for it, and a threshold."""
+"""What the commands share: a saved model, a file's rows for it, and a threshold."""
 
 import math
+import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
+import jax
 import pandas as pd
 
 import jelm
-from jelm.cli.cache import keep_compiled_programs
-from jelm.cli.evaluation.missing_codes import warn_of_missing_codes
-from jelm.cli.evaluation.tasks import Answers
-from jelm.cli.output.messages import Refusal, log, note
+from jelm.evaluation import log, note
+from jelm.evaluation.suspects import warn_of_missing_codes
+from jelm.export.parts import Decision
+from jelm.runtime.cache import keep_own_programs
 from jelm.tables import (
     LONG,
     Hints,
@@ -26,6 +27,7 @@ from jelm.tables import (
     read_table,
     spell,
 )
+from jelm.tabular.encoder import Encoder
 
 
 class NewRows(NamedTuple):
@@ -36,25 +38,11 @@ class NewRows(NamedTuple):
     kept: pd.DataFrame  # columns as they were written
 
 
-class Decision(NamedTuple):
-    """Of two classes, predict `label` where its probability is at least `probability`."""
-
-    label: Any
-    probability: float
-
-    def applied(self, answers: Answers) -> Answers:
-        assert answers.probabilities is not None
-        classes = answers.probabilities.columns
-        chosen = classes.tolist().index(self.label)
-        reached = answers.probabilities.to_numpy()[:, chosen] >= self.probability
-        return answers._replace(predicted=classes.to_numpy()[np.where(reached, chosen, 1 - chosen)])
-
-
 def load_estimator(path: Path) -> Any:
     keep_compiled_programs()
     model = jelm.load(path)
     if not hasattr(model, "columns_"):
-        raise Refusal(
+        raise ValueError(
             f"{path} was made by jelm's functions and knows no column names: "
             "use jelm.load and jelm.predict in Python"
         )
@@ -71,7 +59,7 @@ def read_rows(
     kinds = {column.name: Kind(column.kind) for column in model.columns_}
     habits = model.metadata_.get("habits")
     frame, kept = read_columns(file, {**kinds, **others}, hints, habits, keep=keep)
-    _warn_of_new_labels(frame, model.metadata_.get("labels", {}))
+    _warn_of_new_labels(frame, model._model.encoder)
     if not hasattr(model, "classes_"):
         warn_of_missing_codes(frame[list(others)])
     return NewRows(frame[list(kinds)], frame[list(others)], kept)
@@ -81,12 +69,14 @@ def _read_by_position(
     model: Any, file: Path, hints: Hints, others: Mapping[str, Kind], keep: Collection[str]
 ) -> NewRows:
     if keep:
-        raise Refusal("--keep needs a model that knows its columns' names: fit it on a DataFrame")
+        raise ValueError(
+            "--keep needs a model that knows its columns' names: fit it on a DataFrame"
+        )
     frame = read_table(file, hints, kinds=others)
     found = [find_column(name, list(frame.columns)) for name in others]
     inputs = frame.drop(columns=found)
     if inputs.shape[1] != len(model.columns_):
-        raise Refusal(
+        raise ValueError(
             f"the model was fitted without column names, so the file must have just its "
             f"{len(model.columns_)} inputs, in order; {file} has {inputs.shape[1]} columns"
             + (f" besides {listed(found)}" if found else "")
@@ -95,10 +85,12 @@ def _read_by_position(
     return NewRows(inputs, frame[found].set_axis(list(others), axis=1), frame[[]])
 
 
-def _warn_of_new_labels(frame: pd.DataFrame, known: dict[str, list[str]]) -> None:
-    for name, labels in known.items():
-        new = frame[name][frame[name].notna() & ~frame[name].isin(labels)]
-        if len(new):
+def _warn_of_new_labels(frame: pd.DataFrame, encoder: Encoder) -> None:
+    """Where rare labels were not stored, a new one cannot be told from those."""
+    for place, text in zip(encoder.schema.textual, encoder.texts, strict=True):
+        column = frame[name := encoder.schema.names[place]]
+        new = column[column.notna() & ~column.isin(text.levels)]
+        if len(new) and not text.num_rare and len(text.levels) > 1:
             log.warning(
                 f"column {quoted(name)} has labels never seen in training, such as "
                 f"{quoted(new.iloc[0])} in row {new.index[0]}; "
@@ -111,14 +103,14 @@ def parse_threshold(text: str | None, model: Any) -> Decision | None:
         return None
     classes = getattr(model, "classes_", None)
     if classes is None:
-        raise Refusal("--threshold is for two classes, and this model predicts numbers")
+        raise ValueError("--threshold is for two classes, and this model predicts numbers")
     if isinstance(classes, list) or len(classes) != 2:
         count = f"{len(classes):,} {'targets' if isinstance(classes, list) else 'classes'}"
-        raise Refusal(f"--threshold is for two classes, and this model has {count}")
+        raise ValueError(f"--threshold is for two classes, and this model has {count}")
     labels = {spell(label): label for label in classes.tolist()}
     name, equals, number = text.rpartition("=")  # a label may hold = too, as in <=50K
     if not equals or not 0 <= as_number(number) <= 1:
-        raise Refusal(
+        raise ValueError(
             "--threshold is a label and a probability from 0 to 1, such as "
             f"{quoted(f'{max(labels)}=0.2')}, not {quoted(text)}"
         )
@@ -128,7 +120,9 @@ def parse_threshold(text: str | None, model: Any) -> Decision | None:
         if folded(label) == folded(name) or as_number(label) == as_number(name)
     ]
     if len(matches) != 1:
-        raise Refusal(f"--threshold names {quoted(name)}, but the classes are {listed([*labels])}")
+        raise ValueError(
+            f"--threshold names {quoted(name)}, but the classes are {listed([*labels])}"
+        )
     return Decision(labels[matches[0]], float(number))
 
 
@@ -138,3 +132,10 @@ def as_number(text: str) -> float:
         return number if abs(number := float(text)) < LONG else math.nan
     except ValueError:
         return math.nan
+
+
+def keep_compiled_programs() -> None:
+    """Even in a folder of the user's, where JAX would keep only those that took a second."""
+    keep_own_programs()
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

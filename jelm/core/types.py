@@ -51,7 +51,7 @@ class Status(enum.IntEnum):
 _REASONS = {
     Status.SOLVED: "the fit ran to its end",
     Status.OUT_OF_PATIENCE: "no new neuron helped within the patience",
-    Status.FULL: "the network filled its capacity, max_neurons",
+    Status.FULL: "the network filled its capacity",
     Status.STOPPED_EARLY: "the network was taken while it could still grow",
     Status.INPUT_NOT_FINITE: "x contains NaN or infinity",
     Status.TARGET_NOT_FINITE: "y contains NaN or infinity",

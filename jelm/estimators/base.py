@@ -1,51 +1,41 @@
-"""What every estimator shares: it encodes a table, fits an ensemble, and calibrates it."""
+"""What every estimator shares: settings in, a `Fitted` kept, and a line or two for each method."""
 
+import numbers
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
-import jax
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import validate_data
 
-from jelm.core.ensemble import Weighting, equal_weights
-from jelm.core.model import Model
-from jelm.core.scaling import Units
-from jelm.core.settings import switch
+from jelm.core.ensemble import Weighting, equal_weights, nnls_weights
+from jelm.core.settings import number, size
 from jelm.core.types import Method, Status
-from jelm.estimators.arrays import Floats, Ints
-from jelm.estimators.calibration import probes
-from jelm.estimators.calibration.dependence import merge_copies
-from jelm.estimators.calibration.sample import Estimate, HeldOut, Sample
-from jelm.estimators.calibration.unknowns import StandIns
-from jelm.estimators.encoding.encoder import Column, Encoder
-from jelm.estimators.encoding.examples import Examples, seed_of
-from jelm.estimators.encoding.labels import Labels
-from jelm.estimators.encoding.rows import Rows, as_rows
-from jelm.estimators.encoding.schema import Schema, check_columns
-from jelm.estimators.encoding.table import (
-    EncodedTable,
-    build_problem,
-    float_type,
-    padded_inputs,
-    without_rows,
-)
-from jelm.estimators.encoding.targets import OutputScale
-from jelm.estimators.explaining import Explaining
-from jelm.estimators.fitted import Fitted
-from jelm.estimators.importance import Importance
-from jelm.estimators.linear.fitting import fit_linear
-from jelm.estimators.monotonic import column_signs, in_order
-from jelm.fitting import combine, fit_members
-from jelm.runtime import devices, memory
-from jelm.runtime.cache import keep_own_programs
+from jelm.explain.contributions import contributions
+from jelm.explain.listing import constant_values, rule_table
+from jelm.fitting import MAX_MEMBERS
 from jelm.runtime.host import Progress
-from jelm.runtime.padding import padded_length
+from jelm.tabular.answers import answers, interval
+from jelm.tabular.cells import Floats, Ints, Rows, Values, as_rows, column_labels
+from jelm.tabular.encoder import Column
+from jelm.tabular.fitted import Fitted
+from jelm.tabular.schema import Schema
+from jelm.tabular.targets import common_type
+from jelm.training.batches import Stream
+from jelm.training.encoding import Spec
+from jelm.training.examples import Examples
+from jelm.training.scorecard import MAX_RULES, scorecard
+from jelm.training.table import fit_table
 
 Class = TypeVar("Class")
+_WEIGHTINGS: dict[str, Weighting] = {"equal": equal_weights, "nnls": nnls_weights}
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -55,12 +45,13 @@ def with_settings(cls: type[Class]) -> type[Class]:
 
 
 @with_settings
-class Estimator(Explaining, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
-    """Encode, fit, calibrate. A subclass names a method in `_method`."""
+class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+    """A shell on `fit_table`. A subclass names a method in `_method`."""
 
     random_state: int | np.random.RandomState | np.random.Generator | None = 0
     n_jobs: int | None = None
     direct_links: bool = False
+    min_frequency: float = Spec.min_frequency
 
     _pads_columns: ClassVar[bool] = True
 
@@ -84,8 +75,7 @@ class Estimator(Explaining, BaseEstimator, metaclass=ABCMeta):  # type: ignore[m
             progress: called on this thread with the fraction done, about ten times a second.
         """
         examples = Examples.checked(X, y, sample_weight, groups)
-        examples.require_two()
-        return self._fit(examples, self._find_labels(examples), progress)
+        return self._keep(Stream(*fit_table(self._spec(), examples, progress=progress)), {})
 
     @property
     def n_features_in_(self) -> int:
@@ -101,12 +91,10 @@ class Estimator(Explaining, BaseEstimator, metaclass=ABCMeta):  # type: ignore[m
     @feature_names_in_.setter
     def feature_names_in_(self, names: Any) -> None:
         """shap sets them to None, in a copy, so that it can pass arrays."""
-        encoder, count = self._model.encoder, self.n_features_in_
-        labels = None if names is None else tuple(map(str, names))
+        count, labels = self.n_features_in_, None if names is None else tuple(map(str, names))
         if labels is not None and len(labels) != count:
             raise ValueError(f"the model has {count} columns, not {len(labels)}")
-        schema = replace(encoder.schema, labels=labels, named=labels is not None)
-        self._fitted: Fitted = replace(self._model, encoder=replace(encoder, schema=schema))
+        self._fitted: Fitted = self._model.with_schema(labels=labels, named=labels is not None)
 
     @property
     def columns_(self) -> tuple[Column, ...]:
@@ -138,15 +126,63 @@ class Estimator(Explaining, BaseEstimator, metaclass=ABCMeta):  # type: ignore[m
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the change in the predictions when it alone is shuffled."""
-        fitted = self._model
-        return self._importance.shares(fitted).copy()
+        return self._model.importances.copy()
+
+    @property
+    def rules_(self) -> pd.DataFrame:
+        """The rules, strongest first, with the columns `rule`, `effect` and `coverage`.
+
+        `effect` is what a rule adds where it holds: in the target's units, or in log-odds.
+        `coverage` is its share of the training rows. With several classes or targets, `output`
+        names the one that `effect` is for, and further columns give the effect on each.
+        """
+        return rule_table(self._model)
+
+    @property
+    def fidelity_(self) -> float:
+        """For a model from `simplify`: the R² of its answers against the original's, on `X`."""
+        if (fidelity := self._model.fidelity) is None:
+            raise AttributeError("only a model that simplify returned has fidelity_")
+        return float(fidelity)
+
+    @property
+    def intercept_(self) -> Any:
+        """A Rule ELM's prediction, or log-odds, where no rule holds: one for each output."""
+        values = constant_values(self._model)
+        return float(values[0]) if len(values) == 1 else values
+
+    def contributions(self, X: Any, output: Any = None) -> pd.DataFrame:
+        """Each column's part of each prediction: a column for each of X's, and then `base`.
+
+        A row adds up to the prediction, or for two classes to the log-odds of `classes_[1]`. The
+        parts are exact Shapley values, with the training rows as the background.
+
+        Args:
+            X: the rows to explain.
+            output: with more than two classes, a class. With several targets, a target's
+                position, or for classes a pair of that and a class.
+        """
+        return contributions(self._model, self._rows(X), output, self.n_jobs)
+
+    def simplify(self, X: Any, max_rules: int = 20, *, y: Any = None) -> Any:
+        """A scorecard: a new Rule ELM of at most `max_rules` sharp rules, that is what it prints.
+
+        It follows this model on the rows of X, and its `fidelity_` says how closely. It keeps
+        monotonic constraints. A regressor's has intervals if you give the rows' targets, `y`.
+        """
+        most = size("max_rules", max_rules, most=MAX_RULES)
+        fitted, short = scorecard(self._model, self._rows(X), y, most, self.n_jobs), self._short()
+        shared = short.get_params().keys() & self.get_params(deep=False).keys()
+        settings = {name: deepcopy(getattr(self, name)) for name in shared}
+        short.set_params(**settings | {"num_members": 1, "max_neurons": most})
+        return short._keep(Stream(fitted), deepcopy(self.metadata_))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         tags.target_tags.multi_output = True
         return tags
 
@@ -155,20 +191,8 @@ class Estimator(Explaining, BaseEstimator, metaclass=ABCMeta):  # type: ignore[m
         """Check the settings, and make a method of them."""
 
     @abstractmethod
-    def _find_labels(self, examples: Examples) -> tuple[Labels, ...]:
-        """The classes of each target, if there are any."""
-
-    @abstractmethod
-    def _reweigh(self, examples: Examples, labels: tuple[Labels, ...]) -> Examples:
-        """Apply the weights that depend on the target."""
-
-    @abstractmethod
-    def _outputs(self, examples: Examples, labels: tuple[Labels, ...]) -> Floats:
-        """What the networks should output, shaped (rows, outputs)."""
-
-    @abstractmethod
-    def _calibrated(self, fitted: Fitted, held_out: HeldOut) -> Fitted:
-        """The model, with its intervals or probabilities."""
+    def _short(self) -> Any:
+        """An estimator to hold a scorecard."""
 
     @property
     def _model(self) -> Fitted:
@@ -176,141 +200,111 @@ class Estimator(Explaining, BaseEstimator, metaclass=ABCMeta):  # type: ignore[m
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
         return self._fitted
 
-    def _checked_rows(self, X: Any) -> Rows:
-        schema = self._model.encoder.schema
-        rows = as_rows(X)
-        check_columns(self, schema, rows)
-        return rows
-
-    def _ensemble_settings(self) -> tuple[int, Weighting]:
-        """The number of members, and how to weigh them."""
-        return 1, equal_weights
-
-    def _method_for(self, table: EncodedTable, labels: tuple[Labels, ...]) -> Method:
-        """The method, with those of its settings that depend on the encoding."""
-        return self._method()
-
-    def _monotonic_signs(self, schema: Schema, labels: tuple[Labels, ...]) -> Ints:
-        return column_signs(None, schema)
-
-    def _time_column(self) -> str | int | None:
-        return None
-
-    def _merges_copies(self) -> bool:
-        return True
-
-    def _fit(
-        self, examples: Examples, labels: tuple[Labels, ...], progress: Progress | None
-    ) -> Self:
-        from jelm.explain.background import with_background  # it imports this package
-
-        seed, flat_target = seed_of(self.random_state), examples.y.ndim == 1 or len(labels) == 1
-        table = self._encode(examples, labels, np.random.default_rng(seed))
-        fitted, held_out = self._train(table, labels, flat_target, seed, progress)
-        if full := np.count_nonzero(fitted.info.status == Status.FULL):
-            warnings.warn(
-                f"{full} of {len(fitted.info.status)} member(s) filled their capacity of "
-                f"{np.max(fitted.info.num_neurons)} neurons: a larger max_neurons may fit better",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-        fitted = with_background(fitted, examples.rows, examples.weight, seed)
-        self._finish(self._calibrated(fitted, held_out), table, held_out.sample, seed)
+    def _keep(self, stream: Stream, metadata: dict[str, Any]) -> Self:
+        (self._fitted, self._sample, self._first_rows), self.metadata_ = stream, metadata
         return self
 
-    def _encode(
-        self, examples: Examples, labels: tuple[Labels, ...], rng: np.random.Generator
-    ) -> EncodedTable:
-        method, links = self._method(), switch("direct_links", self.direct_links)
-        if method.logistic and (links or not labels):
-            raise ValueError("a logistic readout is for a classifier, and takes no direct_links")
-        examples = self._reweigh(examples, labels).without_negligible()
-        examples.require_two()
-        rows, _, weight, groups, exponent = examples
-        width = sum(target.width for target in labels) or len(examples.targets)
-        self._require_room(len(rows), rows.shape[1], width)  # before encoding, if it is hopeless
+    def _spec(self) -> Spec:
+        given, method = self.get_params(deep=False), self._method()
+        if (weighting := given.get("weighting", "equal")) not in tuple(_WEIGHTINGS):
+            raise ValueError(f"weighting must be 'equal' or 'nnls', not {weighting!r}")
+        members = size("num_members", given.get("num_members", 1), most=MAX_MEMBERS)
+        if members > 1 and method.is_ensemble:
+            raise ValueError("Pool ELM is an ensemble already, so num_members must be 1")
+        if "forgetting" in given:
+            given["forgetting"] = float(number("forgetting", self.forgetting, most=1, strict=True))
+        given |= {"method": method, "num_members": members, "weighting": _WEIGHTINGS[weighting]}
+        shared = {each.name: given[each.name] for each in fields(Spec) if each.name in given}
+        return Spec(**shared, classify=is_classifier(self), pads_columns=self._pads_columns)
 
-        outputs, schema = self._outputs(examples, labels), Schema.infer(rows)
-        cells = schema.read(rows)
-        schema.warn_if_misread(rows, cells)
-        if groups is None and self._merges_copies():
-            cells, outputs, weight = merge_copies(cells, outputs, weight, bool(labels))
-        signs = self._monotonic_signs(schema, labels)
-        linear = fit_linear(schema, cells, outputs, weight, self._time_column(), links, rng)
-        scale = linear.scale(outputs, weight, is_regression=not labels)
-        target = scale.standardise(outputs - linear.values)
-        wishes = not method.handles_skew, method.wants_level_means
-        encoder, staged = Encoder.fit(schema, cells, target, weight, groups, rng, *wishes)
-        encoder, staged = in_order(linear.with_cycles(encoder), staged, rows, cells, signs)
-        stand_ins: StandIns | None = StandIns.of(staged, rng)
-        if method.logistic:  # averaged over stand-ins, the log-odds would no longer be a sum
-            scale, target, stand_ins = OutputScale.of_log_odds(width), outputs, None
+    def _rows(self, X: Any) -> Rows:
+        schema = self._model.encoder.schema
+        _check_columns(self, schema, rows := as_rows(X))
+        return rows
 
-        inputs = padded_inputs(encoder, len(weight)) if self._pads_columns else None
-        self._require_room(len(weight), inputs or len(encoder.sources), width)
-        problem = build_problem(encoder, staged, inputs, target, weight, groups)
-        return EncodedTable(problem, weight.mean(), encoder, scale, stand_ins, exponent, linear)
 
-    def _train(
-        self,
-        table: EncodedTable,
-        labels: tuple[Labels, ...],
-        flat_target: bool,
-        seed: int,
-        progress: Progress | None,
-    ) -> tuple[Fitted, HeldOut]:
-        """The steps of `fit_ensemble`, with a few more members as probes of its true errors."""
-        method, (count, weighting) = self._method_for(table, labels), self._ensemble_settings()
-        problem, _, encoder, scale, stand_ins, _, linear = table
-        bits: Any = np.array([0, seed], np.uint32)  # `jax.random.key(seed)` would compile
-        key = jax.random.wrap_key_data(bits, impl="threefry2x32")
-        rng = np.random.default_rng([seed, 1])
-        rows, unseen, folds = probes.choose_rows(method, key, problem, count, rng)
-        problems = [problem] * count + [without_rows(problem, fold) for fold in folds]
-        solved = fit_members(key, problems, method, n_jobs=self.n_jobs, progress=progress)
-        members = jax.tree.map(lambda leaf: leaf[:count], solved)
-        units = Units.identity(problem.x.shape[1], problem.y.shape[1], problem.x.dtype)
-        model = jax.device_get(combine(units, members, problem, method, weighting))
-        fitted = Fitted(
-            encoder, model, members.info, scale, flat_target, labels, stand_ins=stand_ins
+@with_settings
+class RegressorBase(RegressorMixin, Estimator):  # type: ignore[misc]
+    time: str | int | None = None
+
+    def predict(self, X: Any) -> Floats:
+        """A prediction for each row, shaped like the training target.
+
+        It stays near the target's training range, unless `time` or `direct_links` is set.
+        """
+        (table,) = answers(self._model, self._rows(X), self.n_jobs)
+        return table[:, 0] if self._model.flat_target else table
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
+        """Bounds `(lower, upper)` around `predict` that hold about `coverage` of new targets.
+
+        They are wider where errors were larger in training, and for rows with values outside its
+        range or unknown to it. With several targets, each has that coverage on its own.
+        """
+        if not isinstance(coverage, numbers.Real) or not 0 < coverage < 1:
+            raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage!r}")
+        lower, upper = interval(self._model, self._rows(X), coverage, self.n_jobs)
+        return (lower[:, 0], upper[:, 0]) if self._model.flat_target else (lower, upper)
+
+
+@with_settings
+class ClassifierBase(ClassifierMixin, Estimator):  # type: ignore[misc]
+    class_weight: dict[Any, float] | list[dict[Any, float]] | str | None = None
+
+    @property
+    def classes_(self) -> Any:
+        """The labels, in order. With several targets, a list of such arrays."""
+        classes = [target.classes for target in self._model.labels]
+        return classes[0] if self._model.flat_target else classes
+
+    def predict(self, X: Any) -> Values:
+        """The likeliest label for each row."""
+        labels, tables = self._model.labels, answers(self._model, self._rows(X), self.n_jobs)
+        pairs = zip(labels, tables, strict=True)
+        each = [target.classes[p.argmax(axis=1)].astype(common_type(labels)) for target, p in pairs]
+        return each[0] if self._model.flat_target else np.column_stack(each)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Calibrated probabilities, shaped (rows, classes). With several targets, a list."""
+        tables = answers(self._model, self._rows(X), self.n_jobs)
+        return tables[0] if self._model.flat_target else tables
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+def _check_columns(estimator: Any, schema: Schema, rows: Rows) -> None:
+    """scikit-learn's own check takes longer than a prediction, so it only words the errors."""
+    labels, expected = column_labels(rows), schema.labels
+    if labels is not None and expected is not None and labels != expected:
+        if schema.named and _distinct_names(rows) and len(set(expected)) == len(expected):
+            validate_data(estimator, rows, reset=False, skip_check_array=True)
+        raise ValueError(_difference(labels, expected))
+    if rows.shape[1] != len(schema.kinds):
+        raise ValueError(
+            f"X has {rows.shape[1]} features, but {type(estimator).__name__} is expecting "
+            f"{len(schema.kinds)} features as input: one column for each column in training"
+        )
+    if labels is None and schema.named:
+        warnings.warn(
+            f"X does not have valid feature names, but {type(estimator).__name__} was fitted with "
+            "feature names: its columns are taken by position",
+            stacklevel=4,
         )
 
-        def probe_outputs(probe: int | None, x: Floats) -> Floats:
-            if probe is None:
-                return fitted.standard_outputs(x)
-            # An ensemble of a probe's copies has the shape that predicting will compile anyway.
-            copies = jax.tree.map(lambda leaf: leaf[[count + probe] * count], solved.network)
-            weights: Any = np.full(count, 1 / count, problem.x.dtype)
-            ensemble = Model(units, copies, weights)
-            return scale.bounded(replace(fitted, ensemble=ensemble).standard_outputs(x))
 
-        each, weights = members.held_out[:, rows], np.asarray(model.member_weights)
-        held_out = probes.out_of_bag(Sample.of(problem, rows), each, weights, unseen)
-        mean, disagreement = held_out.estimate
-        held_out = held_out._replace(estimate=Estimate(scale.bounded(mean), disagreement))
-        if left_out := [np.isin(rows, fold) for fold in folds]:
-            facts = members.info, float(problem.effective_rows), method.logistic
-            held_out = probes.corrected(held_out, left_out, probe_outputs, *facts)
-        if linear is not None and linear.parts:
-            inflation, added = held_out.inflation * linear.inflation, linear.values[rows]
-            held_out = held_out._replace(inflation=inflation, linear=added / scale.spread)
-            fitted = replace(fitted, linear=linear.parts)
-        return fitted, held_out
+def _distinct_names(frame: Any) -> bool:
+    return frame.columns.is_unique and all(isinstance(label, str) for label in frame.columns)
 
-    def _require_room(self, rows: int, inputs: int, outputs: int) -> None:
-        """Refuse work that this process cannot do, before it starts."""
-        length, size = padded_length(rows), float_type().itemsize
-        table = 8 * length * (inputs + 3 * outputs + 8)  # in float64, with a column's scratch
-        problem = size * length * (inputs + outputs * (1 + 3 * self._ensemble_settings()[0]))
-        member = self._method().working_bytes(length, inputs, outputs) * size // 4
-        work = f"fitting {rows:,} rows of {inputs:,} inputs and {outputs:,} outputs"
-        memory.require(table + problem + member, work)
-        devices.workers_for(self.n_jobs)
-        devices.refuse_after_fork()
-        keep_own_programs()
 
-    def _finish(self, fitted: Fitted, table: EncodedTable, sample: Sample, seed: int) -> None:
-        self._adopt(fitted, Importance.of(sample, fitted), {})
+def _difference(labels: tuple[str, ...], expected: tuple[str, ...]) -> str:
+    odd = {"missing": set(expected) - set(labels), "new": set(labels) - set(expected)}
+    faults = "; ".join(f"{what}: {_some(sorted(names))}" for what, names in odd.items() if names)
+    faults = faults or f"they must be in the order {_some(expected)}"
+    return f"the columns of X are not those of training ({faults})"
 
-    def _adopt(self, fitted: Fitted, importance: Importance, metadata: dict[str, Any]) -> None:
-        self._fitted, self._importance, self.metadata_ = fitted, importance, metadata
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:8])) + ", …" * (len(names) > 8)

@@ -1,65 +1,58 @@
 """The estimators. Each setting is that of the function of the same name, and so is its default."""
 
-import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, Self, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from sklearn.base import is_classifier
 
 from jelm.core.calls import settings_of, with_changes
-from jelm.core.ensemble import Weighting, equal_weights, nnls_weights
 from jelm.core.methods import dt_elm, elm, loo_ielm, op_elm, rule_elm
 from jelm.core.pool import pool_elm
-from jelm.core.settings import size
 from jelm.core.types import Method, checked_method
-from jelm.estimators.arrays import Ints
-from jelm.estimators.base import Class, Estimator, with_settings
-from jelm.estimators.classifier import ClassifierBase
-from jelm.estimators.encoding.examples import Examples
-from jelm.estimators.encoding.labels import Labels, within_limit
-from jelm.estimators.encoding.schema import Schema
-from jelm.estimators.encoding.table import EncodedTable
-from jelm.estimators.incremental import Incremental
-from jelm.estimators.monotonic import column_signs, input_signs
-from jelm.estimators.regressor import RegressorBase
-from jelm.fitting import MAX_MEMBERS
-
-Built = TypeVar("Built", bound=Method)
+from jelm.estimators.base import ClassifierBase, Estimator, RegressorBase, with_settings
+from jelm.tabular.targets import Labels
+from jelm.training.batches import Stream, fit_batch
+from jelm.training.examples import Examples, as_targets
 
 NOT_SAVED = "not saved"
 _OF_METHOD = "method__"
 _ENSEMBLE_PENALTY = 0.75  # of Rule ELM: members that overfit a little average to a better model
-
-_WEIGHTINGS: dict[str, Weighting] = {"equal": equal_weights, "nnls": nnls_weights}
 
 
 def _default(function: Any, name: str) -> Any:
     return inspect.signature(function).parameters[name].default
 
 
-def _built(function: Callable[..., Built], estimator: Estimator, **chosen: Any) -> Built:
-    """Call a method's function with the estimator's values of its settings."""
-    settings = estimator.get_params(deep=False) | chosen
-    del settings["direct_links"]  # the estimator fits them itself, on inputs that are not clipped
-    names = inspect.signature(function).parameters.keys() & settings.keys()
-    return function(**{name: settings[name] for name in sorted(names)})
+class _Named(Estimator):
+    _function: ClassVar[Any]  # that makes the method
+
+    def _method(self, **chosen: Any) -> Method:
+        """Call the function with the estimator's values of its settings."""
+        settings = self.get_params(deep=False) | chosen
+        # The estimator fits the links itself, on raw inputs, and constrains the encoded ones.
+        names = (
+            inspect.signature(function := type(self)._function).parameters.keys() & settings.keys()
+        )
+        return function(
+            **{name: settings[name] for name in names - {"direct_links", "monotonic_cst"}}
+        )  # type: ignore[no-any-return]
+
+    def _short(self) -> Any:
+        return ESTIMATORS["rule-elm"][is_classifier(self)]()
 
 
 @with_settings
-class _Members(Estimator):
+class _Members(_Named):
     num_members: int = 1
     weighting: Literal["equal", "nnls"] = "equal"
-
-    def _ensemble_settings(self) -> tuple[int, Weighting]:
-        if self.weighting not in tuple(_WEIGHTINGS):
-            raise ValueError(f"weighting must be 'equal' or 'nnls', not {self.weighting!r}")
-        members = size("num_members", self.num_members, most=MAX_MEMBERS)
-        if members > 1 and self._method().is_ensemble:
-            raise ValueError("Pool ELM is an ensemble already, so num_members must be 1")
-        return members, _WEIGHTINGS[self.weighting]
 
 
 @with_settings
 class _DTELM(_Members):
+    _function = dt_elm
     num_members: int = 50
     scale: float = _default(dt_elm, "scale")
     spread: float = _default(dt_elm, "spread")
@@ -68,46 +61,47 @@ class _DTELM(_Members):
     cluster_size: int = _default(dt_elm, "cluster_size")
     delta_rows: int = _default(dt_elm, "delta_rows")
 
-    def _method(self) -> Method:
-        return _built(dt_elm, self)
-
 
 @with_settings
 class _LOOIELM(_Members):
+    _function = loo_ielm
     scale: float = _default(loo_ielm, "scale")
     spread: float = _default(loo_ielm, "spread")
     patience: float = _default(loo_ielm, "patience")
     max_neurons: int = _default(loo_ielm, "max_neurons")
     cluster_size: int = _default(loo_ielm, "cluster_size")
 
-    def _method(self) -> Method:
-        return _built(loo_ielm, self)
-
 
 @with_settings
 class _OPELM(_Members):
+    _function = op_elm
     num_neurons: int = _default(op_elm, "num_neurons")
     scale: float = _default(op_elm, "scale")
     trop: bool = _default(op_elm, "trop")
     max_neurons: int = _default(op_elm, "max_neurons")
 
-    def _method(self) -> Method:
-        return _built(op_elm, self)
-
 
 @with_settings
-class _ELM(Incremental):
+class _ELM(_Named):
+    _function = elm
     num_neurons: int = _default(elm, "num_neurons")
     scale: float = _default(elm, "scale")
     ridge: float | None = _default(elm, "ridge")
     forgetting: float = 1.0
 
-    def _method(self) -> Method:
-        return _built(elm, self)
+    def _add_batch(self, examples: Examples, labels: tuple[Labels, ...] | None = None) -> Self:
+        stream = None
+        if self.__sklearn_is_fitted__():
+            self._rows(examples.rows)
+            stream = Stream(self._fitted, self._sample, self._first_rows)
+        return self._keep(
+            fit_batch(self._spec(), stream, examples, labels), getattr(self, "metadata_", {})
+        )
 
 
 @with_settings
 class _RuleELM(_Members):
+    _function = rule_elm
     num_members: int = 12
     depth: int = _default(rule_elm, "depth")
     penalty: float | None = None
@@ -117,40 +111,18 @@ class _RuleELM(_Members):
     max_neurons: int = _default(rule_elm, "max_neurons")
     max_rows: int = _default(rule_elm, "max_rows")
 
-    def _method(self, monotonic_cst: Ints | None = None) -> Method:
+    def _method(self, **chosen: Any) -> Method:
         suited = _default(rule_elm, "penalty") if self.num_members == 1 else _ENSEMBLE_PENALTY
-        chosen = {
-            "penalty": suited if self.penalty is None else self.penalty,
-            "logistic": isinstance(self, ClassifierBase),
-            "monotonic_cst": monotonic_cst,
-        }
-        return _built(rule_elm, self, **chosen)
-
-    def _method_for(self, table: EncodedTable, labels: tuple[Labels, ...]) -> Method:
-        signs = self._monotonic_signs(table.encoder.schema, labels)
-        parts, numeric = table.linear.parts if table.linear else (), table.encoder.schema.numeric
-        if any(signs[numeric[slot]] for part in parts for slot in part.slots):
-            raise ValueError(
-                "monotonic_cst cannot constrain a column that time or direct_links gives a slope"
-            )
-        width = table.problem.x.shape[1]
-        return self._method(input_signs(table.encoder, signs, width) if signs.any() else None)
-
-    def _monotonic_signs(self, schema: Schema, labels: tuple[Labels, ...]) -> Ints:
-        signs = column_signs(self.monotonic_cst, schema)
-        if signs.any() and any(target.width > 1 for target in labels):
-            raise ValueError("monotonic_cst needs two classes: with more, no direction is meant")
-        return signs
+        penalty = suited if self.penalty is None else self.penalty
+        return super()._method(penalty=penalty, logistic=is_classifier(self))
 
 
 @with_settings
-class _PoolELM(Estimator):
+class _PoolELM(_Named):
+    _function = pool_elm
     max_centres: int = _default(pool_elm, "max_centres")
     max_grids: int = _default(pool_elm, "max_grids")
     effort: float = _default(pool_elm, "effort")
-
-    def _method(self) -> Method:
-        return _built(pool_elm, self)
 
 
 @with_settings
@@ -173,24 +145,8 @@ class _AnyMethod(_Members):
         super().set_params(**params)
         return self
 
-    def _method(self) -> Method:
+    def _method(self, **chosen: Any) -> Method:
         return _as_method(self.method)
-
-
-def _takes_nested_settings(cls: type[Class]) -> type[Class]:
-    """Let `cls(**model.get_params())` work, although that holds `method__patience` and its kin."""
-    plain_init = cls.__init__
-
-    @functools.wraps(plain_init)
-    def init(self: Any, **settings: Any) -> None:
-        nested = {
-            name: settings.pop(name) for name in list(settings) if name.startswith(_OF_METHOD)
-        }
-        plain_init(self, **settings)
-        self.set_params(**nested)
-
-    cls.__init__ = init  # type: ignore[method-assign]
-    return cls
 
 
 def _as_method(setting: Any) -> Method:
@@ -341,7 +297,6 @@ class OPELMClassifier(_OPELM, ClassifierBase):
     """
 
 
-@_takes_nested_settings
 @with_settings
 class Regressor(_AnyMethod, RegressorBase):
     """Any method as an estimator, with DataFrames, intervals and `GridSearchCV`.
@@ -352,6 +307,8 @@ class Regressor(_AnyMethod, RegressorBase):
         weighting: "equal", or "nnls" for non-negative least squares on leave-one-out predictions.
         time: the name or position of a time column. Predictions follow its trend and cycles.
         direct_links: add a linear function of the numeric columns, which has no bounds.
+        min_frequency: in a column of more than 20 labels, the fewest rows, or the least share of
+            them, for which a label is stored. The rest count as "other". One row is never enough.
         random_state: a seed, a NumPy generator, or None for a fresh seed at each fit.
         n_jobs: the most threads. The default is one for each core.
 
@@ -361,7 +318,6 @@ class Regressor(_AnyMethod, RegressorBase):
     """
 
 
-@_takes_nested_settings
 @with_settings
 class Classifier(_AnyMethod, ClassifierBase):
     """Any method on one-hot classes, with calibrated probabilities.
@@ -388,10 +344,7 @@ class ELMRegressor(_ELM, RegressorBase):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add a batch of rows. The first rows, or `fit`, fix the encoding and the neurons."""
-        examples = Examples.checked(X, y, sample_weight)
-        if self.__sklearn_is_fitted__():
-            return self._continue(examples)
-        return self._begin(examples, ())
+        return self._add_batch(Examples.checked(X, y, sample_weight))
 
 
 @with_settings
@@ -412,15 +365,19 @@ class ELMClassifier(_ELM, ClassifierBase):
         if "balanced" in (self.class_weight,):
             raise ValueError("class_weight='balanced' needs all the rows at once: pass a dict")
         examples = Examples.checked(X, y, sample_weight)
-        named = None if classes is None else self._named_labels(classes, len(examples.targets))
-        if not self.__sklearn_is_fitted__():
-            return self._begin(
-                examples, named or within_limit(map(Labels.found_in, examples.targets))
-            )
-        for given, known in zip(named or (), self._model.labels, strict=False):
+        if classes is None:
+            return self._add_batch(examples)
+        lists = [classes] if (count := len(examples.targets)) == 1 else list(classes)
+        if len(lists) != count or any(np.ndim(each) != 1 for each in lists):
+            raise ValueError(f"classes must list the labels of each of the {count} target(s)")
+        named = tuple(
+            replace(Labels.fit(as_targets(each, len(each))), given=True) for each in lists
+        )
+        before = self._model.labels if self.__sklearn_is_fitted__() else ()
+        for given, known in zip(named, before, strict=False):
             if given.classes.tolist() != known.classes.tolist():
                 raise ValueError(f"classes is {given.classes}, but it was {known.classes} before")
-        return self._continue(examples, named)
+        return self._add_batch(examples, named)
 
 
 ESTIMATORS: dict[str, tuple[type[RegressorBase], type[ClassifierBase]]] = {

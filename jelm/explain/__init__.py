@@ -1,1 +1,1 @@
-"""A Rule ELM in words, in parts and in short. Start at `rule_sum.py`."""
+"""A Rule ELM in words and in parts, all read from its `RuleSet`. Start at `listing.py`."""

@@ -1,76 +1,76 @@
 """What explaining needs to know of the training rows. The rows themselves are not kept."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from jelm.estimators.arrays import Floats
-from jelm.estimators.encoding.rows import Rows, take
-from jelm.estimators.fitted import Background, Fitted
-from jelm.explain.products import Products
-from jelm.explain.rule_sum import RuleSum, has_rules
+from jelm.tabular.cells import Floats, Ints
+from jelm.tabular.encoder import Staged
+from jelm.tabular.fitted import Background, Fitted
+from jelm.tabular.rule_set import RuleSet, Shape
 
-_MOST_ROWS = 4096
 _PERCENTILES = np.linspace(0, 1, 101)
+_BLOCK_CELLS = 2**18
+_LEAST_ROWS = 32
 
 
-def with_background(fitted: Fitted, rows: Rows, weight: Floats, seed: int) -> Fitted:
-    """A model of any other kind of neuron is returned as it is."""
-    if not has_rules(fitted):
-        return fitted
-    if len(weight) > _MOST_ROWS:  # evenly spaced in the weights' running sum, in a random order
-        order = np.random.default_rng([seed, 2]).permutation(len(weight))
-        marks = (np.arange(_MOST_ROWS) + 0.5) / _MOST_ROWS * weight.sum()
-        chosen = order[np.searchsorted(np.cumsum(weight[order]), marks)]
-        rows, weight = take(rows, chosen), np.ones(_MOST_ROWS)
-    encoder, total, share = fitted.encoder, RuleSum.of(fitted), weight / weight.sum()
-    staged = encoder.stage(rows)
-    x, products = encoder.encode(staged), Products(total.rules)
-    means = np.zeros(products.count)
-    for some, values in products.in_blocks(x):
-        means += np.einsum("pn,n->p", values, share[some].astype(values.dtype))
-    means[0] = 1
-    texts = zip(encoder.texts, staged.places, strict=True)
-    background = Background(
-        means[products.places].astype(total.slopes.dtype),
-        _clearances(total, x),
-        np.array([_percentiles(column, share) for column in staged.numbers.T]),
-        tuple(
-            np.bincount(at + 1, share, len(text.levels) + 1)[1:].astype(float) for text, at in texts
-        ),
-        np.array([share @ part.terms(staged.numbers) for part in fitted.linear]),
-    )
-    return replace(fitted, background=background)
+class Products:
+    """Every product of some of a rule's conditions. Rules extend each other, so many are shared.
+
+    `places[r, s]` numbers the product of those conditions of rule r whose bits are set in s.
+    """
+
+    def __init__(self, rules: RuleSet) -> None:
+        self._conditions, self.count = rules.conditions, 1 + len(rules.conditions.a)
+        self.places = np.zeros((len(rules.rules), 1), np.intp)  # product 0 is the empty one
+        self._pairs: list[tuple[Ints, Ints]] = []
+        for factor in 1 + rules.rules.T[:, :, None].astype(np.intp):
+            longer, new = self.places + factor, (self.places > 0) & (factor > 0)
+            pairs, numbers = np.unique(
+                (self.places * self.count + factor)[new], return_inverse=True
+            )
+            longer[new] = self.count + numbers
+            self._pairs.append(np.divmod(pairs, self.count))
+            self.count, self.places = self.count + len(pairs), np.hstack([self.places, longer])
+
+    def in_blocks(self, x: Floats) -> Iterator[tuple[slice, Floats]]:
+        """The products, shaped (products, rows), for the readings of a few rows at a time."""
+        step = max(_BLOCK_CELLS // self.count, _LEAST_ROWS)
+        for start in range(0, len(x), step):
+            some, end = x[start : start + step], 1 + len(self._conditions.a)
+            values = np.empty((self.count, len(some)))
+            values[0], values[1:end] = 1, self._conditions(some.T[self._conditions.reading])
+            for shorter, factor in self._pairs:
+                np.multiply(values[shorter], values[factor], out=values[end : end + len(factor)])
+                end += len(factor)
+            yield slice(start, start + step), values
 
 
-def background_of(fitted: Fitted) -> Background:
-    if fitted.background is None:
-        raise ValueError("this model holds no summary of its training rows: fit it again")
-    return fitted.background
-
-
-def check_background(fitted: Fitted) -> None:
-    """Raises if a background from a file is not that of its model."""
-    background, encoder = background_of(fitted), fitted.encoder
-    count, depth = RuleSum.of(fitted).inputs.shape
-    found = background.means.shape, background.clearances.shape, len(background.percentiles)
-    levels = [len(text.levels) for text in encoder.texts]
-    if (
-        found != ((count, 2**depth), (count, depth), len(encoder.schema.numeric))
-        or list(map(len, background.level_shares)) != levels
-        or list(map(len, background.linear_means)) != [len(part.slots) for part in fitted.linear]
-    ):
-        raise ValueError("the summary of the training rows is not of these rules")
-
-
-def _clearances(total: RuleSum, x: Floats) -> Floats:
-    clearances = np.zeros_like(total.thresholds)
-    for each in np.unique(total.inputs):
-        values, on_it = np.r_[-np.inf, np.sort(x[:, each]), np.inf], total.inputs == each
-        thresholds = np.nan_to_num(total.thresholds[on_it])
+def background_of(fitted: Fitted, staged: Staged, share: Floats) -> Background:
+    """From the training rows, or some that stand for them, and each one's share."""
+    rules = fitted.rules
+    x, products, conditions = fitted.inputs(staged), Products(rules), rules.conditions
+    means: Any = sum(np.einsum("pn,n->p", v, share[some]) for some, v in products.in_blocks(x))
+    clearances = np.zeros(len(conditions.a) + 1)
+    for reading, column in enumerate(x.T):
+        values = np.r_[-np.inf, np.sort(column[~np.isnan(column)]), np.inf]
+        thresholds = conditions.a[own := np.flatnonzero(conditions.reading == reading)]
         above = np.searchsorted(values, thresholds)
-        clearances[on_it] = np.minimum(thresholds - values[above - 1], values[above] - thresholds)
-    return clearances
+        clearances[own] = np.minimum(thresholds - values[above - 1], values[above] - thresholds)
+    texts = zip(fitted.encoder.texts, staged.places, strict=True)
+    supports = None
+    if Shape.STRETCH in conditions.shape:
+        each, mean = rules.values(x), means[products.places[:, -1:]]
+        supports = np.array([(each != 0) @ share, np.sqrt((each - mean) ** 2 @ share)])
+    return Background(
+        means[products.places],
+        clearances[rules.rules],
+        np.array([_percentiles(column, share) for column in staged.numbers.T]),
+        tuple(1.0 * np.bincount(at + 1, share, len(text.levels) + 1)[1:] for text, at in texts),
+        np.array([share @ part.terms(staged.numbers) for part in fitted.linear]),
+        supports,
+    )
 
 
 def _percentiles(values: Floats, share: Floats) -> Floats:

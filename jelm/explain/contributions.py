@@ -3,64 +3,109 @@
 For one rule, the worth of a set S of its p columns is its mean over the training rows when the
 columns in S are fixed at the explained row's values:
 
-    v(S) = (the product of the factors on S, at that row) · (the mean product of the other factors)
+    v(S) = (the product of the conditions on S, at that row) · (the mean product of the others)
 
     φᵢ = Σ_{S ∌ i} (v(S ∪ i) − v(S)) / (p · C(p − 1, |S|))
 
-So each φᵢ is a fixed combination of the products of the rule's factors.
+So each φᵢ is a fixed combination of the products of the rule's conditions.
 """
 
+from numbers import Integral, Real
+from typing import Any
+
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import comb
 
-from jelm.estimators.arrays import Floats
-from jelm.estimators.encoding.encoder import chunks
-from jelm.estimators.encoding.rows import Rows, take
-from jelm.estimators.fitted import Fitted
-from jelm.explain.background import background_of
-from jelm.explain.products import Products
-from jelm.explain.rule_sum import RuleSum, calibration
+from jelm.explain.background import Products
+from jelm.tabular.answers import answers
+from jelm.tabular.cells import Floats, Rows, take
+from jelm.tabular.encoder import chunks
+from jelm.tabular.fitted import Fitted
+from jelm.tabular.probabilities import log_odds
+from jelm.tabular.rule_set import RuleSet
 
 
 def base_values(fitted: Fitted) -> Floats:
     """Each output's mean over the training rows, before it is bounded."""
-    total, background, (matrix, offset) = (
-        RuleSum.of(fitted),
-        background_of(fitted),
-        calibration(fitted),
-    )
+    (rules, background), (matrix, offset) = fitted.explained, fitted.calibration
     linear = background.linear_means.sum(axis=1) if fitted.linear else 0
-    return (total.intercept + background.means[:, -1] @ total.weights + linear) @ matrix + offset
+    return (rules.intercept + background.means[:, -1] @ rules.weights + linear) @ matrix + offset
 
 
-def contributions(fitted: Fitted, rows: Rows, output: Floats, answers: Floats) -> Floats:
-    """Each column's part of the model's `answers` for `output`, and then the base."""
-    total, background, encoder = RuleSum.of(fitted), background_of(fitted), fitted.encoder
-    mix, products = calibration(fitted)[0] @ output, Products(total.rules)
-    columns = len(encoder.schema.kinds)
-    shapley = _shapley_matrix(total, background.means, total.weights @ mix, products, columns)
+def contributions(fitted: Fitted, rows: Rows, named: Any, n_jobs: int | None) -> pd.DataFrame:
+    """Each column's part of the answers for the output that is `named`, and then the base."""
+    (rules, background), encoder = fitted.explained, fitted.encoder
+    output = find_output(fitted, named)
+    mix, products, columns = (
+        fitted.calibration[0] @ output,
+        Products(rules),
+        len(encoder.schema.kinds),
+    )
+    shapley = _shapley_matrix(rules, background.means, rules.weights @ mix, products, columns)
     table = np.full((len(rows), columns + 1), base_values(fitted) @ output, order="F")
+    given = answers(fitted, rows, n_jobs)
+    whole = (log_odds(given) if fitted.labels else given[0]) @ output
     for some in chunks(len(rows), fitted.num_inputs):
         staged, parts = encoder.stage(take(rows, some)), table[some, :-1]
-        for block, values in products.in_blocks(encoder.encode(staged)):
+        for block, values in products.in_blocks(fitted.inputs(staged)):
             parts[block] = (shapley @ values).T
         for part, means, share in zip(fitted.linear, background.linear_means, mix, strict=False):
             places = np.array(encoder.schema.numeric)[part.slots]
             parts[:, places] += share * (part.terms(staged.numbers) - means)
-        # What a bound, or rounding, takes from a prediction is shared out by the parts' sizes.
-        missed, sizes = answers[some] - table[some].sum(axis=1), np.abs(parts)
+        # What a bound takes from a prediction is shared out by the parts' sizes.
+        missed, sizes = whole[some] - table[some].sum(axis=1), np.abs(parts)
         parts += sizes / np.maximum(sizes.sum(axis=1), 1e-300)[:, None] * missed[:, None]
-    return table
+    frame = rows if isinstance(rows, pd.DataFrame) else None
+    names, base = list(encoder.schema.names if frame is None else frame.columns), "base"
+    while base in names:
+        base += "_"
+    return pd.DataFrame(table, None if frame is None else frame.index, [*names, base], copy=False)
+
+
+def output_names(fitted: Fitted) -> list[Any]:
+    """A target's position, a class, or with several targets of classes a pair of the two."""
+    if not fitted.labels:
+        return list(range(len(fitted.scale.centre)))
+    classes = [target.classes.tolist()[-target.width :] for target in fitted.labels]
+    if len(classes) == 1:
+        return list(classes[0])
+    return [(target, label) for target, labels in enumerate(classes) for label in labels]
+
+
+def find_output(fitted: Fitted, output: Any) -> Floats:
+    """The combination of the predictions, or of the log-odds, that `output` names."""
+    names = output_names(fitted)
+    each = np.eye(len(names))
+    if output is None and len(names) == 1:
+        return each[0]  # type: ignore[no-any-return]
+    choices = dict(zip(names, each, strict=True))
+    for target, labels in enumerate(fitted.labels):
+        if labels.width == 1:
+            first, second = (
+                label if len(fitted.labels) == 1 else (target, label)
+                for label in labels.classes.tolist()
+            )
+            choices[first] = -choices[second]
+    if isinstance(output, Integral) and not any(isinstance(name, Real) for name in choices):
+        by_class = len(fitted.labels) == 1  # a position, which no label can be mistaken for
+        listed = fitted.labels[0].classes.tolist() if by_class else names
+        output = listed[int(output)] if 0 <= int(output) < len(listed) else output
+    if output not in list(choices):
+        some = ", ".join(map(repr, list(choices)[:12])) + ", …" * (len(choices) > 12)
+        given = "" if output is None else f", not {output!r}"
+        raise ValueError(f"say which output to explain: output= is one of {some}{given}")
+    return choices[output]
 
 
 def _shapley_matrix(
-    total: RuleSum, means: Floats, effects: Floats, products: Products, columns: int
+    total: RuleSet, means: Floats, effects: Floats, products: Products, columns: int
 ) -> sparse.csc_array:
     """The matrix that turns a row's products into its columns' Shapley values."""
     depth = total.columns.shape[1]
     bits, sets = 2 ** np.arange(depth), np.arange(2**depth)
-    # A column's factors form a set, which the first of them stands for.
+    # A column's conditions form a set, which the first of them stands for.
     together = (total.columns[:, :, None] == total.columns[:, None]) @ bits
     leads = (together % bits == 0) & (total.columns >= 0)
     chosen = sets[:, None] & bits > 0
@@ -74,4 +119,4 @@ def _shapley_matrix(
     ways = comb(np.arange(depth)[:, None], np.arange(depth))[players - 1, others]
     values = np.where(inside, 1, -1) * worth[entry] / (players * ways)
     places = total.columns[rule[entry], lead], products.places[rule, factors][entry]
-    return sparse.csc_array((values, places), (columns, products.count)).astype(total.slopes.dtype)
+    return sparse.csc_array((values, places), (columns, products.count))

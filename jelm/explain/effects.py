@@ -4,15 +4,11 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
-from jelm.estimators.arrays import Floats, Ints
-from jelm.estimators.encoding.cells import Kind
-from jelm.estimators.encoding.encoder import Staged
-from jelm.estimators.fitted import Fitted
-from jelm.explain.background import background_of
-from jelm.explain.rule_sum import RuleSum, calibration
-from jelm.explain.wording import DAY, label
+from jelm.tabular.cells import Floats, Ints, Kind
+from jelm.tabular.dates import DAY
+from jelm.tabular.fitted import Fitted
+from jelm.tabular.text import OTHER
 
 _POINTS = 200
 _POINTS_IN_TIME = 4000  # enough to show the weeks of ten years
@@ -35,8 +31,8 @@ class Effects:
     """For one output, the change in its mean over the training rows when columns are set."""
 
     def __init__(self, fitted: Fitted, output: Floats) -> None:
-        self._fitted, self._total = fitted, RuleSum.of(fitted)
-        self._background, self._mix = background_of(fitted), calibration(fitted)[0] @ output
+        self._fitted, (self._total, self._background) = fitted, fitted.explained
+        self._mix = fitted.calibration[0] @ output
         self._effects = self._total.weights @ self._mix
 
     def sweep(self, column: int) -> Sweep:
@@ -45,10 +41,13 @@ class Effects:
         if kind == "text":
             slot = encoder.schema.textual.index(column)
             shares, levels = self._background.level_shares[slot], encoder.texts[slot].levels
-            places = np.sort(np.argsort(-shares, kind="stable")[:_MOST_LABELS])
-            labels = [label(None) if levels[p] is None else str(levels[p]) for p in places]
+            known = np.flatnonzero(encoder.texts[slot].learnt)
+            places = np.sort(known[np.argsort(-shares[known], kind="stable")[:_MOST_LABELS]])
+            labels = [
+                {None: "missing", OTHER: "other"}.get(levels[p], str(levels[p])) for p in places
+            ]
             return Sweep(
-                column, kind, 1.0 * places, shares[places], labels, len(levels) - len(places)
+                column, kind, 1.0 * places, shares[places], labels, len(known) - len(places)
             )
         slot = encoder.schema.numeric.index(column)
         percentiles = np.nan_to_num(self._background.percentiles[slot])
@@ -108,32 +107,16 @@ class Effects:
         return a * weights(not_a & not_b) @ b.T - alone  # type: ignore[no-any-return]
 
     def _fixed(self, sweep: Sweep, among: Any = True) -> tuple[Ints, Floats, Ints]:
-        """The rules on a column, their factors' product at each value, and their other factors."""
-        total, x = self._total, self._fitted.encoder.encode(self._staged(sweep))
-        rules = np.flatnonzero((total.columns == sweep.column).any(axis=1) & among)
-        on_it, products = total.columns[rules] == sweep.column, np.ones((len(x), len(rules)))
-        for depth, chosen in enumerate(on_it.T):
-            inputs, thresholds, slopes = (part[rules[chosen], depth] for part in total[:3])
-            products[:, chosen] *= expit(slopes * (x[:, inputs] - thresholds))
-        return rules, products, ~on_it @ 2 ** np.arange(on_it.shape[1])
+        """The rules on a column, their conditions' product at each value, and their other ones."""
+        on_it = self._total.columns == sweep.column
+        rules = np.flatnonzero(on_it.any(axis=1) & among)
+        products = self._total.only(rules, on_it).on_column(sweep.column, sweep.values)
+        return rules, products.T, ~on_it[rules] @ 2 ** np.arange(on_it.shape[1])
 
     def _linear(self, sweep: Sweep) -> Floats:
-        numbers, total = self._staged(sweep).numbers, np.zeros(len(sweep.values))
-        numeric, means = (
-            np.array(self._fitted.encoder.schema.numeric),
-            self._background.linear_means,
-        )
-        for part, mean, share in zip(self._fitted.linear, means, self._mix, strict=False):
-            total += share * (part.terms(numbers) - mean) @ (numeric[part.slots] == sweep.column)
+        fitted, total = self._fitted, np.zeros(len(sweep.values))
+        is_swept = np.array(fitted.encoder.schema.numeric) == sweep.column
+        numbers, means = np.where(is_swept, sweep.values[:, None], 0), self._background.linear_means
+        for part, mean, share in zip(fitted.linear, means, self._mix, strict=False):
+            total += share * (part.terms(numbers) - mean) @ is_swept[part.slots]
         return total
-
-    def _staged(self, sweep: Sweep) -> Staged:
-        """Rows with the sweep's values in its column. The other columns will not be read."""
-        schema, count = self._fitted.encoder.schema, len(sweep.values)
-        numbers = np.tile(self._fitted.encoder.numbers.median, (count, 1))
-        places = [np.zeros(count, int)] * len(schema.textual)
-        if sweep.kind == "text":
-            places[schema.textual.index(sweep.column)] = sweep.values.astype(int)
-        else:
-            numbers[:, schema.numeric.index(sweep.column)] = sweep.values
-        return Staged(numbers, places)

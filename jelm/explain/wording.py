@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-DAY = 86_400.0
+from jelm.tabular.dates import DAY
+from jelm.tabular.text import OTHER
+
 _SPANS = {"year": 365.2425 * DAY, "day": DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0}
 MOST_LABELS = 20
-_NEEDS_QUOTES = re.compile(r",|\(|\b(and|or|not|missing)\b|^\s|\s$|^$")
+_NEEDS_QUOTES = re.compile(r",|\(|^\"|\b(and|or|not|missing|other)\b|^\s|\s$|^$")
 
 
 def roundest(value: float, tolerance: float) -> str:
@@ -23,6 +25,11 @@ def roundest(value: float, tolerance: float) -> str:
         return repr(rounded)
     # Below 10,000 there is no comma, since the number may be a year.
     return f"{rounded:{',' * (abs(rounded) >= 1e4)}.15g}"
+
+
+def exactly(value: float) -> str:
+    text = roundest(value, 0)
+    return text if float(text.replace(",", "")) == value else repr(float(value))
 
 
 def about(value: float) -> str:
@@ -47,12 +54,12 @@ def moment(seconds: float, tolerance: float, to_day: Callable[[float], int] | No
 
 def label(text: str | None) -> str:
     """In quotes if it could be taken for a part of the rule."""
-    if text is None:
-        return "missing"
-    return f'"{text}"' if _NEEDS_QUOTES.search(text) else text
+    if text is None or text == OTHER:
+        return "missing" if text is None else "other"
+    return f'"{text.replace(chr(34), chr(34) * 2)}"' if _NEEDS_QUOTES.search(text) else text
 
 
-def either(labels: Sequence[str], last: str = " or ") -> str:
-    if len(labels) > MOST_LABELS + 1:
+def either(labels: Sequence[str], last: str = " or ", whole: bool = False) -> str:
+    if len(labels) > MOST_LABELS + 1 and not whole:
         labels = [*labels[:MOST_LABELS], f"{len(labels) - MOST_LABELS:,} others"]
     return last.join(filter(None, [", ".join(labels[:-1]), labels[-1]]))

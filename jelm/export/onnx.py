@@ -1,47 +1,53 @@
-"""An estimator with one hidden layer as an ONNX graph, which computes in float64."""
+"""An estimator with one hidden layer as an ONNX graph, which takes and gives doubles."""
 
 import itertools
-import warnings
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+import operator
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
+import jax
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from jelm.core import neurons as families
-from jelm.core.rules.neurons import Rules, rule
-from jelm.estimators.arrays import Floats, Values
-from jelm.estimators.calibration.unknowns import StandIns
-from jelm.estimators.encoding.encoder import Encoder, Staged
-from jelm.estimators.encoding.numeric import NumberEncoder, as_flags
-from jelm.estimators.fitted import Fitted
-from jelm.estimators.linear.part import LinearPart
+from jelm.core.model import Model, Network
 from jelm.export import parts
+from jelm.spelling import INVISIBLE
+from jelm.tabular.cells import Floats
+from jelm.tabular.encoder import Encoder
+from jelm.tabular.fitted import Fitted
+from jelm.tabular.linear import LinearPart
+from jelm.tabular.numbers import NumberEncoder, as_flags
+from jelm.tabular.rule_set import Conditions, RuleSet, Shape
+from jelm.tabular.schema import Schema
 
-_OPSETS = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 2)]
+_OPSETS = [helper.make_opsetid("", 20), helper.make_opsetid("ai.onnx.ml", 2)]
 _MOST_BYTES = 2**31 - 2**24  # of a protocol buffer, less room for the nodes
 _GAPS = ("", "nan", "None", "<NA>")  # a string tensor has no missing value
-_COARSE = 1e-4  # of a column's standard deviation
+_RULES_AT_ONCE = 256  # which bounds the memory for a row
+_MOST_PATTERN = 100_000  # characters in a regular expression
 
 
-def to_onnx(model: Any, gaps: Collection[str] = ()) -> onnx.ModelProto:
-    """The graph of `predict` or `predict_proba`. `gaps` are more texts for a missing label."""
-    fitted: Fitted = model._model
-    if not hasattr(fitted.ensemble.network, "activate"):
+def to_onnx(fitted: Fitted, decision: parts.Decision | None = None) -> onnx.ModelProto:
+    """The graph of `predict` or `predict_proba`."""
+    schema = fitted.encoder.schema
+    if isinstance(fitted.model, Model) and not isinstance(fitted.model.network, Network):
+        raise ValueError("ONNX cannot hold a Pool ELM: fit with another --method, such as rule-elm")
+    parts.check_distinct(schema.names, "an ONNX graph finds its inputs by name")
+    if dates := [n for n, kind in zip(schema.names, schema.kinds, strict=True) if kind == "date"]:
         raise ValueError(
-            f"ONNX cannot hold a Pool ELM, which this {type(model).__name__} is: "
-            "fit with --method rule-elm, dt-elm, op-elm, loo-ielm or elm"
+            f"ONNX has no type for the dates in {', '.join(map(repr, dates))}: "
+            "fit without them, or export a Rule ELM to SQL"
         )
-    _check_columns(fitted.encoder)
-    graph = _Graph(fitted.encoder.schema.names)
-    numbers, places = _read(graph, fitted.encoder, {*gaps, *_GAPS})
+    graph = _Graph(schema.names)
+    table = _answers(graph, fitted, _read(graph, fitted.encoder))
     if not fitted.labels:
-        outputs = _outputs(graph, fitted, numbers, places)
-        graph.output("prediction", outputs, TensorProto.FLOAT, len(fitted.scale.centre))
+        graph.output("prediction", table, TensorProto.DOUBLE, len(fitted.scale.centre))
     else:
-        _classify(graph, fitted, numbers, places)
-    return graph.finish(type(model).__name__)
+        _classify(graph, fitted, table, decision)
+    return graph.finish("jelm")
 
 
 class _Graph:
@@ -55,9 +61,9 @@ class _Graph:
         self.inputs: list[onnx.ValueInfoProto] = []
         self.outputs: list[onnx.ValueInfoProto] = []
 
-    def __call__(self, operator: str, *operands: Any, **attributes: Any) -> str:
+    def __call__(self, kind: str, *operands: Any, **attributes: Any) -> str:
         inputs = [each if isinstance(each, str) else self._constant(each) for each in operands]
-        self.nodes.append(helper.make_node(operator, inputs, [next(self.names)], **attributes))
+        self.nodes.append(helper.make_node(kind, inputs, [next(self.names)], **attributes))
         return str(self.nodes[-1].output[0])
 
     def double(self, value: str) -> str:
@@ -71,6 +77,12 @@ class _Graph:
 
     def cos(self, angle: str) -> str:
         return self("Sin", self("Add", angle, np.pi / 2))  # onnxruntime long had no Cos in float64
+
+    def asinh(self, value: str, origin: Any, unit: Any) -> str:
+        """Of (value − origin) / unit. onnxruntime lacks it in float64."""
+        u = self("Div", self("Sub", value, origin), unit)
+        root = self("Sqrt", self("Add", self("Mul", u, u), 1.0))
+        return self("Mul", self("Sign", u), self("Log", self("Add", self("Abs", u), root)))
 
     def output(self, name: str, value: str, kind: int, width: int) -> None:
         while name in self.columns:
@@ -91,74 +103,197 @@ class _Graph:
         return str(self.constants[-1].name)
 
 
-def _check_columns(encoder: Encoder) -> None:
-    schema, numbers = encoder.schema, encoder.numbers
-    parts.check_distinct(schema.names, "an ONNX graph finds its inputs by name")
-    if dates := [n for n, kind in zip(schema.names, schema.kinds, strict=True) if kind == "date"]:
-        raise ValueError(
-            f"ONNX has no type for the dates in {', '.join(map(repr, dates))}: "
-            "fit without them, or export a Rule ELM to SQL"
-        )
-    for slot in np.flatnonzero(numbers.spread):
-        name, spread = schema.names[schema.numeric[slot]], numbers.spread[slot]
-        if not 1e-30 < max(-numbers.low[slot], numbers.high[slot]) < 1e38:
-            raise ValueError(f"ONNX inputs are float32, too narrow for {name!r}: change its unit")
-        step = np.spacing(np.float32(abs(numbers.median[slot])))
-        if step > _COARSE * (numbers.knee[slot] or spread):
-            warnings.warn(
-                f"ONNX inputs are float32, which rounds {name!r} to steps of {step:.2g}, so "
-                "predictions may differ. To avoid that, subtract a constant from it and fit again.",
-                stacklevel=3,
-            )
-
-
-def _read(graph: _Graph, encoder: Encoder, gaps: Collection[str]) -> tuple[str, str]:
-    """The numbers and the labels' places, as two matrices. A new label has the place −1."""
-    schema = encoder.schema
+def _read(graph: _Graph, encoder: Encoder) -> str:
+    """One matrix of the numbers and then the labels' places, with NaN for an unknown value."""
+    schema, columns = encoder.schema, []
     for name, kind in zip(schema.names, schema.kinds, strict=True):
-        element = TensorProto.STRING if kind == "text" else TensorProto.FLOAT
+        element = TensorProto.STRING if kind == "text" else TensorProto.DOUBLE
         graph.inputs.append(helper.make_tensor_value_info(name, element, ["rows", 1]))
-    numbers, places = [schema.names[place] for place in schema.numeric], []
+    for place in schema.numeric:
+        cell = schema.names[place]
+        for code in schema.codes * (schema.kinds[place] == "number"):
+            cell = graph("Where", graph("Equal", cell, code), np.nan, cell)
+        columns.append(cell)
     for place, text in zip(schema.textual, encoder.texts, strict=True):
-        known, _ = parts.label_places(text, gaps)
-        lookup = {"keys_strings": [*known], "values_int64s": [*known.values()], "default_int64": -1}
-        places.append(graph("LabelEncoder", schema.names[place], domain="ai.onnx.ml", **lookup))
-    return (
-        graph.double(graph("Concat", *numbers, axis=1)) if numbers else "",
-        graph("Concat", *places, axis=1) if places else "",
-    )
+        known, other, gap = parts.label_places(text)
+        if parts.are_numerals(known):
+            known = {f"{label}.0": p for label, p in known.items() if "." not in label} | known
+        known = dict.fromkeys(schema.gaps or _GAPS, gap) | known
+        found = _look_up(graph, schema.names[place], known, other, as_in_files=bool(schema.gaps))
+        columns.append(graph("Where", graph("Less", found, 0.0), np.nan, found))
+    return graph("Concat", *columns, axis=1)
 
 
-def _outputs(graph: _Graph, fitted: Fitted, numbers: str, places: str) -> str:
-    """As `Fitted.outputs` and `Fitted.with_linear`."""
-    encoder, scale = fitted.encoder, fitted.scale
-    inputs = _encode_numbers(graph, encoder.numbers, numbers) if numbers else []
-    for slot, text in enumerate(encoder.texts):
-        if text.width:
-            inputs.append(graph("Gather", parts.level_inputs(text), graph.take(places, slot)))
-    zeros = fitted.num_inputs - len(encoder.sources)
-    x = graph("Pad", graph("Concat", *inputs, axis=1), [0, 0, 0, zeros])
+def _look_up(
+    graph: _Graph, name: str, places: dict[str, int], other: int, as_in_files: bool
+) -> str:
+    """Each text's place. ONNX cannot tidy a text, so a file's labels are matched by patterns.
 
-    total: Any = parts.intercept(fitted)
-    for neurons, readout in parts.members(fitted):
-        hidden = _layer(graph, fitted.ensemble.network.activate, neurons, x, fitted.num_inputs)  # type: ignore[attr-defined]
-        total = graph("Add", total, graph("MatMul", hidden, readout))
-    total = graph("Add", graph("Mul", total, scale.spread), scale.centre)
+    There is a pattern for each bit of the place, which lists the labels that have that bit set.
+    """
+    if not as_in_files:
+        lookup = {
+            "keys_strings": [*places],
+            "values_int64s": [*places.values()],
+            "default_int64": other,
+        }
+        return graph.double(graph("LabelEncoder", name, domain="ai.onnx.ml", **lookup))
+    unseen, edge = f"[{INVISIBLE}]*", f"[{parts.SPACES}{INVISIBLE}]*"
+
+    def pattern(label: str) -> str:
+        forms = ({c, unicodedata.normalize("NFD", c), c.replace(" ", "\xa0")} for c in label)
+        return unseen.join(f"(?:{'|'.join(map(_escaped, sorted(each)))})" for each in forms)
+
+    bits = []
+    for bit in 2 ** np.arange((max(places.values()) + 2).bit_length()):
+        patterns = [pattern(label) for label, place in places.items() if (place + 2) & bit]
+        ends = np.cumsum([len(each) for each in patterns]) // _MOST_PATTERN
+        for part in np.unique(ends):
+            some = "|".join(itertools.compress(patterns, ends == part))
+            matched = graph("RegexFullMatch", name, pattern=f"{edge}(?:{some}){edge}")
+            bits.append(graph("Mul", graph.double(matched), float(bit)))
+    code = graph("Sum", *bits)
+    return graph("Where", graph("Equal", code, 0.0), float(other), graph("Sub", code, 2.0))
+
+
+def _escaped(text: str) -> str:
+    return "".join(c if c.isalnum() else f"\\x{{{ord(c):x}}}" for c in text)
+
+
+def _answers(graph: _Graph, fitted: Fitted, cells: str) -> str:
+    """As `staged_answers`: a row with an unknown value is tried with every set of stand-ins."""
+    if (stand_ins := fitted.stand_ins) is None or not stand_ins.averaged:
+        return _plain_answers(graph, fitted, cells)
+    unknown = graph("And", _is_nan(graph, cells), stand_ins.columns)
+    unsure = graph("Greater", graph("ReduceSum", graph.double(unknown), [1]), 0.0)
+    tried = graph("Or", unsure, np.arange(len(stand_ins.values)) == 0)  # (rows, stand-ins)
+    pairs = graph("Transpose", graph("NonZero", tried))
+    row, stand_in = graph.take(pairs, 0), graph.take(pairs, 1)
+    choices = graph("Gather", stand_ins.values, stand_in), graph("Gather", cells, row)
+    table = _plain_answers(graph, fitted, graph("Where", graph("Gather", unknown, row), *choices))
+    width = sum(len(target.classes) for target in fitted.labels) or len(fitted.scale.centre)
+    shape = graph("Concat", graph("Shape", tried), [width], axis=0)
+    each = graph("ScatterND", graph("Expand", 0.0, shape), pairs, table)
+    logarithms = graph("MatMul", graph.double(unknown), np.log(stand_ins.shares).T)
+    weights = graph("Softmax", graph("Where", tried, logarithms, -1e30), axis=1)
+    return graph("Squeeze", graph("MatMul", graph("Unsqueeze", weights, [1]), each), [1])
+
+
+def _plain_answers(graph: _Graph, fitted: Fitted, cells: str) -> str:
+    """As `Fitted.outputs`, and then each target's probabilities."""
+    scale, model = fitted.scale, fitted.model
+    if isinstance(model, RuleSet):
+        total = _rules(graph, model, fitted.encoder.schema, cells)
+    else:
+        total = graph(
+            "Add", graph("Mul", _networks(graph, fitted, model, cells), scale.spread), scale.centre
+        )
     total = graph.clip(total, scale.low, scale.high)
     if fitted.linear:
-        added = graph("Concat", *(_linear(graph, part, numbers) for part in fitted.linear), axis=1)
-        total = graph("Max", graph("Add", total, added), scale.floor)
+        total = graph(
+            "Add",
+            total,
+            graph("Concat", *(_linear(graph, p, cells) for p in fitted.linear), axis=1),
+        )
+    total = graph("Max", total, scale.floor)
+    tables = [
+        graph(
+            "Softmax", graph("Add", graph("MatMul", graph.take(total, own), matrix), bias), axis=1
+        )
+        for own, matrix, bias in (parts.logits_of(fitted) if fitted.labels else ())
+    ]
+    return graph("Concat", *tables, axis=1) if tables else total
+
+
+def _by_label(graph: _Graph, cells: str, place: Any, table: Floats) -> str:
+    """The row of `table` for each label in a column of `cells`. The last is for an unknown one."""
+    places = graph("Where", _is_nan(graph, own := graph.take(cells, place)), -1.0, own)
+    return graph("Gather", table, graph("Cast", places, to=TensorProto.INT64))
+
+
+def _rules(graph: _Graph, rules: RuleSet, schema: Schema, cells: str) -> str:
+    """As `RuleSet.__call__`."""
+    order = np.argsort(schema.numeric + schema.textual)
+    blank = _is_nan(graph, graph.take(cells, np.append(order[rules.sources], 0)))
+    readings = [graph("Where", _is_nan(graph, first := graph.take(cells, [0])), 0.0, first)]
+    for reading in rules.readings:
+        if reading.scores is not None:
+            value = _by_label(graph, cells, [order[reading.column]], np.append(reading.scores, 0))
+        else:
+            value = graph.clip(
+                graph.take(cells, [order[reading.column]]), reading.low, reading.high
+            )
+        readings.insert(
+            -1, graph.asinh(value, reading.origin, reading.unit) if reading.transform else value
+        )
+    x = graph("Concat", *readings, axis=1)
+    total = graph("Add", graph("Mul", graph.double(graph.take(blank, [-1])), 0.0), rules.intercept)
+    unused = np.array([len(rules.readings), Shape.CONSTANT, 1, 0, 1])
+    for start in range(0, len(rules.rules), _RULES_AT_ONCE):
+        some, product = slice(start, start + _RULES_AT_ONCE), cast(Any, 1.0)
+        for table in np.where(np.isnan(rules.table[some]), unused, rules.table[some]).swapaxes(
+            0, 1
+        ):
+            own = Conditions.of(table)
+            known = _conditions(graph, own, graph.take(x, own.reading))
+            product = graph(
+                "Mul",
+                product,
+                graph("Where", graph.take(blank, own.reading), own.if_missing, known),
+            )
+        total = graph("Add", total, graph("MatMul", product, rules.weights[some]))
+    return total
+
+
+def _conditions(graph: _Graph, own: Conditions, x: str) -> str:
+    a, b, value = own.a, own.b, graph("Expand", own.a, graph("Shape", x))
+    shapes: dict[Shape, Callable[[], str]] = {
+        Shape.SIGMOID: lambda: graph(
+            "Mul", graph("Add", graph("Tanh", graph("Mul", graph("Sub", x, a), b / 2)), 1.0), 0.5
+        ),
+        Shape.ABOVE: lambda: graph.double(graph("Greater", x, a)),
+        Shape.BELOW: lambda: graph.double(graph("Less", x, a)),
+        Shape.BETWEEN: lambda: graph.double(graph("Equal", graph.clip(x, a, b), x)),
+        Shape.STRETCH: lambda: graph("Sub", graph.clip(x, a, b), a),
+    }
+    for shape in sorted(shapes.keys() & own.shape.tolist()):
+        value = graph("Where", own.shape == shape, shapes[shape](), value)
+    return value
+
+
+def _networks(graph: _Graph, fitted: Fitted, model: Any, cells: str) -> str:
+    """The ensemble's standardised outputs."""
+    encoder, count = fitted.encoder, len(fitted.encoder.schema.numeric)
+    inputs = (
+        _encode_numbers(graph, encoder.numbers, graph.take(cells, np.arange(count)))
+        if count
+        else []
+    )
+    for place, text in enumerate(encoder.texts, count):
+        if text.width:
+            inputs.append(
+                _by_label(graph, cells, place, text.encode(np.r_[: len(text.levels), -1]))
+            )
+    zeros = fitted.num_inputs - len(encoder.sources)
+    x = graph("Pad", graph("Concat", *inputs, axis=1), [0, 0, 0, zeros])
+    network, weights = model.network, np.asarray(model.member_weights, float)
+    total: Any = weights @ network.intercept
+    for member in np.flatnonzero(weights):
+        neurons = jax.tree.map(operator.itemgetter(member), network.neurons)
+        hidden = _layer(graph, network.activate, neurons, x, fitted.num_inputs)
+        total = graph(
+            "Add", total, graph("MatMul", hidden, weights[member] * network.readout[member])
+        )
     return str(total)
 
 
 def _encode_numbers(graph: _Graph, encoder: NumberEncoder, numbers: str) -> list[str]:
     missing = _is_nan(graph, numbers)
     values = graph.clip(graph("Where", missing, encoder.median, numbers), encoder.low, encoder.high)
-    if (bent := encoder.knee > 0).any():  # arcsinh, which onnxruntime lacks in float64
-        u = graph("Div", graph("Sub", values, encoder.median), np.where(bent, encoder.knee, np.inf))
-        root = graph("Sqrt", graph("Add", graph("Mul", u, u), 1.0))
-        size = graph("Log", graph("Add", graph("Abs", u), root))
-        values = graph("Where", bent, graph("Mul", graph("Sign", u), size), values)
+    if (bent := encoder.knee > 0).any():
+        values = graph(
+            "Where", bent, graph.asinh(values, encoder.median, encoder.knee + ~bent), values
+        )
     divisor = np.where(encoder.spread > 0, encoder.spread, np.inf)
     inputs = [graph("Div", graph("Sub", values, encoder.centre), divisor)]
     if len(flagged := encoder.flagged):
@@ -214,80 +349,23 @@ def _layer(graph: _Graph, activate: Callable[..., Any], neurons: Any, x: str, wi
         case families.mixed:
             bumps = [gaussian(neurons.centres, neurons.widths)] if len(neurons.widths) else []
             return graph("Concat", x, graph("Tanh", affine(neurons.tanh)), *bumps, axis=1)
-    if activate is not rule:
-        raise ValueError(f"ONNX can hold only jelm's own neurons, and not {activate!r}")
-    return _rules(graph, neurons, x)
+    raise ValueError(f"ONNX can hold only jelm's own neurons, and not {activate!r}")
 
 
-def _rules(graph: _Graph, rules: Rules, x: str) -> str:
-    product: Any = 0.5 ** np.count_nonzero(rules.slopes, axis=1)
-    for inputs, thresholds, slopes in zip(*(part.T for part in rules), strict=True):
-        half = graph("Mul", graph("Sub", graph.take(x, inputs), thresholds), slopes / 2)
-        product = graph("Mul", product, graph("Add", graph("Tanh", half), 1.0))
-    return str(product)
-
-
-def _classify(graph: _Graph, fitted: Fitted, numbers: str, places: str) -> None:
-    """Output each target's probabilities, and then each target's likeliest class."""
-    if fitted.stand_ins is None:
-        tables = _chances(graph, fitted, numbers, places)
-    else:
-        tables = _mean_chances(graph, fitted, fitted.stand_ins, numbers, places)
-    targets = list(enumerate(zip(tables, fitted.labels, strict=True)))
-    for target, (chances, labels) in targets:
-        name = f"probabilities{parts.suffix(target)}"
-        graph.output(name, chances, TensorProto.FLOAT, len(labels.classes))
-    for target, (chances, labels) in targets:
-        values = parts.class_values(labels.classes)
-        classes = np.array(values, object if isinstance(values[0], str) else None)
-        likeliest = graph("Gather", classes, graph("ArgMax", chances, axis=1))
-        kind = helper.np_dtype_to_tensor_dtype(classes.dtype)
-        graph.output(f"prediction{parts.suffix(target)}", likeliest, kind, 1)
-        listed = ", ".join(map(repr, labels.classes.tolist()))
+def _classify(graph: _Graph, fitted: Fitted, table: str, decision: parts.Decision | None) -> None:
+    """Output each target's probabilities, and then each target's class."""
+    start, tables = 0, []
+    for target, labels in enumerate(fitted.labels):
+        tables.append(graph.take(table, start + np.arange(count := len(labels.classes))))
+        graph.output(f"probabilities{parts.suffix(target)}", tables[-1], TensorProto.DOUBLE, count)
+        listed, start = ", ".join(map(repr, labels.classes.tolist())), start + count
         graph.outputs[target].doc_string = f"A column for each of the classes {listed}"
-
-
-def _chances(graph: _Graph, fitted: Fitted, numbers: str, places: str) -> list[str]:
-    outputs, tables = _outputs(graph, fitted, numbers, places), []
-    for own, matrix, bias in parts.logits_of(fitted):
-        logits = graph("MatMul", graph.take(outputs, np.r_[own]), matrix)
-        tables.append(graph("Softmax", graph("Add", logits, bias), axis=1))
-    return tables
-
-
-def _mean_chances(
-    graph: _Graph, fitted: Fitted, stand_ins: StandIns, numbers: str, places: str
-) -> list[str]:
-    """A row with an unknown value is tried with every set of stand-ins, and any other row once."""
-    for_numbers, for_texts = _columns_replaced(fitted.encoder, stand_ins)
-    gaps = numbers and graph("And", _is_nan(graph, numbers), for_numbers)
-    new = places and graph("And", graph("Less", places, 0), for_texts)
-    unknown = graph.double(graph("Concat", *filter(None, [gaps, new]), axis=1))
-    unsure = graph("Greater", graph("ReduceSum", unknown, [1]), 0.0)
-    tried = graph("Or", unsure, np.arange(len(stand_ins.numbers)) == 0)  # (rows, stand-ins)
-    pairs = graph("Transpose", graph("NonZero", tried))
-    row, stand_in = graph.take(pairs, 0), graph.take(pairs, 1)
-
-    def replaced(mask: str, others: Values, given: str) -> str:
-        choices = graph("Gather", others, stand_in), graph("Gather", given, row)
-        return graph("Where", graph("Gather", mask, row), *choices)
-
-    numbers = numbers and replaced(gaps, stand_ins.numbers, numbers)
-    places = places and replaced(new, stand_ins.places, places)
-    counts, means = graph("ReduceSum", graph.double(tried), [1]), []
-    for chances, labels in zip(
-        _chances(graph, fitted, numbers, places), fitted.labels, strict=True
-    ):
-        shape = graph("Concat", graph("Shape", tried), [len(labels.classes)], axis=0)
-        each = graph("ScatterND", graph("Expand", 0.0, shape), pairs, chances)
-        means.append(graph("Div", graph("ReduceSum", each, [1], keepdims=0), counts))
-    return means
-
-
-def _columns_replaced(encoder: Encoder, stand_ins: StandIns) -> tuple[Values, Values]:
-    """Which numbers and which texts get stand-ins, as seen in a row of unknown values."""
-    numbers, texts = len(encoder.schema.numeric), len(encoder.texts)
-    unknown = Staged(np.full((1, numbers), np.nan), [np.full(1, -1)] * texts)
-    tried = next(stand_ins.tried(encoder, unknown)[1])
-    filled = np.asarray(np.isfinite(tried.numbers).any(axis=0))
-    return filled, np.array([any(places >= 0) for places in tried.places])
+    for target, (chances, labels) in enumerate(zip(tables, fitted.labels, strict=True)):
+        values, chosen = parts.class_values(labels.classes), graph("ArgMax", chances, axis=1)
+        if decision:
+            place = labels.classes.tolist().index(decision.label)
+            reached = graph("GreaterOrEqual", graph.take(chances, [place]), decision.probability)
+            chosen = graph("Where", reached, place, 1 - place)
+        classes = np.array(values, object if isinstance(values[0], str) else None)
+        kind = helper.np_dtype_to_tensor_dtype(classes.dtype)
+        graph.output(f"prediction{parts.suffix(target)}", graph("Gather", classes, chosen), kind, 1)

@@ -29,8 +29,8 @@ def require(needed: int, work: str) -> None:
     if needed > _ALWAYS_FITS and needed > (available := available_bytes()):
         raise MemoryError(
             f"{work} would need about {needed / 1e9:,.2f} GB of memory, and "
-            f"{available / 1e9:,.2f} GB is available. Use fewer rows, columns or neurons, or feed "
-            "an ELM in batches with partial_fit."
+            f"{available / 1e9:,.2f} GB is available. Use fewer rows or columns. In Python, use "
+            "fewer neurons, or feed an ELM in batches with partial_fit."
         )
 
 

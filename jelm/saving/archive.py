@@ -18,7 +18,7 @@ from jelm.atomic import atomic_write
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
-FORMAT, VERSION = "jelm", 1
+FORMAT, VERSION = "jelm", 2
 MAX_BYTES = 2**31
 MAX_JSON_BYTES = 2**28
 ARRAY_KINDS = "biufUSmM"

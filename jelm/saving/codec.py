@@ -68,10 +68,12 @@ def decode(node: Any, arrays: Sequence[NDArray[Any]], registry: Registry) -> Any
             return tuple(each(items))
         case {"dict": list(pairs)}:
             return dict(each(pairs))
-        case {"function": str(name)} if not isinstance(found := registry.part_named(name), type):
-            return found
+        case {"function": str(name)} if name not in registry.migrations:
+            if not isinstance(found := registry.part_named(name), type):
+                return found
         case {"part": str(name), "fields": dict(fields)}:
-            if _field_names(part := registry.part_named(name)) is not None:
+            part = registry.part_named(name)
+            if _field_names(part) is not None or name in registry.migrations:
                 return part(**dict(zip(fields, each(fields.values()), strict=True)))
     raise ValueError(f"unexpected value {node!r:.80}")
 

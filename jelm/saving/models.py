@@ -31,7 +31,7 @@ def save(path: FilePath, model: Any, *, custom: Mapping[str, Any] | None = None)
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"save takes the path first and then the model, not {type(path).__name__}")
     if not isinstance(model, Model):
-        from jelm.estimators.record import Record
+        from jelm.saving.record import Record
 
         model = Record.of(model)
     arrays: list[NDArray[Any]] = []
@@ -48,7 +48,9 @@ def load(path: FilePath, *, custom: Mapping[str, Any] | None = None) -> Any:
     try:
         document, arrays = archive.read(path)
         try:
-            return _restore(codec.decode(document["model"], arrays, Registry(custom)))
+            return _restore(
+                codec.decode(document["model"], arrays, Registry(custom, document["version"]))
+            )
         except ModelFileError:
             raise
         except _MISFITS as error:

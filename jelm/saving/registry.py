@@ -4,10 +4,10 @@ import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
-from jelm.saving.archive import ModelFileError
+from jelm.saving.archive import VERSION, ModelFileError
 
 # The name in a file, and the code behind it. The name and the part's fields are the format, and
-# never change. The code may move or be renamed.
+# change only with its version. The code may move or be renamed.
 _PARTS = {
     "Mixed": "jelm.core.neurons:Mixed",
     "mixed": "jelm.core.neurons:mixed",
@@ -37,26 +37,36 @@ _PARTS = {
     "Scaler": "jelm.core.scaling:Scaler",
     "Units": "jelm.core.scaling:Units",
     "Info": "jelm.core.types:Info",
-    "TextEncoder": "jelm.estimators.encoding.text:TextEncoder",
-    "CycleEncoder": "jelm.estimators.encoding.cycles:CycleEncoder",
-    "Encoder": "jelm.estimators.encoding.encoder:Encoder",
-    "Ensemble": "jelm.estimators.record:Ensemble",
-    "Fitted": "jelm.estimators.fitted:Fitted",
-    "Tally": "jelm.estimators.fitted:BatchSums",
-    "Background": "jelm.estimators.fitted:Background",
-    "Clues": "jelm.estimators.calibration.intervals:Clues",
-    "Intervals": "jelm.estimators.calibration.intervals:Intervals",
-    "Labels": "jelm.estimators.encoding.labels:Labels",
-    "NumberEncoder": "jelm.estimators.encoding.numeric:NumberEncoder",
-    "LinearPart": "jelm.estimators.linear.part:LinearPart",
-    "Drift": "jelm.estimators.linear.part:Drift",
-    "Softmax": "jelm.estimators.calibration.probabilities:Softmax",
-    "StandIns": "jelm.estimators.calibration.unknowns:StandIns",
-    "Record": "jelm.estimators.record:Record",
-    "Schema": "jelm.estimators.encoding.schema:Schema",
-    "OutputScale": "jelm.estimators.encoding.targets:OutputScale",
+    "TextEncoder": "jelm.tabular.text:TextEncoder",
+    "CycleEncoder": "jelm.tabular.dates:CycleEncoder",
+    "Encoder": "jelm.tabular.encoder:Encoder",
+    "Fitted": "jelm.tabular.fitted:Fitted",
+    "Tally": "jelm.tabular.fitted:BatchSums",
+    "Background": "jelm.tabular.fitted:Background",
+    "Clues": "jelm.tabular.intervals:Clues",
+    "Intervals": "jelm.tabular.intervals:Intervals",
+    "Labels": "jelm.tabular.targets:Labels",
+    "NumberEncoder": "jelm.tabular.numbers:NumberEncoder",
+    "LinearPart": "jelm.tabular.linear:LinearPart",
+    "Drift": "jelm.tabular.linear:Drift",
+    "Softmax": "jelm.tabular.probabilities:Softmax",
+    "StandIns": "jelm.tabular.unknowns:StandIns",
+    "Schema": "jelm.tabular.schema:Schema",
+    "OutputScale": "jelm.tabular.targets:OutputScale",
+    "Record": "jelm.saving.record:Record",
+    "RuleSet": "jelm.tabular.rule_set:RuleSet",
+    "Reading": "jelm.tabular.rule_set:Reading",
+    "Conditions": "jelm.tabular.rule_set:Conditions",
+    "Zone": "jelm.tabular.dates:Zone",
 }
-NAMES = frozenset(_PARTS)
+# What reads a part in a file of version 1, where its fields were others.
+_VERSION_1 = {
+    "Record": "jelm.saving.version_1:record",
+    **dict.fromkeys(
+        ["Fitted", "Ensemble", "StandIns", "TextEncoder"], "jelm.saving.version_1:Fields"
+    ),
+}
+NAMES = frozenset(_PARTS | _VERSION_1)
 _NAMES = {code: name for name, code in _PARTS.items()}
 _CUSTOM = "custom:"
 
@@ -64,7 +74,8 @@ _CUSTOM = "custom:"
 class Registry:
     """jelm's own parts, and those that the caller names. Modules load only when they are needed."""
 
-    def __init__(self, custom: Mapping[str, Any] | None) -> None:
+    def __init__(self, custom: Mapping[str, Any] | None, version: int = VERSION) -> None:
+        self.migrations = _VERSION_1 if version == 1 else {}
         self.custom = {_CUSTOM + name: part for name, part in (custom or {}).items()}
 
     def name_of(self, part: Any) -> str:
@@ -82,8 +93,8 @@ class Registry:
     def part_named(self, name: str) -> Any:
         if name in self.custom:
             return self.custom[name]
-        if name in _PARTS:
-            return pkgutil.resolve_name(_PARTS[name])
+        if code := self.migrations.get(name, _PARTS.get(name)):
+            return pkgutil.resolve_name(code)
         if name.startswith(_CUSTOM):
             given = name.removeprefix(_CUSTOM)
             raise ModelFileError(f"it needs code of yours: pass custom={{{given!r:.80}: ...}}")

@@ -7,8 +7,9 @@ from functools import partial
 
 import pandas as pd
 
+from jelm.spelling import tidy
 from jelm.tables import types
-from jelm.tables.layout import column_names, folded, kept_columns, tidy
+from jelm.tables.layout import column_names, folded, kept_columns
 from jelm.tables.numbers import LONG
 from jelm.tables.text import parse_rows
 from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, listed, quoted

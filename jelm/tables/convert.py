@@ -5,14 +5,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import partial
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pandas.api import types as dtypes
 
-from jelm.iso_dates import from_digits, season_start
+from jelm.spelling import from_digits, season_start
 from jelm.tables import inference
 from jelm.tables.dates import from_iso
 from jelm.tables.inference import BOOLEANS, DecimalMarks, Mask, TextColumn, mask
@@ -286,3 +286,13 @@ def _stem(unit: str) -> str:
     """Kg and kgs are kg, but ms is not m, and MW is not mW."""
     unit = unit.removesuffix("s") if len(unit) > 2 else unit
     return unit if unit[:1] in "mM" and len(unit) <= 3 else unit.lower()
+
+
+def gap_spellings(habits: Habits) -> dict[str, Any]:
+    """What stood for no value in a training file: `gaps` among texts, and `codes` among numbers."""
+    words, marks = habits.get("missing", []), habits.get("decimal", ".,")
+    codes = {number.value(mark) for number in map(parse_number, words) if number for mark in marks}
+    return {
+        "gaps": tuple(sorted(MISSING_TEXT.union(words))),
+        "codes": tuple(sorted(c for c in codes if c == c)),
+    }

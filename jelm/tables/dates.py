@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jelm.iso_dates import utc_times
+from jelm.spelling import utc_times
 from jelm.tables.numbers import MISSING_NUMBER
 
 _MONTH_NAMES = (

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionArray
 
-from jelm.iso_dates import are_seasons, season_start
+from jelm.spelling import are_seasons, season_start, tidy
 from jelm.tables.dates import (
     Date,
     are_decimal_months,
@@ -22,7 +22,6 @@ from jelm.tables.dates import (
     parse_date,
     parse_period,
 )
-from jelm.tables.layout import tidy
 from jelm.tables.numbers import (
     CURRENCIES,
     DURATION,

@@ -3,7 +3,6 @@
 import difflib
 import math
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice, pairwise, takewhile
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jelm.spelling import tidy
 from jelm.tables.dates import parse_date
 from jelm.tables.numbers import (
     MISSING_NUMBER,
@@ -22,8 +22,6 @@ from jelm.tables.numbers import (
     spell,
 )
 from jelm.tables.types import Hints, Request, TableError, counted, listed, log, quoted
-
-_INVISIBLE = re.compile("[\u200b\ufeff]")
 
 Row = Sequence[str]
 
@@ -41,13 +39,6 @@ _MOST_ROWS = 8  # of summaries at the end
 _ENOUGH_ROWS = 5  # for a sum to be more than a coincidence
 _SEARCHED_ROWS = 1000  # at each end of the table, for subtotals
 _MOST_PARSED = 10_000  # rows of text worth parsing to check a row that has no label
-
-
-def tidy(text: str) -> str:
-    """`text` without stray spaces, and with each accent in its one standard form."""
-    if text.isascii():
-        return text.strip()
-    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).replace("\xa0", " ").strip()
 
 
 def folded(name: str) -> str:

@@ -14,7 +14,7 @@ import pandas as pd
 from charset_normalizer import from_bytes
 from numpy.typing import NDArray
 
-from jelm.iso_dates import PANDAS_VERSION
+from jelm.spelling import PANDAS_VERSION
 from jelm.tables import types
 from jelm.tables.layout import SAMPLE_ROWS
 from jelm.tables.numbers import ERRORS, MISSING_NUMBER

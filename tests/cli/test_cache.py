@@ -18,7 +18,7 @@ atexit.register(lambda: print(sum(compiles)))
 """
 MAIN = "from jelm.cli import main; main()"
 ONE_PROGRAM = """
-from jelm.cli.cache import keep_compiled_programs
+from jelm.cli.saved import keep_compiled_programs
 from jelm.core.indexing import take
 from jelm.runtime.compiler import compiled
 import numpy as np

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import jelm
-from jelm.cli.commands import check_device
-from jelm.cli.commands.check_device import TimedFit, compare_fits
+from jelm.cli import check_device
+from jelm.cli.check_device import TimedFit, compare_fits
 
 FLAGS = ("check-device", "--method", "elm", "--rows", 100)
 RIGHT, WRONG = TimedFit(np.zeros(1000), 1.0), TimedFit(np.full(1000, np.nan), 1.0)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jelm.cli.commands import compare
+from jelm.cli import compare
 from jelm.cli.options import MethodName
 
 

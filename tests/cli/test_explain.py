@@ -6,10 +6,9 @@ import pandas as pd
 import pytest
 
 import jelm
-import jelm.estimators.record  # it reads ESTIMATORS, which a fixture patches
-from jelm.cli.evaluation.constraints import constrained
-from jelm.cli.evaluation.training import read_training
+import jelm.saving.record  # it reads ESTIMATORS, which a fixture patches
 from jelm.cli.options import ColumnRoles
+from jelm.cli.training import constrained, read_training
 from jelm.tables import Hints
 from tests.estimators.settings import SMALL
 
@@ -30,7 +29,7 @@ def model(run, rules_csv):
     flags = ["--increasing", LONG_NAME, "--decreasing", "District=007, 010,120"]
     with pytest.MonkeyPatch.context() as patch:
         small = partial(jelm.RuleELMRegressor, **SMALL["rule-elm"])
-        patch.setattr("jelm.cli.evaluation.tasks.ESTIMATORS", {"rule-elm": (small, None)})
+        patch.setattr("jelm.evaluation.scores.ESTIMATORS", {"rule-elm": (small, None)})
         fit = run(
             "fit", rules_csv, "--target", "price", "--method", "rule-elm", "--out", out, *flags
         )

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jelm.cli.evaluation.missing_codes import warn_of_missing_codes
-from jelm.cli.evaluation.training import read_training
 from jelm.cli.options import ColumnRoles
+from jelm.cli.training import read_training
+from jelm.evaluation.suspects import warn_of_missing_codes
 from jelm.tables import Hints
 
 RNG = np.random.default_rng(0)

@@ -2,9 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jelm.cli.evaluation.labelled import LabelledRows
-from jelm.cli.evaluation.splits import splits
-from jelm.cli.output.messages import Refusal
+from jelm.evaluation.splits import LabelledRows, splits
 
 RNG = np.random.default_rng(0)
 
@@ -100,5 +98,5 @@ def test_with_groups_and_times_neither_leaks():
     ],
 )
 def test_a_split_that_leaves_nothing_to_learn_is_refused(target, time, message):
-    with pytest.raises(Refusal, match=f"the latest rows leaves {message}"):
+    with pytest.raises(ValueError, match=f"the latest rows leaves {message}"):
         folds(target, has_classes=True, time=time)

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jelm.cli.evaluation.labelled import LabelledRows
-from jelm.cli.evaluation.suspects import warn_of_suspects
+from jelm.evaluation.splits import LabelledRows
+from jelm.evaluation.suspects import warn_of_suspects
 
 ROWS = 300
 

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jelm.cli.evaluation.labelled import LabelledRows
-from jelm.cli.evaluation.tasks import Answers, Classification, Regression, class_scores
-from jelm.cli.evaluation.verdict import missed_class, narrow_intervals, shortfalls
-from jelm.cli.evaluation.yardsticks import YARDSTICKS, LastCycle
+from jelm.evaluation.scores import Answers, Classification, Regression, class_scores
+from jelm.evaluation.splits import LabelledRows
+from jelm.evaluation.verdict import missed_class, narrow_intervals, shortfalls
+from jelm.evaluation.yardsticks import YARDSTICKS, LastCycle
 
 CHANCE_OF_B = np.array([0.1, 0.6, 0.4, 0.8, 0.3])
 ANSWERS = Answers.of_classes(np.array(["a", "b"]), np.c_[1 - CHANCE_OF_B, CHANCE_OF_B])

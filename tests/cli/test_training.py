@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jelm.cli.evaluation.training import read_training
-from jelm.cli.options import ColumnRoles, TaskName
-from jelm.cli.output.messages import Refusal
+from jelm.cli.options import ColumnRoles
+from jelm.cli.training import read_training
+from jelm.evaluation import TaskName
 from jelm.tables import Hints, TableError
 
 
@@ -71,7 +71,7 @@ def test_na_is_a_missing_label_unless_the_user_says_otherwise(training):
     ],
 )
 def test_a_target_that_cannot_be_learnt(training, values, message):
-    with pytest.raises(Refusal, match=message):
+    with pytest.raises(ValueError, match=message):
         training(values)
 
 
@@ -96,13 +96,13 @@ TARGET = np.arange(20) / 3
     ],
 )
 def test_a_column_that_cannot_play_its_role(training, role, z, message):
-    with pytest.raises((Refusal, TableError), match=message):
+    with pytest.raises((ValueError, TableError), match=message):
         training(TARGET, z=z, **{role: "z"})
 
 
 @pytest.mark.parametrize("role", ["group", "time", "weight"])
 def test_the_target_has_no_other_role(training, role):
-    with pytest.raises(Refusal, match=f"both --target and --{role}"):
+    with pytest.raises(ValueError, match=f"both --target and --{role}"):
         training(TARGET, **{role: "Y"})
 
 
@@ -156,7 +156,7 @@ def test_long_labels_in_a_pipe_need_a_flag():
     with open(reader), open(writer, "w") as stream:  # noqa: PTH123
         pd.DataFrame({"x": TARGET, "y": LONG_LABELS * 10}).to_csv(stream, index=False)
         stream.close()
-        with pytest.raises(Refusal, match="'y' from a pipe needs --text"):
+        with pytest.raises(ValueError, match="'y' from a pipe needs --text"):
             read_training(Path(f"/dev/fd/{reader}"), Hints(), ColumnRoles("y", None))
 
 
@@ -179,7 +179,7 @@ def test_seasons_give_the_time_by_their_first_years(training):
     [(["007", "010"], True), (["1:02:03", "1:02:04"], True), (["01022024", "01032024"], False)],
 )
 def test_a_time_is_called_a_number_only_if_that_would_sort_it(training, times, as_number):
-    with pytest.raises(Refusal, match="Write them as 2024-01-31") as refusal:
+    with pytest.raises(ValueError, match="Write them as 2024-01-31") as refusal:
         training(TARGET, z=times * 10, time="z")
     assert ("--number" in str(refusal.value)) == as_number
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import jelm
-from jelm.estimators.encoding.numeric import NumberEncoder
-from jelm.estimators.linear.slopes import fit_part
+from jelm.tabular.numbers import NumberEncoder
+from jelm.training.linear import fit_part
 
 NOISE = 5
 

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import jelm
-from jelm.estimators.encoding.encoder import Encoder
-from jelm.estimators.encoding.schema import Schema
+from jelm.tabular.encoder import Encoder
+from jelm.tabular.schema import Schema
 
 
 def encode(frame, y=None, then=None):

@@ -5,10 +5,10 @@ import pytest
 from scipy.special import expit, softmax
 
 import jelm
-from jelm.estimators.calibration.intervals import Intervals, _coverage_table, _ridge
-from jelm.estimators.calibration.probabilities import Softmax
-from jelm.estimators.calibration.probes import inflation
-from jelm.estimators.calibration.sample import Estimate, Sample
+from jelm.tabular.intervals import Estimate, Intervals, Sample
+from jelm.tabular.probabilities import Softmax
+from jelm.training.calibration import inflation
+from jelm.training.intervals import _coverage_table, _ridge
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

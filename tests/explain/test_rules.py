@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jelm.estimators.encoding.cycles import CycleEncoder
-from jelm.estimators.encoding.encoder import Encoder
-from jelm.estimators.encoding.schema import Schema
 from jelm.explain.conditions import Factors, Reader
 from jelm.explain.listing import constant_values
-from jelm.explain.wording import DAY, roundest
+from jelm.explain.wording import roundest
+from jelm.tabular.dates import DAY, CycleEncoder
+from jelm.tabular.encoder import Encoder
+from jelm.tabular.schema import Schema
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from jelm.explain.simplifying.goals import Chances, Quantities
 from sklearn.metrics import r2_score
 
 import jelm
-from jelm.explain.simplifying.goals import Chances, Quantities
 from tests.estimators.settings import SMALL
 
 

@@ -12,12 +12,11 @@ import jelm
 from jelm.core.model import Model, Network
 from jelm.core.rules.neurons import Rules, rule
 from jelm.core.scaling import Units
-from jelm.estimators.calibration.probabilities import Softmax
-from jelm.estimators.encoding.encoder import Encoder
-from jelm.estimators.encoding.labels import Labels
-from jelm.estimators.encoding.schema import Schema
-from jelm.estimators.encoding.targets import OutputScale
 from jelm.estimators.named import ESTIMATORS
+from jelm.tabular.encoder import Encoder
+from jelm.tabular.probabilities import Softmax
+from jelm.tabular.schema import Schema
+from jelm.tabular.targets import Labels, OutputScale
 from tests.estimators.settings import SMALL
 
 SIZE, SHOP, DATE = 'size "m²"; --', "select", "sold on"

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jelm.iso_dates import from_digits
+from jelm.spelling import from_digits
 from jelm.tables import Hints, Kind, TableError, read_columns, read_table
 
 DATES = {

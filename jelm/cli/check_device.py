@@ -1,0 +1,155 @@
+"""`jelm check-device`: does the default backend give the CPU's answers, and how quickly?
+
+An accelerator also solves an ensemble's members together, as one `vmap`, where a CPU takes them in
+turn. That is compared too, and on any device.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.datasets import make_friedman1
+
+import jelm
+from jelm.cli.options import MethodName
+from jelm.cli.saved import keep_compiled_programs
+from jelm.cli.terminal import Advance, part_of, progress, show, show_json, show_table
+from jelm.estimators import ESTIMATORS
+from jelm.evaluation import Report
+
+Floats = NDArray[np.floating]
+
+_MEMBERS = 4
+_TEST_ROWS = 1000
+_ROUNDING = 1e-3  # of the target's standard deviation
+_NEAR_TIES = 0.5  # of the test error: a near-tie picks another neuron, and the paths then part
+_SAME_ERROR = 0.1
+
+
+class TimedFit(NamedTuple):
+    predicted: Floats
+    seconds: float
+
+
+def run(methods: Sequence[MethodName], rows: int, as_json: bool) -> None:
+    keep_compiled_programs()
+    try:
+        device, cpu = jax.devices()[0], jax.devices("cpu")[0]
+    except RuntimeError as error:
+        raise ValueError(
+            f"JAX cannot start both its default backend and the CPU: {error}"
+        ) from None
+    x, y = make_friedman1(rows + _TEST_ROWS, noise=1.0, random_state=0)
+    known, actual = y[:rows], y[rows:]
+    results = []
+    for method in methods:
+        with progress(f"Checking {method}") as advance:
+            on_device = _fit_on(device, method, x, known, part_of(advance, 0, 4))
+            on_cpu = _fit_on(cpu, method, x, known, part_of(advance, 1, 4))
+            together = _fit_members(_MEMBERS, method, x, known, part_of(advance, 2, 4))
+            in_turn = _fit_members(1, method, x, known, part_of(advance, 3, 4))
+        devices = compare_fits(actual, device=on_device, cpu=on_cpu)
+        schedule = compare_fits(actual, together=together, in_turn=in_turn)
+        results.append({"method": method.value, **devices, "schedule": schedule})
+
+    report = {
+        "jax": jax.__version__,
+        "device": f"{device.platform} ({device.device_kind})",
+        "accelerator": device.platform != "cpu",
+        "rows": rows,
+        "results": results,
+    }
+    (show_json if as_json else _show)(report)
+    if failed := [r["method"] for r in results if r["agreement"] == "differs"]:
+        raise ValueError(f"{report['device']} does not agree with the CPU on {', '.join(failed)}")
+    if failed := [r["method"] for r in results if r["schedule"]["agreement"] == "differs"]:
+        raise ValueError(
+            f"members together do not agree with members in turn on {', '.join(failed)}"
+        )
+
+
+def _fit_on(device: Any, method: MethodName, x: Floats, y: Floats, advance: Advance) -> TimedFit:
+    """Fit an estimator on the rows that `y` covers, and predict the rest."""
+    model = ESTIMATORS[method][0](random_state=0)
+    with jax.default_device(device):
+        _, seconds = _timed(lambda step: model.fit(x[: len(y)], y, progress=step), advance)
+        return TimedFit(model.predict(x[len(y) :]), seconds)
+
+
+def _fit_members(
+    chunk_size: int, method: MethodName, x: Floats, y: Floats, advance: Advance
+) -> TimedFit:
+    """The same for a small ensemble on the default device, `chunk_size` members at a time."""
+    problem = jax.random.key(0), jelm.Data(x[: len(y)], y), getattr(jelm, method.name.lower())()
+    (model, _), seconds = _timed(
+        lambda step: jax.block_until_ready(
+            jelm.fit_ensemble(*problem, _MEMBERS, chunk_size=chunk_size, progress=step)
+        ),
+        advance,
+    )
+    return TimedFit(np.asarray(jelm.predict(model, x[len(y) :])), seconds)
+
+
+def _timed(fit: Callable[[Advance], Any], advance: Advance) -> tuple[Any, float]:
+    """Fit twice, so that compiling is not timed."""
+    fit(part_of(advance, 0, 2))
+    start = time.perf_counter()
+    return fit(part_of(advance, 1, 2)), time.perf_counter() - start
+
+
+def compare_fits(actual: Floats, **fits: TimedFit) -> Report:
+    """How far the first of two fits is from the second. Their names begin the report's keys."""
+    checked, trusted = fits.values()
+    gap = _rms(checked.predicted - trusted.predicted)
+    error, trusted_error = _rms(checked.predicted - actual), _rms(trusted.predicted - actual)
+    if gap == 0:
+        agreement = "identical"
+    elif gap < _ROUNDING * actual.std():
+        agreement = "to rounding"
+    elif gap < _NEAR_TIES * trusted_error and abs(error / trusted_error - 1) < _SAME_ERROR:
+        agreement = "same accuracy"
+    else:
+        agreement = "differs"
+    return {
+        "agreement": agreement,
+        "difference": gap / float(actual.std()),
+        **{f"{name}_rmse": _rms(fit.predicted - actual) for name, fit in fits.items()},
+        **{f"{name}_seconds": fit.seconds for name, fit in fits.items()},
+    }
+
+
+def _rms(values: Floats) -> float:
+    return float(np.sqrt(np.mean(values**2)))
+
+
+def _show(report: Report) -> None:
+    show(f"JAX {report['jax']}, default device {report['device']}, {report['rows']:,} rows", "bold")
+    if not report["accelerator"]:
+        show(
+            "JAX sees no accelerator. Both runs are on the CPU, which shows only that fits repeat."
+        )
+    show()
+    by_method = {result["method"]: result for result in report["results"]}
+    _show_agreement(by_method, ("device", "cpu"), "on CPU", report["accelerator"])
+    show()
+    show(f"{_MEMBERS} members together, as an accelerator solves them, and in turn", "bold")
+    show()
+    schedules = {method: result["schedule"] for method, result in by_method.items()}
+    _show_agreement(schedules, ("together", "in_turn"), "in turn", with_speed=True)
+
+
+def _show_agreement(
+    results: dict[str, Report], names: tuple[str, str], second: str, with_speed: bool
+) -> None:
+    rows = []
+    for method, result in results.items():
+        seconds = [result[f"{name}_seconds"] for name in names]
+        row = [method, result["agreement"], f"{result['difference']:.1e}"]
+        row += [f"{result[f'{name}_rmse']:.3f}" for name in names]
+        row += [f"{each:.2f}" for each in seconds]
+        rows.append([*row, f"{seconds[1] / seconds[0]:.1f}x" if with_speed else "-"])
+    header = ["method", "agreement", "difference", "RMSE", second, "seconds", second, "speed-up"]
+    show_table(header, rows, text_columns=(0, 1))

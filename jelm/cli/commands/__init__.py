@@ -1,1 +1,0 @@
-"""A module for each command. `app` imports one only when it runs."""

@@ -1,1 +1,0 @@
-"""What a command shows and writes: messages, reports, plots and files."""

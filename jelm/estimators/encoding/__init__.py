@@ -1,1 +1,0 @@
-"""From a table as it comes to the arrays that a network takes. Start at `encoder.py`."""

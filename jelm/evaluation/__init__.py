@@ -1,0 +1,15 @@
+"""How a model is judged: splits of labelled rows, scores, yardsticks and suspect columns."""
+
+import enum
+import logging
+from typing import Any
+
+Report = dict[str, Any]  # what --json prints
+
+log = logging.getLogger("jelm.warnings")
+note = logging.getLogger("jelm.notes").warning
+
+
+class TaskName(enum.StrEnum):
+    REGRESSION = "regression"
+    CLASSIFICATION = "classification"

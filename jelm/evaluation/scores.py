@@ -1,0 +1,235 @@
+"""All that differs between regression and classification: estimators, answers and scores."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn import metrics
+
+from jelm.estimators import ESTIMATORS
+from jelm.evaluation import Report, TaskName, log
+from jelm.evaluation.splits import LabelledRows
+from jelm.runtime.host import Progress
+from jelm.tables import counted, quoted
+
+Scores = dict[str, float]
+Headings = Mapping[str, tuple[str, Callable[[float], str]]]  # a score's heading and its format
+
+COVERAGE = 0.9
+_THRESHOLDS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
+
+
+class Answers(NamedTuple):
+    """What a model says of some rows."""
+
+    predicted: NDArray[Any]
+    probabilities: pd.DataFrame | None = None  # a column for each of the model's classes
+    interval: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None
+
+    @classmethod
+    def of_classes(cls, classes: NDArray[Any], probabilities: NDArray[np.float64]) -> Self:
+        """The likeliest class for each row."""
+        table = pd.DataFrame(probabilities, columns=_index(classes))
+        return cls(classes[probabilities.argmax(axis=1)], table)
+
+    def decided(self, label: Any, probability: float) -> Self:
+        """Of two classes, predict `label` where it has at least that probability."""
+        assert self.probabilities is not None
+        classes = self.probabilities.columns
+        chosen = classes.tolist().index(label)
+        reached = self.probabilities.to_numpy()[:, chosen] >= probability
+        return self._replace(predicted=classes.to_numpy()[np.where(reached, chosen, 1 - chosen)])
+
+
+class Task(Protocol):
+    headings: ClassVar[Headings]
+    loss: ClassVar[str]  # the score that ranks models; less is better
+    trivial_name: ClassVar[str]
+    has_classes: ClassVar[bool]
+
+    def answer(self, model: Any, inputs: pd.DataFrame) -> Answers: ...
+    def score(self, answers: Answers, rows: LabelledRows) -> Scores: ...
+
+
+def in_units(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= value < 1e12 else f"{value:.4g}"
+
+
+class Regression:
+    headings: ClassVar[Headings] = {
+        "rmse": ("RMSE", in_units),
+        "mae": ("MAE", in_units),
+        "r2": ("R²", "{:z.3f}".format),
+        "coverage": (f"in {COVERAGE:.0%} interval", "{:.1%}".format),
+        "worst_fifth_coverage": ("in its worst fifth", "{:.1%}".format),
+    }
+    loss: ClassVar[str] = "rmse"
+    trivial_name: ClassVar[str] = "always the mean"
+    has_classes: ClassVar[bool] = False
+
+    def answer(self, model: Any, inputs: pd.DataFrame) -> Answers:
+        predicted = np.ravel(model.predict(inputs))
+        if not has_intervals(model):
+            return Answers(predicted)
+        lower, upper = map(np.ravel, model.predict_interval(inputs, coverage=COVERAGE))
+        return Answers(predicted, interval=(lower, upper))
+
+    def score(self, answers: Answers, rows: LabelledRows) -> Scores:
+        actual, weight = rows.target.to_numpy(), rows.sample_weight
+        pair = actual, answers.predicted
+        scores = {
+            "rmse": metrics.root_mean_squared_error(*pair, sample_weight=weight),
+            "mae": metrics.mean_absolute_error(*pair, sample_weight=weight),
+            "r2": metrics.r2_score(*pair, sample_weight=weight) if np.ptp(actual) else np.nan,
+        }
+        if answers.interval is not None:
+            lower, upper = answers.interval
+            inside = (lower <= actual) & (actual <= upper)
+            scores["coverage"] = np.average(inside, weights=weight)
+            scores["worst_fifth_coverage"] = _worst_fifth(inside, answers.predicted, weight)
+        return {name: float(value) for name, value in scores.items()}
+
+
+def _worst_fifth(inside: NDArray[np.bool_], predicted: NDArray[Any], weight: Any) -> float:
+    """The least coverage in a fifth of the rows, in order of prediction. Ties stay together."""
+    weight = np.ones(len(inside)) if weight is None else weight
+    edges = np.quantile(predicted, [0.2, 0.4, 0.6, 0.8], weights=weight, method="inverted_cdf")
+    fifth = np.unique_inverse(np.searchsorted(edges, predicted)).inverse_indices
+    return float(np.min(np.bincount(fifth, weight * inside) / np.bincount(fifth, weight)))
+
+
+class Classification:
+    headings: ClassVar[Headings] = {
+        "accuracy": ("accuracy", "{:.1%}".format),
+        "auc": ("AUC", "{:.3f}".format),
+        "log_loss": ("log loss", "{:.4f}".format),
+        "brier": ("Brier score", "{:.4f}".format),
+    }
+    loss: ClassVar[str] = "brier"
+    trivial_name: ClassVar[str] = "always the commonest class"
+    has_classes: ClassVar[bool] = True
+
+    def answer(self, model: Any, inputs: pd.DataFrame) -> Answers:
+        return Answers.of_classes(model.classes_, model.predict_proba(inputs))
+
+    def score(self, answers: Answers, rows: LabelledRows) -> Scores:
+        assert answers.probabilities is not None
+        # A class that the model never saw has a probability of 0.
+        classes = _index(answers.probabilities.columns, rows.target)
+        chances = answers.probabilities.reindex(columns=classes, fill_value=0.0).to_numpy(float)
+        actual, weight = _codes(classes, rows.target), rows.sample_weight
+        predicted = _codes(classes, answers.predicted)
+        squared = np.sum(chances**2, axis=1) - 2 * chances[np.arange(len(actual)), actual] + 1
+        areas = [
+            metrics.roc_auc_score(actual == code, chances[:, code], sample_weight=weight)
+            for code in (np.unique(actual) if np.ptp(actual) else ())
+        ]
+        scores = {
+            "accuracy": metrics.accuracy_score(actual, predicted, sample_weight=weight),
+            "auc": np.mean(areas) if areas else np.nan,
+            "log_loss": metrics.log_loss(
+                actual,
+                chances / chances.sum(axis=1, keepdims=True),
+                sample_weight=weight,
+                labels=np.arange(len(classes)),
+            ),
+            "brier": np.average(squared, weights=weight),
+        }
+        return {name: float(value) for name, value in scores.items()}
+
+
+TASKS: dict[TaskName, Task] = {
+    TaskName.REGRESSION: Regression(),
+    TaskName.CLASSIFICATION: Classification(),
+}
+
+
+def has_intervals(model: Any) -> bool:
+    """Classifiers and yardsticks have none, nor has a model that was simplified without targets."""
+    return hasattr(model, "predict_interval") and bool(model._model.intervals)
+
+
+def is_forecast(rows: LabelledRows, has_classes: bool) -> bool:
+    """Whether a quantity is predicted from a time column that was not dropped."""
+    return not has_classes and rows.time is not None and rows.time.name in rows.inputs
+
+
+def yardstick_name(task: Task, key: str) -> str:
+    names = {"linear": "linear model", "seasonal": "the same as one cycle ago"}
+    return (names | {"trivial": task.trivial_name}).get(key, key)
+
+
+def fit_method(
+    method: str, rows: LabelledRows, has_classes: bool, advance: Progress, **settings: Any
+) -> Any:
+    if rows.time is not None and is_forecast(rows, has_classes):
+        settings["time"] = rows.time.name
+    model = ESTIMATORS[method][has_classes](**settings)
+    return model.fit(rows.inputs, rows.target, rows.weight, groups=rows.group, progress=advance)
+
+
+def class_scores(predicted: NDArray[Any], rows: LabelledRows, known: Any) -> list[Report]:
+    """Precision and recall for each `known` class, and for any other that the rows hold."""
+    classes = _index(known, rows.target)
+    actual = _codes(classes, rows.target)
+    precision, recall, *_ = metrics.precision_recall_fscore_support(
+        actual,
+        _codes(classes, predicted),
+        labels=np.arange(len(classes)),
+        sample_weight=rows.sample_weight,
+        zero_division=np.nan,
+    )
+    counts = np.bincount(actual, minlength=len(classes))
+    return [
+        {"label": label, "rows": int(count), "precision": float(p), "recall": float(r)}
+        for label, count, p, r in zip(classes, counts, precision, recall, strict=True)
+    ]
+
+
+def rarer_class(rows: LabelledRows, classes: Any) -> Any:
+    """Of two classes, the one with fewer rows; in a tie, the second."""
+    return min(reversed(_index(classes)), key=lambda label: (rows.target == label).sum())
+
+
+def threshold_scores(
+    answers: Answers, rows: LabelledRows, label: Any, asked: float
+) -> list[Report]:
+    """What follows from predicting `label` from each of several probabilities up."""
+    assert answers.probabilities is not None
+    classes = answers.probabilities.columns
+    chance = answers.probabilities.to_numpy()[:, classes.tolist().index(label)]
+    is_member, table = _codes(_index([label]), rows.target) == 0, []
+    for threshold in sorted({*_THRESHOLDS, asked}):
+        flagged = chance >= threshold
+        precision, recall, *_ = metrics.precision_recall_fscore_support(
+            is_member,
+            flagged,
+            average="binary",
+            sample_weight=rows.sample_weight,
+            zero_division=np.nan,
+        )
+        counts = {"label": label, "probability": threshold, "flagged": int(flagged.sum())}
+        table.append(counts | {"precision": float(precision), "recall": float(recall)})
+    return table
+
+
+def warn_of_unknown_classes(rows: LabelledRows, known: NDArray[Any]) -> None:
+    unknown = rows.target[_codes(_index(known), rows.target) < 0]
+    if len(unknown):
+        log.warning(
+            f"the scores count as mistakes {counted(len(unknown), 'row')} of a class that was not "
+            f"among the rows fitted, such as {quoted(unknown.iloc[0])} in row {unknown.index[0]}"
+        )
+
+
+def _index(*labels: Any) -> pd.Index:
+    """The distinct labels in order, as Python objects: scikit-learn refuses a mix of types."""
+    distinct = (label for some in labels for label in pd.Series(some).unique().tolist())
+    index: pd.Index = pd.Index(list(dict.fromkeys(distinct)), dtype=object)
+    return index
+
+
+def _codes(classes: pd.Index, labels: Any) -> NDArray[np.intp]:
+    return classes.get_indexer(pd.Index(np.asarray(labels, object), dtype=object))

@@ -1,1 +1,0 @@
-"""A few rules that follow a whole ensemble. Start at `model.py`."""

@@ -1,0 +1,98 @@
+"""An estimator as plain data, which is what a model file holds."""
+
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, Self, cast
+
+import jax
+import numpy as np
+
+from jelm.estimators.base import Estimator, RegressorBase
+from jelm.estimators.named import ESTIMATORS, NOT_SAVED, Classifier, Regressor
+from jelm.runtime.padding import padded
+from jelm.tabular.fitted import Fitted
+from jelm.tabular.intervals import Estimate
+from jelm.tabular.rule_set import RuleSet
+from jelm.training.batches import Stream
+
+_KINDS: list[Any] = [Regressor, Classifier, *chain(*ESTIMATORS.values())]
+_CLASSES: dict[str, type[Estimator]] = {kind.__name__: kind for kind in _KINDS}
+
+
+@dataclass(frozen=True)
+class Record:
+    estimator: str
+    settings: dict[str, Any]
+    fitted: Fitted
+    metadata: dict[str, Any]
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
+        name = type(model).__name__
+        if _CLASSES.get(name) is not type(model):
+            raise TypeError(
+                "only a jelm estimator, or the first result of jelm.fit or jelm.fit_ensemble, "
+                f"can be saved, not a {name}"
+            )
+        settings = model.get_params(deep=False)
+        if isinstance(model.random_state, np.random.RandomState | np.random.Generator):
+            settings["random_state"] = None
+        if settings.get("method") is not None:
+            settings["method"] = NOT_SAVED  # it may hold code, and predicting does not need it
+        fitted = replace(model._model, usage=model.feature_importances_)  # in place of its rows
+        return cls(name, settings, fitted, model.metadata_)
+
+    def restore(self) -> Estimator:
+        """Raises if the parts do not fit together, so that a later prediction cannot."""
+        model = _CLASSES[self.estimator](**self.settings)._keep(Stream(self.fitted), self.metadata)
+        _check_parts(self.fitted, isinstance(model, RegressorBase))
+        if np.shape(cast(Any, self.fitted.usage)) != (len(model.columns_),):
+            raise ValueError("there must be one importance for each column")
+        return model
+
+
+def _check_parts(fitted: Fitted, regression: bool) -> None:
+    """Pass one row through everything but the networks, whose shapes are only traced."""
+    encoder, model, outputs = fitted.encoder, fitted.model, len(fitted.scale.centre)
+    row = encoder.blank(1)
+    x = encoder.encode(row)
+    fitted.completed(fitted.scale.restore(np.zeros((1, outputs))), row.numbers)
+    if len([part.doubt(row.numbers) for part in fitted.linear]) not in (0, outputs):
+        raise ValueError("there must be one linear part for each output")
+    if fitted.stand_ins is not None:
+        list(map(encoder.encode, fitted.stand_ins.tried(row)[1]))
+    for intervals in fitted.intervals:
+        intervals.expected_size(x, Estimate(np.zeros(1), np.zeros(1)))
+    heads = zip(fitted.labels, fitted.softmaxes, strict=True)
+    widths = [
+        each.width for each, softmax in heads if len(softmax.bias) == max(len(each.classes), 2)
+    ]
+    calibrated = sum(widths)
+    if regression:  # a simplified model may have no intervals
+        calibrated = len(fitted.intervals) or outputs * (fitted.fidelity is not None)
+    if isinstance(model, RuleSet):
+        each, weights = model.by_member(fitted.inputs(row)).shape, model.shares
+        _check_background(fitted)
+    else:
+        x, weights = (
+            padded(x, (1, fitted.num_inputs), model.units.inputs.centre.dtype),
+            cast(Any, model.member_weights),
+        )
+        with jax.enable_x64(x.dtype == np.float64):
+            each = jax.eval_shape(jax.vmap(lambda network: network(x)), model.network).shape
+    if np.shape(weights) != each[:1]:
+        raise ValueError("there must be one weight for each member")
+    if not each[2] == calibrated == outputs:
+        raise ValueError("the networks, the scaling and the calibration differ in their outputs")
+
+
+def _check_background(fitted: Fitted) -> None:
+    (rules, background), encoder = fitted.explained, fitted.encoder
+    count, depth = rules.rules.shape
+    found = background.means.shape, background.clearances.shape, len(background.percentiles)
+    if (
+        found != ((count, 2**depth), (count, depth), len(encoder.schema.numeric))
+        or list(map(len, background.level_shares)) != [len(text.levels) for text in encoder.texts]
+        or list(map(len, background.linear_means)) != [len(part.slots) for part in fitted.linear]
+    ):
+        raise ValueError("the summary of the training rows is not of these rules")

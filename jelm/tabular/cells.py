@@ -1,0 +1,209 @@
+"""A caller's X as a matrix or a DataFrame, and each column of it as numbers or as coded text."""
+
+import datetime
+import numbers
+import re
+from collections.abc import Callable, Collection
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from jelm.spelling import are_seasons, from_digits, tidy, utc_times
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Values: TypeAlias = NDArray[Any]
+Rows: TypeAlias = Values | pd.DataFrame
+
+# Each limit is checked before anything is allocated.
+MAX_ROWS = 10_000_000
+MAX_COLUMNS = 10_000
+MAX_CLASSES = 1_000  # and the most targets
+Kind: TypeAlias = Literal["number", "text", "date", "boolean"]
+
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(["floating", "integer", "mixed-integer-float", "decimal"], "number"),
+    **dict.fromkeys(["integer-na", "timedelta", "timedelta64", "time", "empty"], "number"),
+    **dict.fromkeys(["datetime", "datetime64", "date", "period"], "date"),
+    **dict.fromkeys(["string", "bytes", "categorical", "interval"], "text"),
+    "boolean": "boolean",
+}
+_DURATIONS = ("timedelta", "timedelta64", "time")
+_SCALARS = (str, bytes, numbers.Number, np.generic, datetime.date)
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].+)?|\d{8}T\d{4}.*|(19|20)\d\d-\d\d")
+_TRUTH = {"true": 1.0, "false": 0.0}
+
+
+def check_limit(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise ValueError(f"there are {count:,} {what}, and the limit is {limit:,}")
+
+
+def as_rows(x: Any) -> Rows:
+    """Check that `x` is a table with something in it. A numeric array is not copied."""
+    rows = x if isinstance(x, pd.DataFrame) else _as_matrix(x)
+    if rows.shape[1] == 0:
+        raise ValueError(
+            f"X has no columns: 0 feature(s) (shape={rows.shape}) while a minimum of 1 is required."
+        )
+    if rows.shape[0] == 0:
+        raise ValueError("X has no rows (0 samples)")
+    return rows
+
+
+def take(rows: Rows, which: slice | Ints) -> Rows:
+    return rows.iloc[which] if isinstance(rows, pd.DataFrame) else rows[which]
+
+
+def column_labels(rows: Rows) -> tuple[str, ...] | None:
+    """A DataFrame's column labels as text."""
+    return tuple(map(str, rows.columns.tolist())) if isinstance(rows, pd.DataFrame) else None
+
+
+def _as_matrix(x: Any) -> Rows:
+    if type(x) is not np.ndarray:
+        if sparse.issparse(x):
+            raise TypeError("X is a sparse matrix, which is not supported: pass X.toarray()")
+        if hasattr(x, "get_columns"):  # Polars, whose own `to_pandas` needs pyarrow
+            return pd.DataFrame({column.name: _from_polars(column) for column in x.get_columns()})
+        if hasattr(x, "to_pandas") and hasattr(x, "columns"):  # an Arrow table
+            frame: pd.DataFrame = x.to_pandas()
+            return frame
+        x = _as_array(x)
+    if x.ndim != 2:
+        raise ValueError(
+            f"X must have shape (rows, columns), not {x.shape}. Reshape your data: "
+            "X.reshape(1, -1) is one row, and X.reshape(-1, 1) is one column."
+        )
+    matrix: Values = x.astype(object) if x.dtype.kind == "T" else x
+    return matrix
+
+
+def _from_polars(column: Any) -> Any:
+    values = column.to_numpy()
+    return pd.Categorical(values) if str(column.dtype).startswith(("Cat", "Enum")) else values
+
+
+def _as_array(x: Any) -> Values:
+    if isinstance(x, np.ma.MaskedArray):  # NumPy would expose the values under the mask
+        return np.ma.filled(x.astype(float if x.dtype.kind in "biuf" else object), np.nan)
+    try:
+        array = np.asarray(x)
+    except ValueError as error:
+        raise ValueError("the rows of X must all have the same length") from error
+    # One word in a list of rows would turn all of its numbers into text.
+    return np.asarray(x, object) if array.dtype.kind in "US" else array
+
+
+class Text(NamedTuple):
+    """Each row's place among `levels`, or -1 where it is missing."""
+
+    codes: Ints
+    levels: list[str]
+    rare: frozenset[str] = frozenset()  # the labels that were joined into one level, in training
+
+
+def kind_of(column: pd.Series, name: str) -> Kind:
+    content = _content(column, name)
+    values = column.dropna()
+    if content == "string" and len(values) and _ISO_DATE.fullmatch(values.iloc[0]):
+        texts = values.unique().tolist()
+        return "date" if are_dates(texts).all() and not are_seasons(texts) else "text"
+    if content in _KINDS:
+        return _KINDS[content]
+    for value in values:
+        if not isinstance(value, _SCALARS):
+            raise TypeError(
+                f"column {name!r} holds a {type(value).__name__}: each value in the X argument "
+                "must be a string, a number, a boolean or a date"
+            )
+    return "number" if all(isinstance(value, numbers.Number) for value in values) else "text"
+
+
+def are_dates(texts: list[str]) -> Values:
+    """Which texts spell a date in ISO 8601. Other spellings leave the day and month in doubt."""
+    spelled = pd.Series(
+        [text if _ISO_DATE.fullmatch(text) else None for text in texts], dtype=object
+    )
+    return ~np.isnan(_seconds(spelled, "string"))
+
+
+def read_numbers(column: pd.Series, name: str, kind: Kind, strict: bool) -> Floats:
+    """Numbers, booleans or dates (in seconds) as float64, with NaN for gaps.
+
+    Unless `strict`, a value of another kind is a gap too.
+    """
+    if column.dtype.kind in "biuf" and kind != "date":
+        return column.to_numpy(np.float64, na_value=np.nan)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object)
+    missing = column.isna().to_numpy()
+    values = np.full(len(column), np.nan)
+    if not missing.all():
+        present = column[~missing]
+        values[~missing] = _CONVERTERS[kind](present, _content(present, name))
+    if strict and (unread := np.isnan(values) & ~missing).any():
+        raise ValueError(
+            f"column {name!r} held {kind}s in training, but row {column.index[unread][0]} "
+            f"has {column[unread].iloc[0]!r:.60}"
+        )
+    return values
+
+
+def read_text(column: pd.Series, gaps: Collection[str] = ()) -> Text:
+    """With `gaps`, texts that stand for no value, labels are read as a file's are."""
+    codes, values = pd.factorize(column)
+    labels: list[Any] = [_spelling(value) for value in values]
+    if gaps:
+        labels = [None if label in gaps else label for label in map(tidy, labels)]
+    # Values that are spelled alike, such as 1 and "1", are one level.
+    merged, levels = pd.factorize(np.array(labels, object))
+    return Text(np.append(merged, -1)[codes], levels.tolist())
+
+
+def _spelling(value: Any) -> str:
+    """One gap turns a column of whole numbers into floats, and its levels must stay the same."""
+    whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return str(int(value) if whole else value)
+
+
+def _content(column: pd.Series, name: str) -> str:
+    content = pd.api.types.infer_dtype(column, skipna=True)
+    if content == "complex":
+        raise ValueError(f"Complex data not supported, and column {name!r} holds complex numbers")
+    return content
+
+
+def _quantities(values: pd.Series, content: str) -> Floats:
+    if content in _DURATIONS:
+        durations = pd.to_timedelta(values.astype(str) if content == "time" else values)
+        return durations.dt.total_seconds().to_numpy(np.float64)
+    if _KINDS.get(content) == "date":
+        return np.full(len(values), np.nan)
+    return pd.to_numeric(values, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+
+
+def _truths(values: pd.Series, content: str) -> Floats:
+    spelled = values.astype(str).str.lower().map(_TRUTH).to_numpy(np.float64)
+    return np.where(np.isnan(spelled), _quantities(values, content), spelled)
+
+
+def _seconds(values: pd.Series, content: str) -> Floats:
+    if content == "period":
+        values = pd.Series(pd.PeriodIndex(values).to_timestamp())
+    if _KINDS.get(content) == "number":  # any other number could be in any unit, from any epoch
+        times = from_digits(_quantities(values, content))
+    else:
+        times = utc_times(values)
+    seconds: Floats = (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return seconds
+
+
+_CONVERTERS: dict[Kind, Callable[[pd.Series, str], Floats]] = {
+    "number": _quantities,
+    "boolean": _truths,
+    "date": _seconds,
+}

@@ -1,0 +1,88 @@
+"""The fitted linear part. The fields here are part of the model file's format."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jelm.tabular.cells import Floats, Ints
+from jelm.tabular.dates import PERIODS
+
+
+@dataclass(frozen=True)
+class Drift:
+    """How far forecasts strayed when the latest training rows were predicted from the others."""
+
+    end: float  # the last time in training
+    horizon: float  # the mean distance of those forecasts
+    size: float  # the root mean square of their error beyond the noise, in the target's units
+
+    def __call__(self, time: Floats) -> Floats:
+        """The size at each time. Past the horizon it grows as a random walk does."""
+        ahead = (time - self.end) / self.horizon
+        return np.where(ahead > 0, self.size * np.sqrt(np.maximum(ahead, 1)), 0)
+
+
+@dataclass(frozen=True)
+class LinearPart:
+    """What is added to one output of the networks, in the target's units:
+
+        Σⱼ slopesⱼ · dⱼ  +  Σₖ cosinesₖ · cos(2π d₀ / periodsₖ) + sinesₖ · sin(2π d₀ / periodsₖ)
+
+    dⱼ is the raw value of column j less its origin; a date is in seconds since 1970. A column that
+    is blank adds nothing. Only a time column has cycles, and it comes first.
+    """
+
+    slots: Ints  # of the columns, among a table's numbers
+    origins: Floats
+    slopes: Floats
+    periods: Floats
+    cosines: Floats
+    sines: Floats
+    spreads: Floats  # the standard deviation in training of each column's term
+    step: float = 0.0  # if positive, d₀ is rounded to a multiple of it, so that months are equal
+    drift: Drift | None = None  # only with a time column
+
+    def __call__(self, numbers: Floats) -> Floats:
+        total: Floats = self.terms(numbers).sum(axis=1)
+        return total
+
+    def terms(self, numbers: Floats) -> Floats:
+        """What each column adds, shaped (rows, slots)."""
+        distances = numbers[:, self.slots] - self.origins
+        if self.step:
+            distances[:, 0] = self.step * np.rint(distances[:, 0] / self.step)
+        terms: Floats = distances * self.slopes
+        for period, cosine, sine in zip(self.periods, self.cosines, self.sines, strict=True):
+            angles = 2 * np.pi * distances[:, 0] / period
+            terms[:, 0] += cosine * np.cos(angles) + sine * np.sin(angles)
+        return np.nan_to_num(terms)
+
+    def doubt(self, numbers: Floats) -> Floats:
+        """The standard deviation that being a forecast adds to each row's error."""
+        if self.drift is None:
+            return np.zeros(len(numbers))
+        return self.drift(numbers[:, self.slots[0]])
+
+    def treatment(self, index: int, is_date: bool) -> str:
+        """What is done with the column `slots[index]`, in words."""
+        if index or self.drift is None:
+            return "; with a slope that continues beyond its range"
+        unit, name = (PERIODS["day"], "day") if is_date else (1, "unit")
+        lengths: list[float] = []
+        for period in sorted(self.periods, reverse=True):
+            if not (is_date and cycle_of(period)) and not _divides(period, lengths):
+                lengths.append(period)
+        cycles = [cycle for cycle in PERIODS if is_date and cycle in map(cycle_of, self.periods)]
+        cycles += [f"{length / unit:.4g} {name}s" for length in lengths]
+        trend = f"; with a trend of {self.slopes[0] * unit:+.3g} a {name}"
+        return trend + (f" and cycles ({', '.join(cycles)})" if cycles else "")
+
+
+def cycle_of(period: float) -> str | None:
+    """The shortest cycle of the calendar that is a whole number of such periods, in seconds."""
+    return next((name for name, turn in PERIODS.items() if _divides(period, [turn])), None)
+
+
+def _divides(period: float, lengths: list[float]) -> bool:
+    turns = np.array(lengths) / period
+    return bool(np.any((turns > 0.5) & (np.abs(turns - np.rint(turns)) < 1e-6)))

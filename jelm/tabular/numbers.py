@@ -1,0 +1,210 @@
+"""Numbers on their way to a network: filled, clipped, compressed if skewed, and standardised."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from jelm.tabular.cells import Floats, Ints
+
+_WILD_GAP = 3.0
+_WILD_SHARE = 0.02  # more values than this are a part of the distribution
+_LARGE_TARGET = 4.0  # standard deviations
+_MARGIN = 0.1  # of the training range: how far past it a value still moves the prediction
+_FAR = 3.0  # times the farthest training value's distance from the median, if the tails are short
+_LONG_TAIL = 2.0  # root-mean-square over typical distance: 1.5 if normal, 2.2 if exponential
+_KNEE = 2.0  # in typical distances
+_LARGEST = 1e300  # beyond it, the distance between two numbers could overflow
+_FLAG = 2.0  # the step of a 0/1 input, at which an even split has variance 1
+
+
+class _Statistics(NamedTuple):
+    median: float = 0.0
+    low: float = 0.0
+    high: float = 0.0
+    knee: float = 0.0
+    centre: float = 0.0
+    spread: float = 0.0
+    missing_share: float = 0.0
+    num_missing: int = 0
+    num_wild: int = 0
+    outside_share: float = 0.0
+    far: float = np.inf
+
+
+@dataclass(frozen=True)
+class NumberEncoder:
+    """Each array has an entry for each column. It outputs the columns, then the gaps' flags."""
+
+    median: Floats  # fills the gaps
+    low: Floats
+    high: Floats
+    knee: Floats  # if positive, distances from the median grow as a logarithm beyond it
+    centre: Floats
+    spread: Floats  # 0 for a constant column, which becomes zero
+    missing_share: Floats
+    num_missing: Floats
+    num_wild: Floats
+    outside_share: Floats | float = 0.0  # of new rows, that chance puts outside the training range
+    far: Floats | float = np.inf  # the distance from the median that chance does not explain
+
+    @classmethod
+    def fit(cls, numbers: Floats, target: Floats, share: Floats, compress: bool) -> Self:
+        columns = [_fit_column(column, target, share, compress) for column in numbers.T]
+        return cls(*np.array(columns, np.float64).reshape(-1, len(_Statistics._fields)).T.copy())
+
+    @cached_property
+    def flagged(self) -> Ints:
+        """The columns that have gaps in some training rows."""
+        return np.flatnonzero(self.missing_share)
+
+    @cached_property
+    def unused(self) -> frozenset[int]:
+        """The columns that were constant or empty."""
+        return frozenset(np.flatnonzero((self.spread == 0) & (self.missing_share == 0)).tolist())
+
+    @cached_property
+    def _bent(self) -> Ints:
+        return np.flatnonzero(self.knee)
+
+    @cached_property
+    def _divisor(self) -> Floats:
+        return np.where(self.spread > 0, self.spread, np.inf)
+
+    def encode(self, numbers: Floats) -> Floats:
+        missing, bent, flagged = np.isnan(numbers), self._bent, self.flagged
+        values = np.minimum(
+            np.maximum(np.where(missing, self.median, numbers), self.low), self.high
+        )
+        if len(bent):
+            values[:, bent] = _bend(values[:, bent], self.median[bent], self.knee[bent])
+        values -= self.centre
+        values /= self._divisor
+        if len(flagged):
+            return np.hstack([values, as_flags(missing[:, flagged], self.missing_share[flagged])])
+        return values
+
+    def excess(self, numbers: Floats) -> Floats:
+        """How much `encode` clips from each row at worst, as a share of that column's range."""
+        numbers = numbers.clip(-_LARGEST, _LARGEST)
+        beyond = np.fmax(np.fmax(self.low - numbers, numbers - self.high), 0)
+        reach = np.where(self.spread > 0, self.high - self.low, np.inf)
+        worst: Floats = np.max(np.minimum(beyond, reach) / reach, axis=1, initial=0)
+        return worst
+
+    def count_outside(self, numbers: Floats) -> Ints:
+        """For each column in use, the values outside its training range, then those far outside."""
+        numbers = numbers.clip(-_LARGEST, _LARGEST)
+        inset = 0.9 * _MARGIN * (self.high - self.low) / (1 + 2 * _MARGIN)
+        outside = (numbers < self.low + inset) | (numbers > self.high - inset)
+        far = np.abs(numbers - self.median) > self.far
+        counts: Ints = np.array([outside.sum(axis=0), far.sum(axis=0)]) * (self.spread > 0)
+        return counts
+
+    def treatment(self, slot: int) -> str:
+        """What is done with a column, in words."""
+        missing, wild = int(self.num_missing[slot]), int(self.num_wild[slot])
+        if self.spread[slot] == 0:
+            flagged = self.missing_share[slot] > 0
+            return "used only for whether it is missing" if flagged else "unused: constant or empty"
+        steps = ["long tail compressed, then standardised" if self.knee[slot] else "standardised"]
+        if wild:
+            steps.append(f"{wild:,} wild value{'s' * (wild > 1)} clipped")
+        if missing:
+            steps.append(f"{missing:,} missing, filled with the median and flagged")
+        return "; ".join(steps)
+
+
+def as_flags(raised: np.typing.NDArray[np.bool_], share: Floats) -> Floats:
+    """Centre 0/1 inputs. Standardised, a rare one would drown every other input in its rows."""
+    return _FLAG * (raised - share)
+
+
+class Tails(NamedTuple):
+    median: float
+    typical: float  # the median distance from the median, among the values that differ from it
+    tame: Floats  # the values that are not wild, in order
+
+
+def measure_tails(values: Floats, gap: float, least: int = 2) -> Tails:
+    """Wild values are the few that lie over `gap` times as far from the median as all the rest.
+
+    Only values that differ from the median count, and there must be `least` of them. So a sparse
+    column keeps its few entries, and a long tail without a gap is left whole.
+    """
+    ordered = np.sort(values)
+    median = ordered[(len(ordered) - 1) // 2]
+    halves = np.abs(ordered / 2 - median / 2)  # a whole distance could overflow
+    distances = np.sort(halves[halves > 0])
+    if len(distances) < least:
+        return Tails(median, 0.0, ordered)
+    top = distances[-1 - max(1, int(_WILD_SHARE * len(distances))) :]
+    jumps = top[1:] / gap > top[:-1]
+    tame = ordered[halves <= top[jumps.argmax()]] if jumps.any() else ordered
+    return Tails(median, 2 * float(distances[(len(distances) - 1) // 2]), tame)
+
+
+def mean_and_spread(values: Floats, share: Floats) -> tuple[float, float]:
+    """The weighted mean and standard deviation, exact for a constant and safe from overflow."""
+    offsets = values - values[0]
+    reach = np.abs(offsets).max()
+    if reach == 0:
+        return float(values[0]), 0.0
+    offsets /= reach
+    mean = np.sum(share * offsets)
+    variance = np.sum(share * (offsets - mean) ** 2)
+    return float(values[0] + reach * mean), float(reach * np.sqrt(variance))
+
+
+def _fit_column(values: Floats, target: Floats, share: Floats, compress: bool) -> _Statistics:
+    values, missing = values.clip(-_LARGEST, _LARGEST), np.isnan(values)
+    num_missing = int(np.count_nonzero(missing))
+    if num_missing == len(values):
+        return _Statistics()
+    known = values[~missing] if num_missing else values
+    median, typical, tame = measure_tails(known, _WILD_GAP)
+    wild = np.abs(target[(values < tame[0]) | (values > tame[-1])]).max(axis=1)
+    if np.count_nonzero(wild > _LARGE_TARGET) > max(len(wild) / 2, 1):  # they explain those targets
+        tame = np.sort(known)
+    margin = _MARGIN * (tame[-1] - tame[0])
+    low, high = tame[0] - margin, tame[-1] + margin
+    values = np.where(missing, median, values).clip(low, high)
+    knee = _knee(values, median, typical, target, share) if compress else 0.0
+    centre, spread = mean_and_spread(_bend(values, median, knee) if knee else values, share)
+    num_wild = len(values) - num_missing - len(tame)
+    missing_share = float(share[missing].sum())
+    chance = (num_wild + 2) / (len(known) + 1), _far(known, median)
+    return _Statistics(
+        median, low, high, knee, centre, spread, missing_share, num_missing, num_wild, *chance
+    )
+
+
+def _far(values: Floats, median: float) -> float:
+    """A long tail sets new records by far, so the limit grows with the record in deviations."""
+    distances = np.abs(values - median)
+    if not (farthest := float(distances.max())):
+        return np.inf
+    return farthest * max(_FAR, 1 / float(np.mean((distances / farthest) ** 2)) / 8)
+
+
+def _knee(values: Floats, median: float, typical: float, target: Floats, share: Floats) -> float:
+    """Compress a long tail, unless the target follows the raw values more closely."""
+    if typical == 0:
+        return 0.0
+    typical = max(typical, 1e-12 * float(np.ptp(values)))
+    raw = (values - median) / typical
+    if np.sum(raw**2) < _LONG_TAIL**2 * np.count_nonzero(raw):
+        return 0.0
+    bent = _bend(values, median, _KNEE * typical)
+    closer = _explained(bent, target, share) > _explained(raw, target, share)
+    return _KNEE * typical if closer else 0.0
+
+
+def _bend(values: Floats, median: Floats | float, knee: Floats | float) -> Floats:
+    return np.arcsinh((values - median) / knee)
+
+
+def _explained(values: Floats, target: Floats, share: Floats) -> float:
+    centre, spread = mean_and_spread(values, share)
+    return float(np.sum(np.einsum("n,nk->k", share * (values - centre) / spread, target) ** 2))

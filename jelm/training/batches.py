@@ -1,0 +1,174 @@
+"""`partial_fit`: a plain ELM batch by batch, and classes that earlier batches did not have."""
+
+import warnings
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from jelm.core.lstsq.moments import Moments
+from jelm.tabular.cells import Floats, Ints, Text
+from jelm.tabular.encoder import Encoder, Staged
+from jelm.tabular.fitted import Fitted
+from jelm.tabular.intervals import Sample
+from jelm.tabular.probabilities import Softmax
+from jelm.tabular.schema import Cells
+from jelm.tabular.targets import Labels, OutputScale, within_limit
+from jelm.training.encoding import EncodedTable, Spec, build_problem, require_room
+from jelm.training.examples import Examples, joined, seed_of
+from jelm.training.outliers import tame_targets
+from jelm.training.sums import BITS, memory_rows, neuron_scale, next_batch
+from jelm.training.table import fit_table
+
+_SMALL_START = 100  # rows. A stream that begins with fewer keeps them, and encodes them again,
+_ENOUGH_TO_ENCODE = 500  # until it has this many
+_TOO_FEW_TO_ENCODE = 30
+
+
+class Stream(NamedTuple):
+    """A model, and the rows that it needs between batches. Those are never saved."""
+
+    fitted: Fitted
+    sample: Sample | None = None  # to calibrate on
+    first_rows: Examples | None = None  # all the rows so far, while the encoding may change
+
+
+def fit_batch(
+    spec: Spec, stream: Stream | None, examples: Examples, given: tuple[Labels, ...] | None = None
+) -> Stream:
+    """Begin a stream, or continue it. `given` holds the classes, if the caller has listed them."""
+    if stream is None:
+        found = map(Labels.found_in, examples.targets if spec.classify else ())
+        return _begin(spec, examples, given or within_limit(found), _SMALL_START)
+    fitted, sample, first_rows = stream
+    if (before := fitted.sums) is None:
+        raise ValueError("this model holds no sums to add a batch to")
+    if fitted.linear:
+        raise ValueError("time and direct_links need all the rows at once: call fit instead")
+    if (len(before.sums.h), before.scale) != (spec.method.num_neurons, neuron_scale(spec)):  # type: ignore[attr-defined]
+        raise ValueError("num_neurons and scale cannot change between batches: call fit again")
+    if len(examples.targets) != (expected := len(fitted.labels or fitted.intervals)):
+        raise ValueError(f"y has {len(examples.targets)} targets, but it had {expected} before")
+    labels = given or within_limit(map(Labels.extended, fitted.labels, examples.targets))
+    if first_rows is not None:
+        fitted.encoder.stage(examples.rows)  # refuses a word among numbers, as it will later
+        return _begin(spec, joined(first_rows, examples), labels, _ENOUGH_TO_ENCODE)
+
+    examples = examples.with_class_weight(spec.class_weight, labels)
+    weight, exponent, encoder = examples.weight, examples.weight_exponent, fitted.encoder
+    rounding = np.log2(before.sums.weight) + before.weight_exponent - BITS
+    if len(weight) == 0 or np.log2(weight.sum()) + exponent < rounding:
+        return stream
+    fitted, sample = _with_classes(fitted, sample, labels)
+    require_room(spec, len(weight), fitted.num_inputs, len(fitted.scale.centre))
+    outputs, staged = examples.outputs(labels), encoder.stage(examples.rows)
+    if not labels:
+        tame_targets(outputs, Cells(staged.numbers, [Text(p, []) for p in staged.places]))
+    scale = fitted.scale.widened(outputs)
+    _warn_if_drifted(encoder, staged)
+    problem = build_problem(encoder, staged, fitted.num_inputs, scale.standardise(outputs), weight)
+    if before.calibration_rows < min(_TOO_FEW_TO_ENCODE, memory_rows(spec, problem)):
+        warnings.warn(
+            f"this model's encoding was fixed by fewer than {_TOO_FEW_TO_ENCODE} rows, so "
+            "later rows may be clipped or badly scaled. Begin with more rows, or begin with "
+            "partial_fit and do not save and load the model so early.",
+            stacklevel=4,
+        )
+    table = EncodedTable(problem, weight.mean(), encoder, scale, fitted.stand_ins, exponent)
+    seed = seed_of(spec.random_state)
+    return Stream(*next_batch(spec, replace(fitted, scale=scale), table, sample, seed))
+
+
+def _begin(spec: Spec, examples: Examples, labels: tuple[Labels, ...], keep_below: int) -> Stream:
+    """Fit a stream's first rows, and keep them if they are too few to fix the encoding."""
+    stream = Stream(*fit_table(spec, examples, labels))
+    if len(examples.y) >= keep_below:
+        return stream
+    copy = examples._replace(rows=examples.rows.copy(), y=examples.y.copy())
+    return stream._replace(first_rows=copy)  # since the caller may fill its arrays again
+
+
+def _warn_if_drifted(encoder: Encoder, staged: Staged) -> None:
+    """Further training rows that the first rows' encoding would flatten must not go unsaid."""
+    numbers, schema = encoder.numbers, encoder.schema
+    clipped = np.sum((staged.numbers < numbers.low) | (staged.numbers > numbers.high), axis=0)
+    pairs = zip(encoder.texts, staged.places, strict=True)
+    # Among many levels, new ones are the rule.
+    lost = [*clipped, *(0 if text.means.size else np.sum(places < 0) for text, places in pairs)]
+    if max(lost) > max(len(staged.numbers) / 5, 5):
+        name = schema.names[(schema.numeric + schema.textual)[lost.index(max(lost))]]
+        warnings.warn(
+            f"{max(lost):,} of this batch's {len(staged.numbers):,} values in column {name!r} "
+            "lie outside what the first batch held, so they are clipped or ignored. The first "
+            "batch fixes the encoding: shuffle the rows.",
+            stacklevel=5,
+        )
+
+
+class _Sources(NamedTuple):
+    """In earlier rows, each output for more classes is `offset + sign * old[output]`.
+
+    It is constant there, or an old output, or 1 less an old output. So the new sums are exact.
+    """
+
+    output: Ints
+    sign: Floats
+    offset: Floats
+
+    def linear(self, old: Floats) -> Floats:
+        """Without the offset. Since the centre moves with it, this maps standardised outputs."""
+        return self.sign * old[..., self.output]
+
+
+def _with_classes(
+    fitted: Fitted, sample: Sample | None, labels: tuple[Labels, ...]
+) -> tuple[Fitted, Sample | None]:
+    """The model and its calibration rows, for more classes. The readout must be solved again."""
+    pairs = list(zip(fitted.labels, labels, strict=True))
+    if fitted.sums is None or all(len(old.classes) == len(new.classes) for old, new in pairs):
+        return replace(fitted, labels=labels), sample
+    sources = _find_sources(pairs)
+    softmaxes = tuple(
+        softmax if len(old.classes) == len(new.classes) else _widened(softmax, len(new.classes))
+        for softmax, (old, new) in zip(fitted.softmaxes, pairs, strict=True)
+    )
+    sums = replace(fitted.sums, sums=_new_sums(fitted.sums.sums, sources))
+    scale = _new_scale(fitted.scale, sources)
+    fitted = replace(fitted, labels=labels, softmaxes=softmaxes, sums=sums, scale=scale)
+    return fitted, None if sample is None else sample._replace(y=sources.linear(sample.y))
+
+
+def _find_sources(pairs: list[tuple[Labels, Labels]]) -> _Sources:
+    found, start = [], 0
+    for old, new in pairs:
+        known = old.classes.tolist()
+        places = {label: start + place for place, label in enumerate(known[-old.width :])}
+        for label in new.classes.tolist()[-new.width :]:
+            if label in places:
+                found.append((places[label], 1, 0))
+            else:  # the first of two classes had no output of its own
+                found.append((start, -1, 1) if label == known[0] else (start, 0, 0))
+        start += old.width
+    return _Sources(*np.array(found).T)
+
+
+def _new_sums(sums: Moments, sources: _Sources) -> Moments:
+    y, hy, yy = (sources.linear(np.asarray(part)) for part in (sums.y, sums.hy, sums.yy))
+    return sums._replace(y=y, hy=hy, yy=np.abs(yy))  # type: ignore[arg-type]
+
+
+def _new_scale(scale: OutputScale, sources: _Sources) -> OutputScale:
+    centre, *bounds = sources.offset + sources.linear(
+        np.array([scale.centre, scale.low, scale.high])
+    )
+    low, high = np.maximum(np.sort(bounds, axis=0), 0)
+    spread = np.where(sources.sign, scale.spread[sources.output], 1)
+    return OutputScale(centre, spread, low, high, floor=0 * low)
+
+
+def _widened(softmax: Softmax, classes: int) -> Softmax:
+    """Until there are rows to calibrate on: as sharp as before, and favouring no class."""
+    sharpness, mixing = softmax.sharpness, softmax.mixing
+    if mixing.size:  # a part of it acts as sharpness does
+        sharpness += float(np.trace(mixing) - mixing.sum() / len(mixing)) / (len(mixing) - 1)
+    return Softmax(max(sharpness, 1.0), np.zeros(classes), np.zeros((0, 0)), softmax.logarithmic)

@@ -1,0 +1,258 @@
+"""From checked examples to the `Problem` that a method solves."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+
+from jelm.core.calls import with_changes
+from jelm.core.ensemble import Weighting, equal_weights
+from jelm.core.settings import number, switch
+from jelm.core.types import Method, Problem
+from jelm.runtime import devices, memory
+from jelm.runtime.cache import keep_own_programs
+from jelm.runtime.padding import aligned_zeros, padded, padded_length, padded_width
+from jelm.tabular.cells import Floats, Ints, Rows, Text, are_dates
+from jelm.tabular.encoder import Encoder, Staged, chunks
+from jelm.tabular.schema import Cells, Schema
+from jelm.tabular.targets import Labels, OutputScale
+from jelm.tabular.text import FEW_LEVELS, TextEncoder, without_rare
+from jelm.tabular.unknowns import StandIns
+from jelm.training.dependence import design_effect, merge_copies
+from jelm.training.examples import Examples
+from jelm.training.linear import LinearFit, find_time, fit_linear
+from jelm.training.outliers import tame_targets, without_mistyped
+
+_LONG_TABLE = 2**16  # rows, from which more columns cost more than compiling does
+_LEAST_WITH_TEXT = 24  # inputs, so that a fold that lacks a level keeps its shape
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """What to fit. The fields that an estimator has as settings have the same names there."""
+
+    method: Method
+    classify: bool
+    random_state: Any = 0
+    n_jobs: int | None = None
+    num_members: int = 1
+    weighting: Weighting = equal_weights
+    min_frequency: float = 5
+    class_weight: Any = None
+    time: str | int | None = None
+    direct_links: bool = False
+    monotonic_cst: Any = None
+    forgetting: float | None = None  # if given, the model keeps sums that can take more batches
+    pads_columns: bool = True
+
+    @property
+    def forgets(self) -> bool:
+        return self.forgetting is not None and self.forgetting < 1
+
+
+class EncodedTable(NamedTuple):
+    """Training rows as a method takes them, and how they were encoded."""
+
+    problem: Problem
+    mean_weight: float  # by which the problem's weights were divided
+    encoder: Encoder
+    scale: OutputScale
+    stand_ins: StandIns | None
+    weight_exponent: int  # as in `Examples`
+    linear: LinearFit | None = None  # which was taken from the problem's target
+
+
+def encode(
+    spec: Spec, examples: Examples, labels: tuple[Labels, ...], rng: np.random.Generator
+) -> tuple[EncodedTable, Method]:
+    """The table as the method takes it, and the method with its constraints on those inputs."""
+    method, links = spec.method, switch("direct_links", spec.direct_links)
+    if method.logistic and (links or not labels):
+        raise ValueError("a logistic readout is for a classifier, and takes no direct_links")
+    examples = examples.with_class_weight(spec.class_weight, labels)
+    examples.require_two()
+    rows, _, weight, groups, exponent = examples
+    width = sum(target.width for target in labels) or len(examples.targets)
+    require_room(spec, len(rows), rows.shape[1], width)  # before encoding, if it is hopeless
+
+    outputs = examples.outputs(labels)
+    schema, time = find_time(Schema.infer(rows), rows, spec.time)
+    cells, signs = schema.read(rows), _column_signs(spec.monotonic_cst, schema, labels)
+    for place, text in zip(schema.textual, cells.texts, strict=True):
+        _warn_if_misread(pd.DataFrame(rows, copy=False).iloc[:, place], schema.names[place], text)
+    if groups is None and not spec.forgets:  # or else a row's place matters
+        cells, outputs, weight = merge_copies(cells, outputs, weight, bool(labels), time)
+    if not labels:
+        tame_targets(outputs, cells)
+    cells = without_mistyped(schema, cells, outputs, time, links)
+    least = _least_rows(spec.min_frequency, len(weight))
+    cells = cells._replace(texts=[without_rare(text, least) for text in cells.texts])
+
+    linear = fit_linear(schema, cells, outputs, weight, time, links, rng)
+    scale = linear.scale(outputs, weight, is_regression=not labels)
+    target = scale.standardise(outputs - linear.values)
+    wishes = not method.handles_skew, method.wants_level_means
+    encoder, staged = Encoder.fit(schema, cells, target, weight, groups, rng, *wishes)
+    encoder, staged = _in_order(linear.with_cycles(encoder), staged, rows, cells, signs)
+    stand_ins = StandIns.of(encoder, staged, target, weight, rng)
+    if method.logistic:
+        scale, target = OutputScale.of_log_odds(width), outputs
+
+    inputs = _padded_inputs(encoder, len(weight)) if spec.pads_columns else None
+    require_room(spec, len(weight), inputs or len(encoder.sources), width)
+    problem = build_problem(encoder, staged, inputs, target, weight, groups)
+    if any(signs[schema.numeric[slot]] for part in linear.parts for slot in part.slots):
+        raise ValueError(
+            "monotonic_cst cannot constrain a column that time or direct_links gives a slope"
+        )
+    if signs.any():
+        constraints = _input_signs(encoder, signs, problem.x.shape[1])
+        method = with_changes(method, {"monotonic_cst": constraints})
+    return EncodedTable(problem, weight.mean(), encoder, scale, stand_ins, exponent, linear), method
+
+
+def require_room(spec: Spec, rows: int, inputs: int, outputs: int) -> None:
+    """Refuse work that this process cannot do, before it starts."""
+    length, size = padded_length(rows), float_type().itemsize
+    table = 8 * length * (inputs + 3 * outputs + 8)  # in float64, with a column's scratch
+    problem = size * length * (inputs + outputs * (1 + 3 * spec.num_members))
+    member = spec.method.working_bytes(length, inputs, outputs) * size // 4
+    work = f"fitting {rows:,} rows of {inputs:,} inputs and {outputs:,} outputs"
+    memory.require(table + problem + member, work)
+    devices.workers_for(spec.n_jobs)
+    devices.refuse_after_fork()
+    keep_own_programs()
+
+
+def _least_rows(min_frequency: float, rows: int) -> int:
+    """As in scikit-learn, a count or a share of the rows."""
+    least = float(number("min_frequency", min_frequency, strict=True))
+    return math.ceil(least * rows if least < 1 else least)
+
+
+def _warn_if_misread(column: pd.Series, name: str, text: Text) -> None:
+    """A stray word must not turn numbers or dates into categories unnoticed."""
+    if len(text.levels) <= FEW_LEVELS or isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    numeric = pd.to_numeric(pd.Series(text.levels, dtype=object), errors="coerce").notna()
+    guesses = ("numeric", "numeric", numeric), ("like dates", "datetime", are_dates(text.levels))
+    for looks, converter, read in guesses:
+        if read.mean() > 0.9:
+            example = "" if read.all() else f", such as {text.levels[int(read.argmin())]!r:.60}"
+            warnings.warn(
+                f"column {name!r} looks {looks} but holds text{example}, so it is taken as "
+                f"categories. Convert it with pandas.to_{converter}, or with astype('category') "
+                "if that is meant.",
+                stacklevel=2,
+            )
+
+
+def float_type() -> np.dtype[np.floating]:
+    """float32, unless the caller has turned on JAX's 64-bit mode."""
+    return np.dtype(jax.dtypes.canonicalize_dtype(float))
+
+
+def _padded_inputs(encoder: Encoder, rows: int) -> int:
+    """The number of inputs, with the columns of zeros that let similar tables compile once."""
+    inputs = len(encoder.sources)
+    least = _LEAST_WITH_TEXT * bool(encoder.texts)
+    return inputs if rows > _LONG_TABLE else max(padded_width(inputs), least)
+
+
+def build_problem(
+    encoder: Encoder,
+    staged: Staged,
+    width: int | None,
+    target: Floats,
+    weight: Floats,
+    groups: Ints | None = None,
+) -> Problem:
+    """Put rows on the device, padded with rows of weight 0 and, if given, to `width` inputs."""
+    count, inputs, dtype = len(weight), len(encoder.sources), float_type()
+    x = aligned_zeros((padded_length(count), width or inputs), dtype)
+    for rows in chunks(count, inputs):
+        x[rows, :inputs] = encoder.encode(staged, rows)
+    alike = design_effect(groups, weight / weight.max(), x[:count], target)
+    parts = _row_weights(padded(weight / weight.max(), (len(x),), np.float64), alike) | {
+        "x": x,
+        "y": padded(target, (len(x), target.shape[1]), dtype),
+        "design_effect": np.asarray(alike, dtype),
+        "groups": None if groups is None else padded(groups, (len(x),), np.int32),
+        "num_inputs": None if width is None else np.int32(inputs),
+    }
+    return Problem(**jax.device_put(parts))
+
+
+def without_rows(problem: Problem, rows: Ints) -> Problem:
+    weight = np.array(problem.weight, np.float64)
+    weight[rows] = 0
+    return replace(problem, **jax.device_put(_row_weights(weight, float(problem.design_effect))))
+
+
+def _row_weights(weight: Floats, alike: float) -> dict[str, Any]:
+    weight = np.where(weight > 0, np.maximum(weight, 1e-20), 0)  # or it could round to nothing
+    count = np.count_nonzero(weight)
+    effective = max(weight.sum() ** 2 / np.sum(weight**2) / alike, 2)
+    weight = weight / weight.sum() * count
+    parts = {"weight": weight, "num_rows": count, "effective_rows": effective}
+    return {name: np.asarray(part, float_type()) for name, part in parts.items()}
+
+
+def _column_signs(given: Any, schema: Schema, labels: tuple[Labels, ...]) -> Ints:
+    """For each column of X: 1 if the prediction may only rise with it, −1 if only fall, or 0."""
+    count = len(schema.kinds)
+    if given is None:
+        return np.zeros(count, int)
+    if isinstance(given, Mapping):
+        if unknown := [name for name in given if str(name) not in schema.names]:
+            raise ValueError(f"monotonic_cst names {unknown[0]!r}, which is not a column of X")
+        by_name = {str(name): sign for name, sign in given.items()}
+        given = [by_name.get(name, 0) for name in schema.names]
+    if np.shape(given) != (count,):
+        raise ValueError(
+            f"monotonic_cst must be a dict, or have a value for each of {count} columns"
+        )
+    if odd := [sign for sign in given if sign not in (-1, 0, 1)]:
+        raise ValueError(f"each value of monotonic_cst must be -1, 0 or 1, not {odd[0]!r}")
+    if any(given) and any(target.width > 1 for target in labels):
+        raise ValueError("monotonic_cst needs two classes: with more, no direction is meant")
+    return np.array(given, int)
+
+
+def _in_order(
+    encoder: Encoder, staged: Staged, rows: Rows, cells: Cells, signs: Ints
+) -> tuple[Encoder, Staged]:
+    """Encode each constrained column as one input that rises with it, and a flag for its gaps."""
+    schema, texts, places = encoder.schema, list(encoder.texts), list(staged.places)
+    crossed = list(staged.crossed or ())
+    for slot, place in enumerate(schema.textual):
+        if signs[place]:
+            dtype = pd.DataFrame(rows, copy=False).dtypes.iloc[place]
+            if not getattr(dtype, "ordered", False):
+                raise ValueError(
+                    f"column {schema.names[place]!r} holds labels with no order, so it cannot be "
+                    "constrained. Order them with pandas.Categorical(..., ordered=True)."
+                )
+            texts[slot] = TextEncoder.ranked(cells.texts[slot], pd.Series(dtype.categories))
+            places[slot] = texts[slot].look_up(cells.texts[slot])
+            crossed[slot] = texts[slot].means[places[slot]]
+    cycles = tuple(
+        replace(each, cycles=()) if signs[schema.numeric[each.slot]] else each
+        for each in encoder.cycles
+    )
+    encoder = replace(encoder, cycles=cycles, texts=tuple(texts))
+    return encoder, Staged(staged.numbers, places, crossed)
+
+
+def _input_signs(encoder: Encoder, signs: Ints, width: int) -> Ints:
+    """The constraint on each of a network's `width` inputs. Flags have none."""
+    numbers, sources = len(encoder.schema.numeric), encoder.sources
+    rises = np.arange(len(sources)) < numbers
+    ends = len(sources) - np.cumsum([0, *(text.width for text in encoder.texts[:0:-1])])
+    rises[ends[: len(encoder.texts)] - 1] = True  # a text's rank is its last input
+    return np.pad(np.where(rises, signs[sources], 0), (0, width - len(sources)))

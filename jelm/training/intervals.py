@@ -1,0 +1,148 @@
+"""Conformal intervals: a quantile of held-out errors, each divided by its expected size."""
+
+import math
+import warnings
+
+import numpy as np
+
+from jelm.tabular.cells import Floats, Ints
+from jelm.tabular.intervals import Clues, Estimate, Intervals, Sample
+from jelm.training.dependence import design_effect, group_means
+
+_MOST_INPUTS = 32
+_KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)
+_PENALTIES = 10.0 ** np.arange(0.5, 5, 0.5)
+_FLOOR = 0.2  # of the mean error, added before taking logarithms
+_MOST_SCORES = 2000
+_USUAL_COVERAGE = 0.9
+_LEAST_COVERAGES = (0.9, 0.89, 0.88, 0.87)  # near each knot: the first whose cost is within
+_MOST_WIDENING = 1.08  # this factor of the mean width
+_PRIOR_ROWS = 50  # a knot with this many rows gets half of the correction that they ask for
+# The least that the features made from the model's own outputs are divided by, to standardise them.
+# A nearly constant model's leave-one-out prediction is −yᵢ / (n − 1). Divided by its tiny standard
+# deviation it would be yᵢ itself, and give away the error whose size is to be predicted.
+_LEAST_SPREADS = 0.25, 1, *[0.7] * len(_KNOTS)
+_LEAST_INPUT_SPREAD = 0.05  # |x| of an even 0/1 column barely varies: its slope could overflow exp
+
+
+def intervals_for(
+    sample: Sample, mean: Floats, disagreement: Floats, inflation: float, linear: Floats | float
+) -> tuple[Intervals, ...]:
+    """For each output, from its held-out predictions. The arguments are those of a `HeldOut`."""
+    intervals = []
+    for y, *parts in zip((sample.y + linear).T, (mean + linear).T, disagreement.T, strict=True):
+        _warn_if_wild(y - np.average(y, weights=sample.weight), y - parts[0], sample.weight)
+        intervals.append(fit_intervals(sample, Estimate(*parts), y - parts[0], inflation))
+    return tuple(intervals)
+
+
+def fit_intervals(sample: Sample, held_out: Estimate, error: Floats, inflation: float) -> Intervals:
+    """`held_out` and `error` have one value for each row of the sample."""
+    x, error, weight = sample.x, np.abs(error), sample.weight / sample.weight.mean()
+    usual_error = float(np.mean(weight * error))
+    size = np.log(error + _FLOOR * usual_error + 1e-12)
+    size -= np.mean(weight * size)
+    usual_disagreement = max(float(held_out.disagreement.mean()), usual_error / 20) + 1e-12
+    clues = Clues(_most_telling(x, weight * size), _knots(held_out.mean), usual_disagreement)
+    evidence = clues(x, *held_out)
+    least_spread = np.r_[np.full(2 * len(clues.inputs) + 1, _LEAST_INPUT_SPREAD), _LEAST_SPREADS]
+    slopes, change = _ridge(evidence, least_spread, size, weight, sample.groups)
+    expected = evidence @ slopes
+    limits = np.array([expected.min(), expected.max()])
+    sizes = np.exp((expected + change).clip(*limits))
+    scores = inflation * error / sizes
+    alike = design_effect(sample.groups, weight, scores[:, None])
+    nearness = np.array([np.interp(held_out.mean, clues.knots, k) for k in np.eye(len(_KNOTS))])
+    corrections = _corrections(scores, sizes, nearness, weight, alike)
+    scores /= np.exp(corrections @ nearness)
+    return Intervals(clues, slopes, limits, *_coverage_table(scores, weight, alike), corrections)
+
+
+def _warn_if_wild(y: Floats, error: Floats, weight: Floats) -> None:
+    """Say when a few targets that the model cannot predict make up much of all that it fits."""
+    squares = np.sort(weight * error**2)
+    worst = squares[-math.ceil(len(squares) / 50) :]
+    far_out = len(squares) >= 20 and np.abs(error).max() > 10 * np.median(np.abs(error))
+    if far_out and worst.sum() > max(0.4 * squares.sum(), 0.25 * weight @ y**2):
+        warnings.warn(
+            f"y has wild values: {len(worst):,} of {len(y):,} rows make up "
+            f"{worst.sum() / squares.sum():.0%} of the squared error, so the fit may follow them "
+            "and miss the rest. Clip the target, or fit its logarithm.",
+            stacklevel=2,
+        )
+
+
+def _most_telling(x: Floats, size: Floats) -> Ints:
+    if x.shape[1] <= _MOST_INPUTS:
+        return np.arange(x.shape[1])
+    strength = np.maximum(np.abs(size @ x), np.abs(size @ np.abs(x)))
+    return np.sort(np.argsort(-strength, kind="stable")[:_MOST_INPUTS])
+
+
+def _knots(predictions: Floats) -> Floats:
+    knots: Floats = np.quantile(predictions, _KNOTS)
+    least = max(1, 50 / len(predictions))
+    return knots if np.ptp(knots) > least else knots.mean() + least * np.linspace(-0.5, 0.5, 5)
+
+
+def _corrections(
+    scores: Floats, sizes: Floats, nearness: Floats, weight: Floats, alike: float
+) -> Floats:
+    """The logarithms of the factors that widen the intervals near the knots that cover too little.
+
+    The ridge model fits the typical error, but coverage depends on the large ones. `nearness` is
+    shaped (knots, rows), and shares each row between the knots on either side of its prediction.
+    """
+    logarithms, weights = np.log(scores + 1e-12), nearness * weight + 1e-12
+    rows = np.minimum(weights.sum(axis=1), weights.sum(axis=1) ** 2 / np.sum(weights**2, axis=1))
+    trust = rows / (rows + _PRIOR_ROWS * alike)
+
+    def quantile(corrections: Floats, coverage: float, weight: Floats) -> float:
+        left = logarithms - corrections @ nearness
+        return float(np.quantile(left, coverage, weights=weight, method="inverted_cdf"))
+
+    def width(corrections: Floats) -> float:
+        factors = np.exp(corrections @ nearness + quantile(corrections, _USUAL_COVERAGE, weight))
+        return float(weight @ (sizes * factors))
+
+    for least in _LEAST_COVERAGES:
+        corrections = np.zeros(len(nearness))
+        for _ in range(3):  # neighbouring knots share rows, so each round leaves a little
+            needed = np.array([quantile(corrections, least, some) for some in weights])
+            lacking = needed - quantile(corrections, _USUAL_COVERAGE, weight)
+            corrections = trust * np.maximum(corrections + lacking, 0)
+        if width(corrections) <= _MOST_WIDENING * width(0 * corrections):
+            break
+    return corrections
+
+
+def _ridge(
+    features: Floats, least_spread: Floats, target: Floats, weight: Floats, groups: Ints | None
+) -> tuple[Floats, Floats]:
+    """Slopes at the penalty of least PRESS, and how each row's fit moves if it is left out.
+
+    A group leaves as one row, at its mean.
+    """
+    root = np.sqrt(weight)[:, None]
+    centred = features - np.mean(weight[:, None] * features, axis=0)
+    spread = np.maximum(np.sqrt(np.mean((root * centred) ** 2, axis=0)), least_spread)
+    spread[spread < 1e-6] = np.inf
+    centred /= spread
+    values, vectors = np.linalg.eigh((root * centred).T @ (root * centred))
+    axes, shrink = centred @ vectors, 1 / (values[:, None] + _PENALTIES)
+    loadings = (axes.T @ (weight * target))[:, None] * shrink
+    residual = target[:, None] - axes @ loadings
+    total = weight if groups is None else np.bincount(groups, weight)[groups]
+    leverage = total[:, None] * (group_means(groups, weight, axes) ** 2 @ shrink + 1 / len(weight))
+    change = group_means(groups, weight, residual) * (1 - 1 / np.maximum(1 - leverage, 1e-3))
+    best = np.argmin(weight @ (residual - change) ** 2)
+    return vectors @ loadings[:, best] / spread, change[:, best]
+
+
+def _coverage_table(scores: Floats, weight: Floats, alike: float) -> tuple[Floats, Floats]:
+    """Sorted scores and their coverage. Of n equal rows, the i-th covers i / (n + alike)."""
+    order = np.argsort(scores)
+    new_row = alike * np.sum(weight**2) / weight.sum()
+    coverages = np.cumsum(weight[order]) / (weight.sum() + new_row)
+    kept = slice(None, None, -(1 + len(scores) // _MOST_SCORES))  # from the top, to keep the last
+    return scores[order][kept][::-1].copy(), coverages[kept][::-1].copy()

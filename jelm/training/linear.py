@@ -1,0 +1,222 @@
+"""Fit a table's linear part before the networks, which then learn what it leaves."""
+
+import warnings
+from dataclasses import replace
+from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jelm.spelling import are_digit_dates
+from jelm.tabular.cells import Floats, Ints, Rows, read_numbers
+from jelm.tabular.dates import PERIODS
+from jelm.tabular.encoder import Encoder
+from jelm.tabular.linear import Drift, LinearPart, cycle_of
+from jelm.tabular.numbers import mean_and_spread
+from jelm.tabular.schema import Cells, Schema
+from jelm.tabular.targets import OutputScale
+from jelm.training.periods import MONTH, Regression, Solution, calendar_periods, find_periods
+
+_MOST_ROWS = 50_000
+_MOST_CELLS = 2**23
+_AT_THE_FLOOR = 0.1  # of the rows
+_TRENDING = 0.5  # the correlation with time from which a column is expected to leave its range
+_FREE = 1e-9  # the penalty on the intercept and the trend
+_PENALTIES = 10.0 ** np.arange(-8, 3)  # on the other columns, for each row
+_BESIDE_TIME = 1e-2  # the least of them where time could explain the same, so that time does
+_MOST_OPTIMISM = 9.0  # at two parameters for every three rows
+_LATEST = 0.2  # of the rows, which test the forecasts
+_STRETCHES = 20
+_WANDER_AHEAD = 4.0  # a random walk's variance about its trend is about this much larger ahead
+
+
+class LinearFit(NamedTuple):
+    parts: tuple[LinearPart, ...]  # one for each output, or none
+    values: Floats  # what they add in each training row, shaped (rows, outputs)
+    inflation: float = 1.0  # errors on new rows are this many times those on training rows
+
+    def scale(self, outputs: Floats, weight: Floats, is_regression: bool) -> OutputScale:
+        """The scale of what the networks are left to learn.
+
+        A target that was never negative keeps its floor of 0 only if many rows are near enough for
+        their noise to cross it. Otherwise a falling trend must be free to pass 0.
+        """
+        if not self.parts:
+            return OutputScale.fit(outputs, weight)
+        left = outputs - self.values
+        near = np.mean(self.values + left.min(axis=0) < 0, axis=0) > _AT_THE_FLOOR
+        floor = np.where(is_regression & near & (outputs.min(axis=0) >= 0), 0, -np.inf)
+        return replace(OutputScale.fit(left, weight), floor=floor)
+
+    def with_cycles(self, encoder: Encoder) -> Encoder:
+        """Give the networks the time's place in each cycle, since other inputs may change it."""
+        timed = [part for part in self.parts if part.drift is not None]
+        found = {cycle_of(period) for part in timed for period in part.periods}
+        cycles = (
+            replace(each, cycles=tuple(name for name in PERIODS if name in {*found, *each.cycles}))
+            if timed and each.slot == timed[0].slots[0]
+            else each
+            for each in encoder.cycles
+        )
+        return replace(encoder, cycles=tuple(cycles))
+
+
+def fit_linear(
+    schema: Schema,
+    cells: Cells,
+    outputs: Floats,
+    weight: Floats,
+    slot: int | None,
+    direct_links: bool,
+    rng: np.random.Generator,
+) -> LinearFit:
+    """`slot` is the time column's place among the numbers, if there is one."""
+    none = LinearFit((), np.broadcast_to(0.0, outputs.shape))
+    if slot is None and not direct_links:
+        return none
+    rows = np.flatnonzero(weight if slot is None else ~np.isnan(cells.numbers[:, slot]))
+    most = min(_MOST_ROWS, max(_MOST_CELLS // len(schema.kinds), 2048))
+    rows = rng.choice(rows, most, replace=False) if len(rows) > most else rows
+    some, y, weight = cells.take(rows), outputs[rows], weight[rows] / weight[rows].max()
+    if not len(slots := linked_slots(some.numbers, slot, direct_links)):
+        return none
+
+    standard = OutputScale.fit(y, weight).standardise(y)
+    encoder, staged = Encoder.fit(schema, some, standard, weight, None, rng, compress=True)
+    is_other = np.ones(len(encoder.sources), bool)
+    is_other[slots] = False
+    kind = None
+    if slot is not None:
+        is_other &= encoder.sources != schema.numeric[slot]
+        kind = schema.kinds[schema.numeric[slot]]
+    others = encoder.encode(staged)[:, is_other]
+    parts, inflations = zip(
+        *(fit_part(some.numbers, slots, others, column, weight, kind) for column in y.T),
+        strict=True,
+    )
+    values = np.column_stack([part(cells.numbers) for part in parts])
+    return LinearFit(parts, values, max(inflations))
+
+
+def find_time(schema: Schema, rows: Rows, time: str | int | None) -> tuple[Schema, int | None]:
+    """The time column's place among the numbers, and a schema that reads 20220131 as a date."""
+    if time is None:
+        return schema, None
+    if isinstance(time, str) and time in schema.names:
+        place = schema.names.index(time)
+    elif isinstance(time, Integral) and time is not True and 0 <= time < len(schema.names):
+        place = int(time)
+    else:
+        raise ValueError(f"time must be the name or the position of a column of X, not {time!r}")
+    name, kinds = schema.names[place], list(schema.kinds)
+    if kinds[place] not in ("date", "number"):
+        raise ValueError(f"the time column {name!r} must hold dates or numbers")
+    column = read_numbers(pd.DataFrame(rows, copy=False).iloc[:, place], name, kinds[place], True)
+    if len(times := np.unique(column[~np.isnan(column)])) < 2:
+        warnings.warn(f"the time column {name!r} does not vary, so it has no trend", stacklevel=2)
+        return schema, None
+    if kinds[place] == "number" and are_digit_dates(times, name):
+        kinds[place] = "date"
+    return replace(schema, kinds=tuple(kinds)), schema.slot(place)
+
+
+def linked_slots(numbers: Floats, time: int | None, direct_links: bool) -> Ints:
+    """The time column, then the columns that vary or, without `direct_links`, rise with time."""
+    scaled = standardised(numbers, np.ones(len(numbers)))[0]
+    chosen = scaled.any(axis=0)
+    if time is None:
+        return np.flatnonzero(chosen)
+    chosen &= direct_links | (np.abs(scaled[:, time] @ scaled) > _TRENDING * len(scaled))
+    chosen[time] = False
+    return np.array([time, *np.flatnonzero(chosen)], np.intp)
+
+
+def fit_part(
+    numbers: Floats, slots: Ints, others: Floats, y: Floats, weight: Floats, time_kind: str | None
+) -> tuple[LinearPart, float]:
+    """The part for one output, and by what factor it makes the training errors too small.
+
+    The encoded `others` take part in the regression, so that their effect is not put down to the
+    linked columns. Their slopes are then dropped, since the networks fit them better.
+    """
+    weight, timed = weight / weight.mean(), time_kind is not None
+    scaled, origins, spreads = standardised(numbers[:, slots], weight)
+    time: Floats = np.zeros(len(y))
+    step = 0.0
+    if timed:
+        origins[0], step, time = _time_axis(numbers[:, slots[0]], time_kind == "date")
+        scaled[:, 0] = time / spreads[0]
+    centre, unit = mean_and_spread(y, weight / len(y))
+    y, trend = (y - centre) / (unit or 1), 0.0
+    if timed:  # a huge trend must not make the cycles look like rounding errors
+        centred = scaled[:, 0] - np.average(scaled[:, 0], weights=weight)
+        trend = (weight * centred) @ y / ((weight * centred) @ centred)
+        left = max(np.std(y - trend * centred), 1e-6)
+        y, trend, unit = (y - trend * centred) / left, trend / left, unit * left
+    free, shrunk = np.hsplit(np.c_[np.ones(len(y)), scaled, others], [1 + timed])
+    periods = np.concatenate([[], *(calendar_periods(time) if time_kind == "date" else [])])
+
+    start = Regression(free, np.full(1 + timed, _FREE), time, y, weight)
+    penalties = len(y) * _PENALTIES[_BESIDE_TIME * timed <= _PENALTIES]
+    regression = min(
+        (start.beside(shrunk, penalty) for penalty in penalties),
+        key=lambda each: _new_error(each.solve(periods)),
+    )
+    if timed:
+        periods = find_periods(regression, time_kind == "date")
+    solution = regression.solve(periods)
+
+    slopes = unit * solution.coefficients[1 : 1 + len(slots)] / spreads
+    slopes[0] += unit * trend / spreads[0]
+    cosines, sines = unit * solution.amplitudes
+    drift = _drift(regression, periods, unit, numbers[:, slots[0]].max()) if timed else None
+    part = LinearPart(slots, origins, slopes, periods, cosines, sines, 0 * slopes, step, drift)
+    sizes = np.array([mean_and_spread(term, weight / len(y))[1] for term in part.terms(numbers).T])
+    # The slopes that are dropped do not lower the training errors.
+    kept = regression.without_last(others.shape[1]).solve(periods)
+    return replace(part, spreads=sizes), kept.optimism**0.5
+
+
+def standardised(numbers: Floats, weight: Floats) -> tuple[Floats, Floats, Floats]:
+    """The columns with 0 for a gap, their means and their standard deviations."""
+    origins, spreads = np.zeros((2, numbers.shape[1]))
+    for slot, column in enumerate(numbers.T):
+        if (known := ~np.isnan(column)).any():
+            share = weight[known] / weight[known].sum()
+            origins[slot], spreads[slot] = mean_and_spread(column[known], share)
+    spreads[spreads == 0] = np.inf
+    return np.nan_to_num((numbers - origins) / spreads), origins, spreads
+
+
+def _time_axis(time: Floats, are_dates: bool) -> tuple[float, float, Floats]:
+    """The origin, the step and each row's distance. Dates whole months apart count in months."""
+    origin = float(np.quantile(time, 0.5, method="lower"))
+    months = np.rint((time - origin) / MONTH)
+    if are_dates and months.any() and np.abs((time - origin) / MONTH - months).max() < 0.12:
+        return origin, MONTH, MONTH * months
+    return origin, 0.0, time - origin
+
+
+def _new_error(solution: Solution) -> tuple[bool, float]:
+    """The estimate means little once a fit nearly passes through every row, so those come last."""
+    return solution.optimism > _MOST_OPTIMISM, solution.error * solution.optimism
+
+
+def _drift(regression: Regression, periods: Floats, unit: float, end: float) -> Drift:
+    """The larger of two estimates, since one test on the latest rows may be lucky.
+
+    The other is the wander: how far the residual's means over short stretches lie from the trend.
+    """
+    time, weight, whole = regression.time, regression.weight, regression.solve(periods)
+    cuts = np.quantile(time, np.linspace(0, 1, min(len(time) // 8, _STRETCHES) + 1)[1:-1])
+    stretch = np.unique_inverse(np.searchsorted(cuts, time)).inverse_indices
+    means = np.bincount(stretch, weight * whole.residual) / np.bincount(stretch, weight)
+    noise = (whole.residual - means[stretch]) ** 2 * len(time) / (len(time) - len(means))
+    wander = whole.error - np.average(noise, weights=weight)
+
+    late = time >= np.quantile(time[time > time.min()], 1 - _LATEST)
+    squares = regression.only(~late).solve(periods).residual ** 2 - whole.optimism * noise
+    variance = max(np.average(squares[late], weights=weight[late]), _WANDER_AHEAD * wander, 0)
+    horizon = float(time[late].mean() - time[~late].max())
+    return Drift(float(end), horizon, float(unit * variance**0.5))

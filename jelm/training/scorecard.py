@@ -1,0 +1,173 @@
+"""A few sharp rules in place of an ensemble, fitted to the ensemble's own answers."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax, xlogy
+
+from jelm.core.types import Info, Status
+from jelm.runtime import threads
+from jelm.tabular.answers import answers
+from jelm.tabular.cells import Floats, Rows, take
+from jelm.tabular.encoder import Staged
+from jelm.tabular.fitted import Fitted
+from jelm.tabular.intervals import Sample
+from jelm.tabular.rule_set import Reading, RuleSet, Shape
+from jelm.training.candidates import Axis, axes_of
+from jelm.training.examples import Examples
+from jelm.training.intervals import intervals_for
+from jelm.training.rules import in_log_odds, summarised, training_sample, with_unknown_cases
+from jelm.training.selection import Goal, Rule, Search
+
+MAX_RULES = 1000
+_MOST_ROWS = 6144
+_MIXED_ROWS = 2048
+_MIXED_SHARE = 0.2  # of a mixed row's cells, which come from other rows
+_MIXED_WORTH = 8.0  # all mixed rows together, in real rows for each rule
+_DIGITS = 4  # of an effect, so that the printed one is the one that predicts
+_PARAMETERS = 3  # that choosing one condition is worth, in the errors on the same rows
+
+
+def scorecard(full: Fitted, rows: Rows, y: Any, max_rules: int, n_jobs: int | None) -> Fitted:
+    """The model that is exactly its printed rules. With `y`, a regressor's has intervals."""
+    (rules, _), encoder, rng = full.explained, full.encoder, np.random.default_rng(0)
+    if len(rows) < 2:
+        raise ValueError("simplify needs at least 2 rows; the training rows suit it best")
+    targets = None if y is None or full.labels else Examples.checked(rows, y, None).outputs(())
+    if targets is not None and targets.shape[1] != len(rules.intercept):
+        raise ValueError(
+            f"y has {targets.shape[1]} targets, but the model has {len(rules.intercept)}"
+        )
+    wanted, chosen = np.hstack(answers(full, rows, n_jobs)), rng.permutation(len(rows))[:_MOST_ROWS]
+    real = encoder.stage(take(rows, chosen))
+    staged = _with_mixed_rows(real, rng)
+    weight = np.repeat([1, _MIXED_WORTH * max_rules / _MIXED_ROWS], [len(chosen), _MIXED_ROWS])
+
+    short = replace(
+        full, scale=replace(full.scale, low=full.scale.low - np.inf, high=full.scale.high + np.inf)
+    )
+    short = in_log_odds(full) if full.labels else short
+    with threads.blas_limit(1):
+        goal, axes = _goal(full, staged, weight / weight.sum()), list(axes_of(full, staged))
+        axes = [axis for axis in axes if len(axis.simple)]
+        search = Search(axes, goal, (len(rules.intercept), len(weight)), rules.rules.shape[1])
+        found = search.rules(max_rules)
+        effects = _best_effects(search, found, goal)
+    short = replace(short, model=_as_rule_set(axes, found, effects, short))
+    short = _rounded(with_unknown_cases(short, real))
+
+    assert isinstance(short.model, RuleSet)
+    size, tried = np.array([[np.sum(short.model.members >= 0)], [len(rules.rules)]], np.int32)
+    info: Any = np.array([Status.SOLVED], np.int32), size, tried, {}
+    short = replace(short, info=Info(*info), intervals=())
+    short = summarised(short, *training_sample(encoder, rows, np.ones(len(rows)), 0))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # said of the full model
+        errors = np.mean((np.hstack(answers(short, rows, n_jobs)) - wanted) ** 2, axis=0)
+    units = 1 if full.labels else full.scale.spread**2
+    missed = np.sum(errors / units) / max(np.sum(wanted.var(axis=0) / units), 1e-9)
+    short = replace(short, fidelity=float(1 - missed))
+    return short if targets is None else _with_intervals(short, real, targets[chosen], len(rows))
+
+
+def _with_mixed_rows(staged: Staged, rng: np.random.Generator) -> Staged:
+    """Add rows that mix the cells of real ones, so that the rules also suit the rows between."""
+    count = len(staged.numbers)
+    own = rng.integers(count, size=_MIXED_ROWS)
+
+    def extended(column: Any) -> Any:
+        other, swapped = rng.integers(count, size=_MIXED_ROWS), rng.random(_MIXED_ROWS)
+        return np.r_[column, column[np.where(swapped < _MIXED_SHARE, other, own)]]
+
+    numbers = np.array(list(map(extended, staged.numbers.T))).reshape(-1, count + _MIXED_ROWS)
+    return Staged(numbers.T, list(map(extended, staged.places)))
+
+
+def _goal(full: Fitted, staged: Staged, share: Floats) -> Goal:
+    """Half the squared error of standardised outputs or, for classes, the divergence of chances."""
+    scale = full.scale
+    if full.labels:
+        return chances_goal([each.T for each in full.chances(full.outputs(staged))], share)
+    wanted = scale.bounded(scale.standardise(full.unbounded(full.inputs(staged)))).T
+    floor = scale.standardise(scale.floor - np.where(bool(full.linear), np.inf, 0 * scale.centre))
+    return numbers_goal(wanted, floor[:, None], share)
+
+
+def numbers_goal(wanted: Floats, floor: Floats, share: Floats) -> Goal:
+    def goal(outputs: Floats) -> tuple[float, Floats, Floats]:
+        errors = np.where(np.maximum(outputs, wanted) <= floor, 0, wanted - outputs)
+        return float(np.sum(share * errors**2) / 2), share * errors, share
+
+    return goal
+
+
+def chances_goal(wanted: list[Floats], share: Floats) -> Goal:
+    def goal(outputs: Floats) -> tuple[float, Floats, Floats]:
+        loss, start, slopes, curvatures = 0.0, 0, [], []
+        for target in wanted:
+            width = 1 if len(target) == 2 else len(target)
+            scores = np.pad(outputs[start : start + width], [(len(target) - width, 0), (0, 0)])
+            logs, start = log_softmax(scores, axis=0), start + width
+            loss += float(np.sum(share * (xlogy(target, target) - target * logs)))
+            chances = np.exp(logs[-width:])
+            slopes.append(target[-width:] - chances)
+            curvatures.append(min(width, 2) * chances * (1 - chances))
+        # A curvature that is never too small keeps a step from overshooting.
+        curvature = np.vstack([*curvatures, np.abs(np.vstack(slopes)) / 3]).max(axis=0) + 1e-3
+        return loss, share * np.vstack(slopes), share * curvature
+
+    return goal
+
+
+def _best_effects(search: Search, rules: list[Rule], goal: Goal) -> Floats:
+    """The intercept and the effects of least loss, among those that keep the constraints."""
+    hidden, start = search.hidden(rules), search.effects(rules)
+    first, _, curvature = goal(start.T @ hidden)
+    sizes = np.sqrt(hidden**2 @ curvature + 1e-30)[:, None]
+    ridges = np.r_[0, [0.1 * curvature.mean()] * len(rules)][:, None]
+
+    def loss(scaled: Floats) -> tuple[float, Floats]:
+        effects = scaled.reshape(start.shape) / sizes
+        value, slope, _ = goal(effects.T @ hidden)
+        gradient = (ridges * effects - hidden @ slope.T) / sizes
+        return (value + np.sum(ridges * effects**2) / 2) / (first + 1e-12), gradient.ravel() / (
+            first + 1e-12
+        )
+
+    signs = np.repeat([0, *map(search.sign, rules)], start.shape[1])
+    bounds = np.column_stack([np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)])
+    begin, options = (start * sizes).ravel().clip(*bounds.T), {"maxiter": 200, "ftol": 1e-7}
+    best = minimize(loss, begin, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    return np.asarray(best.reshape(start.shape) / sizes)
+
+
+def _as_rule_set(axes: list[Axis], rules: list[Rule], effects: Floats, short: Fitted) -> RuleSet:
+    effects, readings = effects * short.scale.spread, list[Reading]()
+    table = np.full((len(rules), max(map(len, rules), default=1), 5), np.nan)
+    for number, rule in enumerate(rules):
+        for place, (axis, candidate) in enumerate((axes[a], c) for a, c in rule):
+            table[number, place] = len(readings), *axis.table[candidate]
+            readings.append(axis.reading_for(candidate))
+            effects[1 + number] /= axis.unit if axis.table[candidate, 0] == Shape.STRETCH else 1
+    kept, intercepts = effects[1:].any(axis=1), effects[:1] + short.scale.centre
+    parts = effects[1:][kept], np.zeros(kept.sum(), int), intercepts, np.ones(1)
+    return RuleSet.of(readings, table[kept], *parts)
+
+
+def _rounded(short: Fitted) -> Fitted:
+    rules = short.rules
+    effects = np.vectorize(lambda each: float(f"{each:.{_DIGITS}g}"), otypes=[float])(rules.effects)
+    decimals = (_DIGITS - 1 - np.floor(np.log10(short.scale.spread))).astype(int).tolist()
+    intercepts = np.array([list(map(round, rules.intercept.tolist(), decimals))])
+    return replace(short, model=replace(rules, effects=effects, intercepts=intercepts))
+
+
+def _with_intervals(short: Fitted, staged: Staged, y: Floats, rows: int) -> Fitted:
+    """The rows may be those that chose the rules, so their errors are enlarged, as GCV does."""
+    rules = short.rules
+    used = min(_PARAMETERS * np.sum(rules.rules[rules.members >= 0] >= 0) / rows, 0.5)
+    mean = short.scale.standardise(short.outputs(staged))
+    sample = Sample(short.encoder.encode(staged), short.scale.standardise(y), np.ones(len(y)))
+    return replace(short, intervals=intervals_for(sample, mean, 0 * mean, 1 / (1 - used), 0.0))

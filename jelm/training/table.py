@@ -1,0 +1,76 @@
+"""`fit_table`: encode, fit the members, calibrate."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from jelm.core.scaling import Units
+from jelm.core.types import Info, Status
+from jelm.fitting import combine, fit_members
+from jelm.runtime.host import Progress
+from jelm.tabular.fitted import Fitted
+from jelm.tabular.intervals import Sample
+from jelm.tabular.rule_set import has_rules
+from jelm.tabular.targets import Labels, within_limit
+from jelm.training import sums
+from jelm.training.calibration import calibrated, choose_rows, honest_errors, usage_rows
+from jelm.training.encoding import Spec, encode, without_rows
+from jelm.training.examples import Examples, seed_of
+from jelm.training.rules import as_rule_set
+
+
+def fit_table(
+    spec: Spec,
+    examples: Examples,
+    labels: tuple[Labels, ...] | None = None,
+    progress: Progress | None = None,
+) -> tuple[Fitted, Sample | None]:
+    """The model and, if it can take more batches, the rows to calibrate it on again.
+
+    The `labels` are those of the examples, unless a stream has named them.
+    """
+    examples.require_two()
+    if labels is None:
+        labels = within_limit(map(Labels.fit, examples.targets if spec.classify else ()))
+    seed, flat_target = seed_of(spec.random_state), examples.y.ndim == 1 or len(labels) == 1
+    bits: Any = np.array([0, seed], np.uint32)  # `jax.random.key(seed)` would compile
+    key, rng = jax.random.wrap_key_data(bits, impl="threefry2x32"), np.random.default_rng([seed, 1])
+
+    table, method = encode(spec, examples, labels, np.random.default_rng(seed))
+    if spec.forgets:  # the rows fade within the first batch too, so the sums are the whole fit
+        return sums.first_batch(spec, key, table, flat_target, labels, seed)
+
+    # These are the steps of `fit_ensemble`, with a few more members as probes of its true errors.
+    problem, count, linear = table.problem, spec.num_members, table.linear
+    rows, unseen, folds = choose_rows(method, key, problem, count, rng)
+    problems = [problem] * count + [without_rows(problem, fold) for fold in folds]
+    solved = fit_members(key, problems, method, n_jobs=spec.n_jobs, progress=progress)
+    members = jax.tree.map(lambda leaf: leaf[:count], solved)
+    units = Units.identity(problem.x.shape[1], problem.y.shape[1], problem.x.dtype)
+    model = jax.device_get(combine(units, members, problem, method, spec.weighting))
+    fitted = Fitted(table.encoder, model, members.info, table.scale, flat_target, labels)
+    fitted = replace(fitted, stand_ins=table.stand_ins, linear=linear.parts if linear else ())
+    _warn_if_full(members.info)
+
+    held_out = honest_errors(fitted, table, solved, rows, unseen, folds, method.logistic)
+    fitted, sample = calibrated(fitted, held_out, method), held_out.sample
+    if has_rules(model):
+        return as_rule_set(fitted, examples, method.logistic, seed), None
+    fitted = replace(fitted, usage=usage_rows(sample.x, sample.weight, table.encoder))
+    return (
+        (fitted, None) if spec.forgetting is None else sums.with_sums(spec, fitted, table, sample)
+    )
+
+
+def _warn_if_full(info: Info) -> None:
+    if full := np.count_nonzero(info.status == Status.FULL):
+        warnings.warn(
+            f"{full} of {len(info.status)} member(s) filled their capacity of "
+            f"{np.max(info.num_neurons)} neurons. In Python, a larger max_neurons may fit better.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
