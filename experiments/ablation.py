@@ -21,7 +21,7 @@ SPLITS, LARGE_SPLITS = 3, 1
 LARGE = 2500  # rows
 WHOLE = "nothing"
 POOL = jelm.pool_elm()
-LINEAR, RADIAL, TREES, NET, NOISY_NET = range(5)
+LINEAR, TREES, NET, NOISY_NET = range(4)
 
 
 def _without(place: int) -> Pool:
@@ -38,7 +38,6 @@ def _changed(*places: int, **settings: Any) -> Pool:
 POOLS = {
     WHOLE: POOL,
     "the linear ELM": _without(LINEAR),
-    "the radial ELM": _without(RADIAL),
     "the trees": _without(TREES),
     "the net": _without(NET),
     "the net with dropout": _without(NOISY_NET),

@@ -5,7 +5,7 @@ stages are run from Python, so that it uses every core, reports progress and sto
 """
 
 import functools
-from typing import Any, Literal, overload
+from typing import Any, Literal, NamedTuple, overload
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from jaxtyping import Array
 
 from jelm.core.driver import Driver
 from jelm.core.ensemble import Weighting, equal_weights
-from jelm.core.model import Model, model_of
+from jelm.core.model import Model, model_of, reported
 from jelm.core.scaling import Units, checked, prepare, raise_if_failed
 from jelm.core.settings import reproducible, size
 from jelm.core.types import Data, Info, Key, Method, Problem, Solution, checked_method
@@ -55,21 +55,17 @@ def fit(
         ValueError: for bad data. While tracing, bad values cannot raise: they give a negative
             `info.status` and a model that predicts NaN.
     """
-    _check_arguments(key, method)
-    data, workers = checked(data), devices.workers_for(n_jobs)
-    spread, device = mesh or meshes.mesh_in_use(data), devices.device_of(data)
-    accelerated = devices.is_accelerator(device)
-    if spread is None and devices.is_plain_call():
-        with jax.default_device(device):
-            problem, units = _prepare_on_host(data, method)
-            member = Member(key, problem._replace(on_accelerator=accelerated), method)
-            ((network, info, _),) = host.run_jobs(schedule.solve, [member], workers, progress)
-            model, info = jax.device_put((Model(units, network), info))
-    else:
-        together = accelerated if lockstep is None else lockstep
-        model, info = _fit(key, data, method, spread, together, accelerated)
-    raise_if_failed(info.status, info)
-    return model, info
+    data, spread, device = _checked(key, data, method, mesh, n_jobs)
+    accelerated, workers = devices.is_accelerator(device), devices.workers_for(n_jobs)
+    if spread is not None or not devices.is_plain_call():
+        plan = _Plan(spread, accelerated, accelerated if lockstep is None else lockstep)
+        model, info, _ = _fit_traced(plan, key, data, method)
+        return model, reported(info)
+    with jax.default_device(device):
+        problem, units = _prepare_on_host(data, method)
+        member = Member(key, problem._replace(on_accelerator=accelerated), method)
+        ((network, info, _),) = host.run_jobs(schedule.solve, [member], workers, progress)
+        return jax.device_put((Model(units, network), reported(info)))  # type: ignore[no-any-return]
 
 
 @overload
@@ -109,10 +105,8 @@ def fit_ensemble(  # type: ignore[misc]
     Example:
         model, info = jelm.fit_ensemble(key, jelm.Data(x, y), jelm.dt_elm())
     """
-    _check_arguments(key, method)
-    data, count = checked(data), size("num_members", num_members, most=MAX_MEMBERS)
-    spread, device = mesh or meshes.mesh_in_use(data), devices.device_of(data)
-    devices.workers_for(n_jobs)  # a bad value is refused while tracing too
+    data, spread, device = _checked(key, data, method, mesh, n_jobs)
+    count = size("num_members", num_members, most=MAX_MEMBERS)
     if spread is None and devices.is_plain_call():
         with jax.default_device(device):
             problem, units = _prepare_on_host(data, method)
@@ -120,12 +114,10 @@ def fit_ensemble(  # type: ignore[misc]
             model = combine(units, members, problem, method, weighting)
             model, info, held_out = jax.device_put((model, members.info, members.held_out))
     else:
-        accelerated = devices.is_accelerator(device)
-        together = _chunk_size(chunk_size, method, data, device)
-        model, info, held_out = _fit_ensemble(
-            key, data, method, count, weighting, spread, together, accelerated
-        )
-        raise_if_failed(info.status, info)
+        chunk = _chunk_size(chunk_size, method, data, device)
+        plan = _Plan(spread, devices.is_accelerator(device), chunk > 1, (count, chunk, weighting))
+        model, info, held_out = _fit_traced(plan, key, data, method)
+        info = reported(info)
     return (model, info, held_out) if return_held_out else (model, info)
 
 
@@ -146,8 +138,7 @@ def fit_members(
     together = _chunk_size(chunk_size, method, problems[0], device)
     workers = devices.workers_for(n_jobs)
     members = schedule.members_on_host(key, problems, method, together, workers, progress)
-    raise_if_failed(members.info.status, members.info)
-    return members
+    return members._replace(info=reported(members.info))
 
 
 def combine(
@@ -179,48 +170,56 @@ def _prepare_on_host(data: Data, method: Method) -> tuple[Problem, Units]:
     return problem, units
 
 
-@functools.partial(jax.jit, static_argnames=("mesh", "lockstep", "accelerated"))
-def _fit(
-    key: Key, data: Data, method: Method, mesh: AnyMesh | None, lockstep: bool, accelerated: bool
-) -> tuple[Model, Info]:
-    def program(key: Key, data: Data, method: Method) -> tuple[Model, Info]:
-        prepared, driver = prepare(data, method), meshes.MeshDriver(mesh) if mesh else Driver()
-        member = Member(key, prepared.problem._replace(on_accelerator=accelerated), method)
-        return model_of(prepared, schedule.solve_traced(member, driver, lockstep))
+class _Plan(NamedTuple):
+    """What is static in a traced fit."""
 
-    return meshes.on_every_device(mesh, program, key, data, method)
+    mesh: AnyMesh | None
+    accelerated: bool
+    lockstep: bool  # under the caller's `vmap`
+    ensemble: tuple[int, int, Weighting] | None = None  # the members, a chunk, and their weighting
 
-
-@functools.partial(
-    jax.jit, static_argnames=("count", "weighting", "mesh", "chunk_size", "accelerated")
-)
-def _fit_ensemble(
-    key: Key,
-    data: Data,
-    method: Method,
-    count: int,
-    weighting: Weighting,
-    mesh: AnyMesh | None,
-    chunk_size: int,
-    accelerated: bool,
-) -> tuple[Model, Info, Array]:
-    def program(key: Key, data: Data, method: Method) -> tuple[Model, Info, Array]:
+    def run(self, mesh: AnyMesh | None, key: Key, data: Data, method: Method) -> Any:
+        """The model, the info, and an ensemble's held-out predictions."""
         prepared = prepare(data, method)
+        problem = prepared.problem._replace(on_accelerator=self.accelerated)
+        if self.ensemble is None:
+            driver = meshes.MeshDriver(mesh) if mesh else Driver()
+            return *model_of(prepared, schedule.solve(Member(key, problem, method), driver)), None
+        count, chunk_size, weighting = self.ensemble
         with reproducible():
             keys = jax.random.split(key, count)
-
-        def solve(keys: Key) -> Solution:
-            problem = prepared.problem._replace(on_accelerator=accelerated)
-            return schedule.members_traced(keys, problem, method, chunk_size)
-
+        solve = functools.partial(schedule.members_traced, problem, method, chunk_size)
         members = meshes.over_members(mesh, solve, keys) if mesh else solve(keys)
-        model = combine(prepared.units, members, prepared.problem, method, weighting)
+        model = combine(prepared.units, members, problem, method, weighting)
         return *model_of(prepared, members, model.member_weights), members.held_out
 
-    return meshes.on_every_device(mesh, program, key, data, method)
+
+@functools.partial(jax.jit, static_argnums=0)
+def _fit_traced(plan: _Plan, key: Key, data: Data, method: Method) -> Any:
+    def program(mesh: AnyMesh | None, *arguments: Any) -> Any:
+        plain = functools.partial(plan.run, mesh)
+        guarded = jax.custom_jvp(meshes.sweep(plain, plan.lockstep))
+
+        @guarded.defjvp
+        def derivative(primals: Any, tangents: Any) -> Any:
+            if not method.differentiable:
+                raise TypeError(
+                    "this fit has no gradient: a growing, pruning or pooling method chooses its "
+                    "neurons, and a choice has no derivative. Differentiate through jelm.elm or "
+                    "jelm.solve_readout, or put jax.lax.stop_gradient around the fit's arguments."
+                )
+            return jax.jvp(plain, primals, tangents)
+
+        return guarded(*arguments)
+
+    return meshes.on_devices(plan.mesh, program, key, data, method)
 
 
-def _check_arguments(key: Array, method: Method) -> None:
+def _checked(key: Key, data: Data, method: Method, mesh: Mesh | None, n_jobs: Any) -> Any:
+    """The checked data, and the mesh and the device to fit on."""
     if not hasattr(key, "dtype"):
         raise TypeError(f"the first argument must be a key such as jax.random.key(0), not {key!r}")
     checked_method(method)
+    devices.workers_for(n_jobs)  # a bad value is refused while tracing too
+    data = checked(data)
+    return data, mesh or meshes.mesh_in_use(data), devices.device_of(data)

@@ -5,14 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
 from jelm.core import model as models
-from jelm.core.indexing import ceil_div
+from jelm.core.driver import map_blocks
 from jelm.core.model import Model, checked_model
 from jelm.core.scaling import checked_rows
 from jelm.runtime import compiler, devices, host
@@ -81,19 +79,7 @@ def _run(function: Callable[..., Array], model: Model, x: Array, rows_axis: int 
 def _traced(
     function: Any, rows_axis: int, size: int, mesh: meshes.AnyMesh | None, model: Model, x: Array
 ) -> Array:
-    def program(model: Model, x: Array) -> Array:
-        count = x.shape[0]
-        if jax.export.is_symbolic_dim(count) or count <= size:
-            return function(model, x).swapaxes(0, rows_axis)  # type: ignore[no-any-return]
+    def program(_: Any, model: Model, x: Array) -> Array:
+        return map_blocks(functools.partial(function, model), x, size).swapaxes(0, rows_axis)
 
-        def fill(index: Array, output: Array) -> Array:
-            # The slices clamp, so the last block overlaps the one before it.
-            block = function(model, lax.dynamic_slice_in_dim(x, index * size, size))
-            block = block.swapaxes(0, rows_axis)
-            return lax.dynamic_update_slice_in_dim(output, block, index * size, rows_axis)
-
-        like = jax.eval_shape(function, model, x)
-        blank = jnp.zeros(like.shape, like.dtype).swapaxes(0, rows_axis)
-        return lax.fori_loop(0, ceil_div(count, size), fill, blank)  # type: ignore[no-any-return]
-
-    return meshes.on_every_device(mesh, program, model, x)
+    return meshes.on_devices(mesh, program, model, x)

@@ -5,8 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
-from jaxtyping import Array, Bool, Float, Int, UInt32
+from jaxtyping import Array, Float, Int, UInt32
 
+from jelm.core.hashing import to_unit
 from jelm.core.indexing import positions, take
 from jelm.core.types import Key, Problem
 
@@ -23,8 +24,7 @@ def fold_in(key: Key, number: Int[Array, ""]) -> Key:
 
 
 def unit(key: Key, shape: tuple[int, ...], dtype: DTypeLike) -> Float[Array, "..."]:
-    """Uniform on (0, 1), from 23 raw bits: exact in both float widths."""
-    return _to_unit(jax.random.bits(key, shape, jnp.uint32), dtype)
+    return to_unit(jax.random.bits(key, shape, jnp.uint32), dtype)
 
 
 def for_inputs(key: Key, count: int, problem: Problem, lead: int = 0) -> Float[Array, "count ..."]:
@@ -38,7 +38,7 @@ def for_inputs(key: Key, count: int, problem: Problem, lead: int = 0) -> Float[A
         bits = lax.bitwise_xor(*_threefry(jax.random.key_data(key), index))
     else:
         bits = take(jax.random.bits(key, (count * width,), jnp.uint32), index)
-    return 2 * _to_unit(bits, problem.x.dtype) - 1
+    return 2 * to_unit(bits, problem.x.dtype) - 1
 
 
 def rows(key: Key, shape: tuple[int, ...], weight: Float[Array, " n"]) -> Int[Array, "..."]:
@@ -50,8 +50,8 @@ def rows(key: Key, shape: tuple[int, ...], weight: Float[Array, " n"]) -> Int[Ar
 
 def subsample(
     key: Key, size: int, weight: Float[Array, " n"]
-) -> tuple[Int[Array, " size"], Bool[Array, " size"]]:
-    """Up to `size` distinct rows of positive weight, in order, and which slots they fill.
+) -> tuple[Int[Array, " size"], Float[Array, " size"]]:
+    """Up to `size` distinct rows of positive weight, in order, and their weights: 0 in spare slots.
 
     The rows are cut into `size` runs and one is drawn from each, which needs no sort.
     `size` is at most 65,536, so that the arithmetic fits 32 bits.
@@ -62,11 +62,8 @@ def subsample(
     edges = slots * whole + slots * spare // size
     widths = jnp.diff(edges)
     ranks = edges[:-1] + jax.random.bits(key, (size,), jnp.uint32) % jnp.maximum(widths, 1)
-    return order[ranks.astype(jnp.int32)], widths > 0
-
-
-def _to_unit(raw: UInt32[Array, "..."], dtype: DTypeLike) -> Float[Array, "..."]:
-    return ((raw >> 9).astype(dtype) + 0.5) / 2**23
+    chosen = order[ranks.astype(jnp.int32)]
+    return chosen, jnp.where(widths > 0, jnp.asarray(weight)[chosen], 0)
 
 
 @jax.jit

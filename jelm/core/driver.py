@@ -14,7 +14,7 @@ from jax import lax
 from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
-from jelm.core.indexing import ceil_div
+from jelm.core.indexing import ceil_div, cut, paste
 
 Shared = TypeVar("Shared")
 State = TypeVar("State")
@@ -60,8 +60,7 @@ class Driver:
 
         A loop that is most of its solve can estimate the fraction `done`, to show progress.
         """
-        result: State = lax.while_loop(Partial(running, shared), Partial(step, shared), state)
-        return result
+        return lax.while_loop(Partial(running, shared), Partial(step, shared), state)
 
     def sum_rows(
         self, measure: Callable[[Shared, Block], Result], shared: Shared, rows: Block
@@ -79,9 +78,7 @@ class Driver:
         self, transform: Callable[[Shared, Block], Array], shared: Shared, rows: Block
     ) -> Array:
         """Join `transform(shared, block)` over blocks of `rows`, along the leading axis."""
-        indices = jnp.arange(blocks(rows)[0], dtype="int32")
-        parts = lax.map(lambda index: on_block(transform, shared, rows, index), indices)
-        return join_blocks(parts, len(rows.x), jnp)
+        return map_blocks(Partial(transform, shared), rows, blocks(rows)[1])
 
     def map(self, jobs: Sequence[Callable[[Any, "Driver"], Any]], count: int) -> list[Any]:
         """Call each `job(index, driver)` for every index below `count`, and stack its results.
@@ -90,9 +87,6 @@ class Driver:
         """
         indices = jnp.arange(count, dtype="int32")
         return list(lax.map(lambda index: [job(index, self) for job in jobs], indices))
-
-    def report(self, fraction: float) -> None:
-        """Hear how much of a solve is done. Compiled code has nobody to tell."""
 
 
 def blocks(rows: Block) -> tuple[int, int]:
@@ -112,8 +106,15 @@ def on_block(function: Callable[..., Result], shared: Any, rows: Block, index: A
     return function(shared, Block(x, y, jnp.where(fresh, weight, 0)))
 
 
-def join_blocks(parts: Any, length: int, xp: Any) -> Array:
-    """One result for each row, from results shaped (blocks, rows in a block, ...)."""
-    whole = parts[:-1].reshape(-1, *parts.shape[2:])
-    joined: Array = xp.concatenate([whole, parts[-1, len(whole) - length :]])
-    return joined
+def map_blocks(transform: Callable[[Any], Array], rows: Any, size: int) -> Array:
+    """`transform(rows)`, worked out for `size` rows of each array at a time."""
+    count = jax.tree.leaves(rows)[0].shape[0]
+    if jax.export.is_symbolic_dim(count) or count <= size:
+        return transform(rows)
+
+    def fill(index: Array, output: Array) -> Array:
+        start = index * size  # a cut past the end moves back, and so overlaps the one before it
+        return paste(output, start, transform(jax.tree.map(lambda a: cut(a, start, size), rows)))
+
+    blank = jnp.zeros_like(jax.eval_shape(transform, rows))
+    return lax.fori_loop(0, ceil_div(count, size), fill, blank)  # type: ignore[no-any-return]

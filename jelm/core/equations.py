@@ -1,5 +1,7 @@
 """The criteria, each under its formula. The fast code calls these, or is tested against them."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
@@ -39,9 +41,24 @@ def delta_test(
     return share @ (jnp.sum(nearest * gaps, axis=1) / nearest.sum(axis=1)) / 2
 
 
-def effective_rows(weight: Float[Array, " n"]) -> Float[Array, ""]:
+def effective_rows(weight: Any) -> Any:
     """N = (Σ w)² / Σ w², after Kish: so many equal rows give a mean that is as precise."""
-    return weight.sum() * (weight.sum() / jnp.sum(weight**2))
+    share = weight / weight.sum().clip(1e-30)
+    return share.sum() / (share**2).sum().clip(1e-30)
+
+
+def tempered(weight: Any, most: float = 0.05) -> Any:
+    """If a few rows outweigh many others, scale them down to `most` times the others' total.
+
+    The default suits N and the inputs' scale: a few neurons fit the heavy rows, and the light ones
+    decide all the rest. `weight` may be NumPy's or JAX's.
+    """
+    xp, count = weight.__array_namespace__(), (weight > 0).sum(dtype=weight.dtype)
+    light = xp.where(weight * count < weight.sum(), weight, 0)
+    heavy, rows, allowed = weight - light, effective_rows(weight), most * light.sum()
+    dominated = (rows < 10) & (4 * rows < effective_rows(light)) & (heavy.sum() > allowed)
+    scaled = xp.maximum(heavy * (allowed / heavy.sum().clip(1e-30)), light.max())
+    return xp.where(dominated & (heavy > 0), scaled, weight)
 
 
 def epsilon(dtype: DTypeLike) -> float:

@@ -1,5 +1,7 @@
 """The plain ELM: a fixed layer of random neurons under a ridge readout."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array, Float
@@ -34,6 +36,9 @@ class FixedLayer(Method):
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
         width = self.num_neurons + inputs * self.direct_links
         return 4 * (2 * rows * outputs + width * (10 * width + 4 * BLOCK_ROWS))
+
+    def most_dominance(self, dtype: Any) -> float | None:
+        return super().most_dominance(dtype) if self.penalty is None else None
 
     def unseen_rows(self, key: Key, problem: Problem) -> Array | None:
         return problem.weight > 0 if problem.groups is None else None  # no row chose a neuron

@@ -7,7 +7,7 @@ one cluster at a time.
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -21,10 +21,12 @@ from jelm.core.indexing import ceil_div, take, write_if
 from jelm.core.model import Network
 from jelm.core.neurons import GuidedFamily, NetworkSoFar, NeuronFamily
 from jelm.core.readouts.logistic import Logistic
-from jelm.core.readouts.plain import LeastSquares, Readout, Signs
+from jelm.core.readouts.plain import LeastSquares, Signs
+from jelm.core.scaling import MAX_ROWS
 from jelm.core.settings import pytree, static
-from jelm.core.subsample import Subsample
 from jelm.core.types import Info, Key, Method, Problem, PyTree, Solution, Status
+
+Readout: TypeAlias = LeastSquares | Logistic
 
 _MANY_ROWS = 2**15
 _MANY_SLOTS = 2**18  # rows times neurons, from which clearing them takes time
@@ -41,30 +43,39 @@ class Growth(Method):
     cluster_size: int = static()
     clusters_a_step: int = static(default=8)  # changes only the speed
     readout: Readout = LeastSquares()
-    max_rows: int | None = static(default=None)  # past which a network grows on a sample
+    max_rows: int = static(default=MAX_ROWS)  # past which a network grows on a sample
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
-        if (sample := self.subsample(problem)) is None:
+        if not self.samples(problem):
             return self._grow(key, problem, driver)
-        smaller, rows = driver.run(Subsample.__call__, sample, key, problem)
+        smaller, rows = driver.run(Growth.sample, self, key, problem)
         network, info, held_out = self._grow(key, smaller, driver)
         others = driver.map_rows(subsample.predictions, network, problem.block)
-        return Solution(network, info, driver.run(subsample.merge, others, smaller, rows, held_out))
+        held_out = driver.run(subsample.merge, others, rows, smaller.weight, held_out)
+        return Solution(network, info, held_out)
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
-        used = min(rows, self.max_rows or rows)
+        used = min(rows, self.max_rows)
         each = 2 * self.max_neurons + 64 + 2 * inputs + 16 * outputs
         if type(self.readout) is not LeastSquares:  # the others score all rows at once
             each += 512 + 2 * self.cluster_size * self.clusters_a_step + 2 * inputs
         return 4 * (used * each + (rows - used) * (8 + 3 * outputs))
 
-    def unseen_rows(self, key: Key, problem: Problem) -> Bool[Array, " n"] | None:
-        sample = self.subsample(problem) if problem.groups is None else None
-        return None if sample is None else sample.unseen_rows(key, problem)
+    def most_dominance(self, dtype: Any) -> float | None:
+        penalised = type(self.readout) is not LeastSquares  # a ridge would outweigh the light rows
+        return 0.25 if penalised else super().most_dominance(dtype)
 
-    def subsample(self, problem: Problem) -> Subsample | None:
-        too_long = self.max_rows is not None and problem.x.shape[0] > self.max_rows
-        return Subsample(self.max_rows) if too_long else None  # type: ignore[arg-type]
+    def unseen_rows(self, key: Key, problem: Problem) -> Bool[Array, " n"] | None:
+        if not self.samples(problem) or problem.groups is not None:
+            return None
+        drawn = subsample.draw(key, self.max_rows, problem)
+        return subsample.merge(problem.weight > 0, *drawn, False)
+
+    def samples(self, problem: Problem) -> bool:
+        return problem.x.shape[0] > self.max_rows
+
+    def sample(self, key: Key, problem: Problem) -> tuple[Problem, Int[Array, " s"]]:
+        return subsample.smaller(key, self.max_rows, problem)
 
     @property
     def logistic(self) -> bool:  # type: ignore[override]
@@ -140,7 +151,7 @@ def init(job: GrowthJob) -> GrowthState:
         readout=method.readout.start(problem, method.max_neurons),
         criteria=tuple(each.init(rule_key, problem, method.max_neurons) for each in method.rule),
         best=jnp.full(len(method.rule), jnp.inf, dtype),
-        history=jnp.full((method.max_neurons, len(method.rule)), jnp.nan, dtype),
+        history=jnp.zeros((method.max_neurons, len(method.rule)), dtype),
         cluster=jnp.int32(0),
         kept_at=jnp.int32(0),
         fault=jnp.where(usable.any(), jnp.int32(0), jnp.int32(Status.NEURONS_NOT_FINITE)),
@@ -187,11 +198,8 @@ def step(job: GrowthJob, state: GrowthState) -> GrowthState:
         state, accepted = _try(job, state, *candidate, has_candidate=hopeful.any())
         return state, hopeful & (order != pick) & ~accepted & (state.fault == 0)
 
-    def any_left(carry: tuple[GrowthState, Array]) -> Array:
-        return lockstep.greatest(carry[1].any())  # type: ignore[no-any-return]
-
     state = state._replace(cluster=state.cluster + in_time.sum(dtype=jnp.int32))
-    return lax.while_loop(any_left, try_next, (state, hopeful))[0]
+    return lax.while_loop(lambda c: lockstep.greatest(c[1].any()), try_next, (state, hopeful))[0]
 
 
 def _step_on_small_table(job: GrowthJob, state: GrowthState) -> GrowthState:

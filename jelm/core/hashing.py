@@ -6,7 +6,7 @@ They fuse into whatever uses them, whereas every call of `jax.random` compiles a
 import math
 
 import jax.numpy as jnp
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Float, UInt32
 
 
@@ -18,10 +18,17 @@ def hashed(seed: UInt32[Array, ""], counter: ArrayLike) -> UInt32[Array, "..."]:
     return jnp.bitwise_xor(bits, bits >> 16)
 
 
-def uniforms(seed: UInt32[Array, ""], shape: tuple[int, ...]) -> Float[Array, "..."]:
-    """Uniform on (0, 1), in float32."""
-    bits = hashed(seed, jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape))
-    return ((bits >> 9).astype(jnp.float32) + 0.5) / 2**23
+def uniforms(
+    seed: UInt32[Array, ""], shape: tuple[int, ...], dtype: DTypeLike
+) -> Float[Array, "..."]:
+    """Uniform on (0, 1)."""
+    counters = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
+    return to_unit(hashed(seed, counters), dtype)
+
+
+def to_unit(bits: UInt32[Array, "..."], dtype: DTypeLike) -> Float[Array, "..."]:
+    """Uniform on (0, 1), from 23 of the bits: exact in both float widths."""
+    return ((bits >> 9).astype(dtype) + 0.5) / 2**23
 
 
 def pick(uniform: Array, count: ArrayLike) -> Array:

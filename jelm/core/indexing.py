@@ -28,15 +28,14 @@ def positions(mask: Bool[Array, " n"]) -> tuple[Int[Array, " n"], Int[Array, ""]
     return jnp.zeros_like(indices).at[slots].set(indices, mode="drop"), seen[-1]
 
 
-def write(buffer: Array, slot: Int[Array, ""], value: Array) -> Array:
-    """Set `buffer[slot]`, for a slot known to be in range."""
-    entry = value[None]
-    return lax.dynamic_update_slice_in_dim(buffer, entry, slot, 0, allow_negative_indices=False)
+def paste(values: Array, start: Array | int, part: Array) -> Array:
+    """`values` with `part` written where `cut` would take it from."""
+    return lax.dynamic_update_slice_in_dim(values, part, start, 0, allow_negative_indices=False)
 
 
 def write_if(wanted: Bool[Array, ""], buffer: Array, slot: Int[Array, ""], value: Array) -> Array:
     """Set `buffer[slot]` if `wanted`. Unlike `cond`, this does not copy the buffer."""
-    return write(buffer, slot, jnp.where(wanted, value, cut(buffer, slot, 1)[0]))
+    return paste(buffer, slot, jnp.where(wanted, value[None], cut(buffer, slot, 1)))
 
 
 def pad_rows(arrays: Any, length: int) -> Any:

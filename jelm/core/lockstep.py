@@ -29,5 +29,4 @@ def _greatest_of_batch(size: int, batched: Any, values: Array) -> tuple[Array, b
 
 def repeat(turns: Array, body: Callable[[Array, Carry], Carry], carry: Carry) -> Carry:
     """Call `body(turn, carry)` at least `turns` times."""
-    result: Carry = lax.fori_loop(jnp.int32(0), greatest(turns), body, carry)
-    return result
+    return lax.fori_loop(jnp.int32(0), greatest(turns), body, carry)  # type: ignore[no-any-return]

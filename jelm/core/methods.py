@@ -8,12 +8,12 @@ from jax.typing import ArrayLike
 from jelm.core.calls import remembers_call
 from jelm.core.criteria import StatefulCriterion, StepwiseBic, bic, press
 from jelm.core.fixed import FixedLayer
-from jelm.core.grow import Growth
+from jelm.core.grow import Growth, Readout
 from jelm.core.neighbours.criterion import DEFAULT_ROWS, delta
 from jelm.core.neurons import GuidedFamily, NeuronFamily, checked_family, sigmoids
 from jelm.core.prune import Pruning
 from jelm.core.readouts.logistic import Logistic
-from jelm.core.readouts.plain import LeastSquares, Readout
+from jelm.core.readouts.plain import LeastSquares
 from jelm.core.readouts.ridged import Ridged
 from jelm.core.rules.family import CLUSTER, family_of
 from jelm.core.settings import number, size, switch

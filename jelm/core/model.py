@@ -1,17 +1,19 @@
 """Fitted models, and what they output."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
 from jelm.core.driver import elementwise
-from jelm.core.scaling import Prepared, Units, nan_if_failed
+from jelm.core.scaling import Prepared, Units, raise_if_failed
 from jelm.core.settings import pytree, reproducible, static
-from jelm.core.types import Info, Predictor, PyTree, Solution
+from jelm.core.types import Info, Predictor, PyTree, Solution, Status
 
 _FEW_ROWS = 16
 _PAGE = 32  # slots of a grown layer that are evaluated together
@@ -61,8 +63,35 @@ def model_of(
 ) -> tuple[Model, Info]:
     """The model and the report of a fit. If anything failed, the model predicts NaN."""
     status = jnp.where(prepared.status < 0, prepared.status, solution.info.status)
-    units = nan_if_failed(prepared.units, jnp.any(status < 0))
+    units = prepared.units.unless(jnp.any(status < 0))
     return Model(units, solution.network, member_weights), solution.info._replace(status=status)
+
+
+def reported(info: Info) -> Info:
+    """Raise if the fit failed, or else pad its criteria with NaN.
+
+    `jax.debug_nans` refuses a NaN from any compiled program, so NumPy writes them. A traced fit
+    cannot leave its program, and under that setting pads with zeros.
+    """
+    traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(info))
+    if not traced and np.min(np.asarray(info.status)) == Status.CRITERION_NOT_A_NUMBER:
+        name = next(name for name, curve in info.criteria.items() if np.isnan(curve).any())
+        size = np.argwhere(np.isnan(info.criteria[name]))[0, -1] + 1
+        raise ValueError(f"the criterion {name!r} returned NaN for a network of {size} neuron(s)")
+    raise_if_failed(info.status)
+    xp: Any = jnp if traced else np
+    blank = 0 if traced and jax.config.jax_debug_nans else np.nan  # type: ignore[attr-defined]
+
+    def pad(curve: Array) -> Any:
+        slots = np.indices(curve.shape, np.int32)[-1]
+        padded = xp.where(slots < xp.asarray(info.num_neurons)[..., None], curve, blank)
+        if traced or isinstance(curve, np.ndarray):
+            return padded
+        if curve.committed:
+            return jax.make_array_from_callback(curve.shape, curve.sharding, padded.__getitem__)
+        return jax.device_put(padded)
+
+    return info._replace(criteria=jax.tree.map(pad, info.criteria))
 
 
 def checked_model(model: Model) -> Model:

@@ -17,7 +17,15 @@ from jelm.core.lstsq.ridge import Ridge, held_out
 from jelm.core.methods import MAX_NEURONS
 from jelm.core.model import Model, Network, checked_model
 from jelm.core.neurons import NeuronFamily
-from jelm.core.scaling import Scaler, checked, checked_rows, prepare, raise_if_failed, real_array
+from jelm.core.scaling import (
+    Scaler,
+    checked,
+    checked_rows,
+    nan_if,
+    prepare,
+    raise_if_failed,
+    real_array,
+)
 from jelm.core.settings import number, pytree, reproducible, size, static, switch
 from jelm.core.types import Data, Key, PyTree, Status
 
@@ -60,8 +68,7 @@ def _draw_layer(key: Key, data: Data, family: NeuronFamily, count: int) -> tuple
     problem, units, status = prepare(data, family)
     with reproducible():
         drawn = neurons.draw(family, key, count, problem)
-    inputs = jax.tree.map(lambda part: jnp.where(status < 0, jnp.nan, part), units.inputs)
-    return Layer(family.activate, drawn, inputs), status
+    return Layer(family.activate, drawn, nan_if(status < 0, units.inputs)), status
 
 
 class Readout(NamedTuple):
@@ -123,7 +130,7 @@ def _solve_readout(data: Data, solver: Ridge) -> tuple[Readout, Array]:
         fit, _ = solver.fit(identity, rows, problem.effective_rows, Driver())
         left_out = Driver().map_rows(held_out, (identity, fit), rows)
     fitted = Readout(fit.weights, fit.intercept + origin, left_out + origin[None])
-    fitted = jax.tree.map(lambda part: jnp.where(status < 0, jnp.nan, part), fitted)
+    fitted = nan_if(status < 0, fitted)
     return jax.tree.map(lambda a: a[..., 0], fitted) if units.flat_target else fitted, status
 
 

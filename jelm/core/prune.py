@@ -97,7 +97,7 @@ def _best_prefix(
         status=jnp.where(sound, status, jnp.int32(Status.NEURONS_NOT_FINITE)),
         num_neurons=size,
         num_tried=drawn,
-        criteria={"press": jnp.where(kept, press[1:], jnp.nan)},
+        criteria={"press": jnp.where(kept, press[1:], 0)},
     )
 
 

@@ -10,12 +10,11 @@ from jax import lax
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core.equations import effective_rows
+from jelm.core.equations import effective_rows, tempered
 from jelm.core.settings import pytree, static
-from jelm.core.types import Data, Info, Method, Problem, PyTree, Status
+from jelm.core.types import Data, Method, Problem, PyTree, Status
 
 MAX_ROWS = 2**24  # float32 counts exactly up to here
-NEGLIGIBLE = 1e-4  # of the mean weight: lighter rows count as rows of weight 0
 
 
 @pytree
@@ -47,6 +46,10 @@ class Units:
         """For rows that are standardised already."""
         x, y = (Scaler(*np.outer([0, 1], np.ones(n)).astype(dtype)) for n in (inputs, outputs))
         return cls(x, y, flat_target=False)
+
+    def unless(self, failed: Bool[Array, ""]) -> "Units":
+        """If the fit `failed`, units in which every prediction is NaN."""
+        return replace(self, targets=nan_if(failed, self.targets))
 
 
 class Prepared(NamedTuple):
@@ -119,33 +122,29 @@ def prepare(data: Data, settings: PyTree = ()) -> Prepared:
         binary = jnp.all((y == 0) | (y == 1) | (weight == 0)[:, None])
         status = jnp.where(binary | (status < 0), status, jnp.int32(Status.TARGET_NOT_BINARY))
     weight, count = normalised(jnp.where(status < 0, 0, weight))
+    if isinstance(settings, Method) and (most := settings.most_dominance(weight.dtype)):
+        weight, _ = normalised(tempered(weight, most))
     exists = (weight > 0)[:, None]
     x, y = jnp.where(exists, x, 0), jnp.where(exists, y, 0)
-    inputs, targets = _measure(x, weight / count), _measure(y, weight / count)
+    even, _ = normalised(tempered(weight))
+    inputs, targets = _measure(x, even / count), _measure(y, weight / count)
     if logistic:
         targets = Scaler(jnp.zeros_like(y[0]), jnp.ones_like(y[0]))
     x, y = jnp.where(exists, inputs.standardise(x), 0), jnp.where(exists, targets.standardise(y), 0)
-    rows = jnp.fmax(effective_rows(weight), 2)
+    rows = jnp.fmax(effective_rows(even), 2)
     problem = Problem(x, y, weight, count, rows, design_effect=jnp.ones_like(count))
-    return Prepared(
-        problem, nan_if_failed(Units(inputs, targets, flat_target, logistic), status < 0), status
-    )
+    return Prepared(problem, Units(inputs, targets, flat_target, logistic), status)
 
 
 def normalised(weight: Float[Array, " n"]) -> tuple[Float[Array, " n"], Float[Array, ""]]:
     """The weights at a mean of 1 over the rows that exist, and the number of those rows."""
     weight /= lax.stop_gradient(jnp.where(weight.max() > 0, weight.max(), 1))  # or sums overflow
-    heavy = weight * jnp.sum(weight > 0, dtype=weight.dtype) > NEGLIGIBLE * weight.sum()
-    weight = jnp.where(heavy | (heavy.sum() < 2), weight, 0)
     count = jnp.maximum(jnp.sum(weight > 0, dtype=weight.dtype), 1)
     return weight / jnp.where(weight.sum() > 0, weight.sum(), 1) * count, count
 
 
-def nan_if_failed(units: Units, failed: Bool[Array, ""]) -> Units:
-    """If the fit `failed`, units in which every prediction is NaN."""
-    return replace(
-        units, targets=jax.tree.map(lambda a: jnp.where(failed, jnp.nan, a), units.targets)
-    )
+def nan_if(failed: Bool[Array, ""], arrays: PyTree) -> PyTree:
+    return jax.tree.map(lambda array: jnp.where(failed, jnp.nan, array), arrays)
 
 
 def first_fault(
@@ -167,18 +166,10 @@ def first_fault(
     return status
 
 
-def raise_if_failed(status: Array, info: Info | None = None) -> None:
+def raise_if_failed(status: Array) -> None:
     """Turn a failure into an error, unless it is being traced and cannot be known yet."""
-    if isinstance(status, jax.core.Tracer) or (worst := np.min(np.asarray(status))) >= 0:
-        return
-    if info is None or worst != Status.CRITERION_NOT_A_NUMBER:
+    if not isinstance(status, jax.core.Tracer) and (worst := np.min(np.asarray(status))) < 0:
         raise ValueError(Status(worst).reason)
-    # The trial that ended the growth is recorded after the last accepted neuron.
-    member = np.argmin(np.asarray(status))
-    size = np.ravel(np.asarray(info.num_neurons))[member]
-    last = {name: np.atleast_2d(curve)[member, size] for name, curve in info.criteria.items()}
-    name = next(name for name, value in last.items() if np.isnan(value))
-    raise ValueError(f"the criterion {name!r} returned NaN for a network of {size + 1} neuron(s)")
 
 
 def _measure(values: Float[Array, "n columns"], share: Float[Array, " n"]) -> Scaler:

@@ -16,7 +16,7 @@ from jelm.core.driver import Block, Driver
 from jelm.core.fixed import FixedLayer, assemble
 from jelm.core.lstsq import stream
 from jelm.core.methods import elm
-from jelm.core.model import Model, model_of
+from jelm.core.model import Model, model_of, reported
 from jelm.core.neurons import NeuronFamily
 from jelm.core.scaling import (
     Prepared,
@@ -25,7 +25,6 @@ from jelm.core.scaling import (
     checked,
     checked_rows,
     first_fault,
-    nan_if_failed,
     prepare,
     raise_if_failed,
 )
@@ -91,8 +90,8 @@ def _init(method: grow.Growth, key: Key, data: Data) -> GrowerState:
 @reproducible()
 def _start(method: grow.Growth, key: Key, data: Data) -> GrowerState:
     prepared = prepare(data, method)
-    if sample := method.subsample(prepared.problem):
-        prepared = prepared._replace(problem=sample(key, prepared.problem)[0])
+    if method.samples(prepared.problem):
+        prepared = prepared._replace(problem=method.sample(key, prepared.problem)[0])
     return GrowerState(key, prepared, grow.init(grow.GrowthJob(method, key, prepared.problem)))
 
 
@@ -115,8 +114,7 @@ def _step(method: grow.Growth, state: GrowerState) -> GrowerState:
 
 def _finish(method: grow.Growth, state: GrowerState) -> tuple[Model, Info]:
     model, info = _model_so_far(method, state)
-    raise_if_failed(info.status, info)
-    return model, info
+    return model, reported(info)
 
 
 @jax.jit
@@ -243,4 +241,4 @@ def _learn(forgetting: Float[Array, ""], state: OnlineState, batch: Data) -> Onl
 def _model(method: FixedLayer, state: OnlineState) -> Model:
     ridge = method.ridge(inputs=len(state.units.inputs.centre))
     network, _ = assemble(state.layer, *stream.solve(ridge, state.sums.total))
-    return Model(nan_if_failed(state.units, state.status < 0), network)
+    return Model(state.units.unless(state.status < 0), network)

@@ -2,39 +2,35 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from jelm.core import draws
 from jelm.core.driver import Block, elementwise
 from jelm.core.equations import effective_rows
 from jelm.core.model import network_outputs
-from jelm.core.settings import pytree, static
+from jelm.core.scaling import normalised
 from jelm.core.types import Key, Predictor, Problem
 
 
-@pytree
-class Subsample:
-    max_rows: int = static()
+def draw(key: Key, size: int, problem: Problem) -> tuple[Int[Array, " s"], Float[Array, " s"]]:
+    """The sample's rows and their weights, which are 0 in the slots that no row fills."""
+    key = jax.random.fold_in(key, jnp.uint32(2**32 - 2))  # no cluster has this number
+    return draws.subsample(key, size, problem.weight)
 
-    def __call__(self, key: Key, problem: Problem) -> tuple[Problem, Int[Array, " s"]]:
-        """The smaller problem, and the place of each of its rows in the whole one."""
-        key = jax.random.fold_in(key, jnp.uint32(2**32 - 2))  # no cluster has this number
-        rows, filled = draws.subsample(key, self.max_rows, problem.weight)
-        weight = jnp.where(filled, problem.weight[rows], 0)
-        count = jnp.maximum(filled.sum(dtype=weight.dtype), 1)
-        worth = problem.effective_rows * effective_rows(weight) / effective_rows(problem.weight)
-        smaller = problem._replace(
-            x=problem.x[rows],
-            y=problem.y[rows],
-            weight=weight * count / jnp.maximum(weight.sum(), 1e-30),
-            num_rows=count,
-            effective_rows=jnp.fmax(worth, 2),
-            groups=None if problem.groups is None else problem.groups[rows],
-        )
-        return smaller, rows
 
-    def unseen_rows(self, key: Key, problem: Problem) -> Bool[Array, " n"]:
-        return merge(problem.weight > 0, *self(key, problem), False)
+def smaller(key: Key, size: int, problem: Problem) -> tuple[Problem, Int[Array, " s"]]:
+    """The sample as a problem, and the place of each of its rows in the whole one."""
+    rows, weight = draw(key, size, problem)
+    weight, count = normalised(weight)
+    worth = problem.effective_rows * effective_rows(weight) / effective_rows(problem.weight)
+    return problem._replace(
+        x=problem.x[rows],
+        y=problem.y[rows],
+        weight=weight,
+        num_rows=count,
+        effective_rows=jnp.fmax(worth, 2),
+        groups=None if problem.groups is None else problem.groups[rows],
+    ), rows
 
 
 @elementwise
@@ -42,6 +38,6 @@ def predictions(network: Predictor, block: Block) -> Float[Array, "n k"]:
     return network_outputs(network, block.x)
 
 
-def merge(whole: Array, smaller: Problem, rows: Array, sampled: Array | bool) -> Array:
+def merge(whole: Array, rows: Array, weight: Array, sampled: Array | bool) -> Array:
     """`whole`, with the values `sampled` in the rows of the sample."""
-    return whole.at[jnp.where(smaller.weight > 0, rows, len(whole))].set(sampled, mode="drop")
+    return whole.at[jnp.where(weight > 0, rows, len(whole))].set(sampled, mode="drop")

@@ -5,10 +5,11 @@ import enum
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core.driver import Block, Driver
+from jelm.core.equations import epsilon
 from jelm.core.settings import pytree, static
 
 Key: TypeAlias = Array
@@ -29,39 +30,25 @@ class Data(NamedTuple):
 class Status(enum.IntEnum):
     """Why a fit ended. A negative status is a failure, and its model predicts NaN."""
 
-    SOLVED = 0
-    OUT_OF_PATIENCE = 1
-    FULL = 2
-    STOPPED_EARLY = 3
-    INPUT_NOT_FINITE = -1
-    TARGET_NOT_FINITE = -2
-    BAD_WEIGHT = -3
-    TOO_FEW_ROWS = -4
-    BAD_SETTING = -5
-    CRITERION_NOT_A_NUMBER = -6
-    NEURONS_NOT_FINITE = -7
-    TARGET_NOT_BINARY = -8
+    SOLVED = 0, "the fit ran to its end"
+    OUT_OF_PATIENCE = 1, "no new neuron helped within the patience"
+    FULL = 2, "the network filled its capacity, max_neurons"
+    STOPPED_EARLY = 3, "the network was taken while it could still grow"
+    INPUT_NOT_FINITE = -1, "x contains NaN or infinity"
+    TARGET_NOT_FINITE = -2, "y contains NaN or infinity"
+    BAD_WEIGHT = -3, "a weight is negative, NaN or infinity"
+    TOO_FEW_ROWS = -4, "fitting needs at least 2 rows of positive weight"
+    BAD_SETTING = -5, "a setting of the method is out of range, NaN or infinity"
+    CRITERION_NOT_A_NUMBER = -6, "a criterion of the rule returned NaN"
+    NEURONS_NOT_FINITE = -7, "the neuron family's `activate` returned NaN or infinity"
+    TARGET_NOT_BINARY = -8, "a logistic readout needs a y of zeros and ones: one-hot classes"
 
-    @property
-    def reason(self) -> str:
-        """The status in words."""
-        return _REASONS[self]
+    reason: str  # the status in words
 
-
-_REASONS = {
-    Status.SOLVED: "the fit ran to its end",
-    Status.OUT_OF_PATIENCE: "no new neuron helped within the patience",
-    Status.FULL: "the network filled its capacity, max_neurons",
-    Status.STOPPED_EARLY: "the network was taken while it could still grow",
-    Status.INPUT_NOT_FINITE: "x contains NaN or infinity",
-    Status.TARGET_NOT_FINITE: "y contains NaN or infinity",
-    Status.BAD_WEIGHT: "a weight is negative, NaN or infinity",
-    Status.TOO_FEW_ROWS: "fitting needs at least 2 rows of positive weight",
-    Status.BAD_SETTING: "a setting of the method is out of range, NaN or infinity",
-    Status.CRITERION_NOT_A_NUMBER: "a criterion of the rule returned NaN",
-    Status.NEURONS_NOT_FINITE: "the neuron family's `activate` returned NaN or infinity",
-    Status.TARGET_NOT_BINARY: "a logistic readout needs a y of zeros and ones: one-hot classes",
-}
+    def __new__(cls, number: int, reason: str = "") -> "Status":
+        status = int.__new__(cls, number)
+        status._value_, status.reason = number, reason
+        return status
 
 
 class Info(NamedTuple):
@@ -105,6 +92,10 @@ class Problem:
     @property
     def inputs_in_use(self) -> Int[Array, ""] | int:
         return self.x.shape[1] if self.num_inputs is None else self.num_inputs
+
+    @property
+    def share(self) -> Float[Array, " n"]:
+        return self.weight / self.num_rows
 
     @property
     def block(self) -> Block:
@@ -154,6 +145,13 @@ class Method(ABC):
     @abstractmethod
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
         """Estimate the peak memory of one float32 `solve`."""
+
+    def most_dominance(self, dtype: DTypeLike) -> float | None:
+        """How many times all the other rows a few heavy ones may weigh; None for no limit.
+
+        Past this one, least squares hardly changes, and the light rows start to drown in rounding.
+        """
+        return float(epsilon(dtype) ** (-1 / 3))
 
     def unseen_rows(self, key: Key, problem: Problem) -> Bool[Array, " n"] | None:
         """The rows whose held-out predictions are honest: as good as those for new rows or groups.

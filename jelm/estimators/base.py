@@ -224,7 +224,7 @@ class Estimator(Explaining, BaseEstimator, metaclass=ABCMeta):  # type: ignore[m
         method, links = self._method(), switch("direct_links", self.direct_links)
         if method.logistic and (links or not labels):
             raise ValueError("a logistic readout is for a classifier, and takes no direct_links")
-        examples = self._reweigh(examples, labels).without_negligible()
+        examples = self._reweigh(examples, labels)
         examples.require_two()
         rows, _, weight, groups, exponent = examples
         width = sum(target.width for target in labels) or len(examples.targets)

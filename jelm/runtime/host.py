@@ -18,9 +18,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from jelm.core.driver import Block, Driver, Result, Shared, State, blocks, join_blocks, on_block
+from jelm.core.driver import Block, Driver, Result, Shared, State, blocks, on_block
 from jelm.core.settings import reproducible
 from jelm.runtime import compiler, devices, threads
+from jelm.runtime.lockstep import holds_stacked
+from jelm.runtime.lockstep import stack as stack
 
 Item = TypeVar("Item")
 Progress: TypeAlias = Callable[[float], None]
@@ -46,11 +48,6 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], workers: i
     """Call `work` on each item, on threads that have the caller's JAX settings."""
     driver = _HostDriver(workers, workers, threading.Event())
     return driver.in_threads(lambda item, _: work(item), items, lambda _: None) if items else []
-
-
-def stack(trees: Sequence[Any]) -> Any:
-    """Join pytrees along a new leading axis, in NumPy, which has nothing to compile."""
-    return jax.tree.map(lambda *leaves: np.stack([np.asarray(leaf) for leaf in leaves]), *trees)
 
 
 class _HostDriver(Driver):
@@ -89,6 +86,9 @@ class _HostDriver(Driver):
     def sum_rows(
         self, measure: Callable[[Shared, Block], Result], shared: Shared, rows: Block
     ) -> Result:
+        if holds_stacked((shared, rows)):
+            return self._on_device(Driver.sum_rows, measure, shared, rows)  # type: ignore[no-any-return]
+
         def add(total: Any, part: Any) -> Any:
             return jax.tree.map(np.add, total, jax.device_get(part))
 
@@ -101,8 +101,11 @@ class _HostDriver(Driver):
     def map_rows(
         self, transform: Callable[[Shared, Block], Array], shared: Shared, rows: Block
     ) -> Array:
-        parts = self._on_blocks(transform, shared, rows, range(blocks(rows)[0]))
-        return join_blocks(stack(parts), len(rows.x), np)
+        if holds_stacked((shared, rows)):
+            return self._on_device(Driver.map_rows, transform, shared, rows)  # type: ignore[no-any-return]
+        count, size = blocks(rows)
+        *parts, last = map(np.asarray, self._on_blocks(transform, shared, rows, range(count)))
+        return np.concatenate([*parts, last[count * size - len(rows.x) :]])  # type: ignore[return-value]
 
     def map(self, jobs: Sequence[Callable[[Any, Driver], Any]], count: int) -> list[Any]:
         # One call of every job goes first, so that their programs compile side by side.
@@ -157,10 +160,18 @@ class _HostDriver(Driver):
             return [jax.block_until_ready(of_block(index, self)) for index in indices]
         return self.in_threads(of_block, indices, lambda _: None)
 
+    def _on_device(self, loop: Any, function: Any, *arguments: Any) -> Any:
+        """Members in lockstep take all blocks in one program, so that nothing visits the host."""
+        return self._call(compiler.compiled(_traced, function, loop, vectorise=True), *arguments)
+
     def _call(self, program: compiler.Program, *arguments: Any) -> Any:
         if self.cancelled.is_set():
             raise CancelledError
         return program(*arguments)
+
+
+def _traced(function: Any, loop: Any, shared: Any, rows: Block) -> Any:
+    return loop(Driver(), function, shared, rows)
 
 
 def _has_large_square(arguments: Any) -> bool:

@@ -8,12 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.tree_util import Partial
 from jaxtyping import Array
 
-from jelm.core.driver import Block, Driver, Result, elementwise
+from jelm.core.driver import Result
 from jelm.core.settings import pytree
 
 
@@ -50,6 +48,17 @@ def holds_stacked(tree: Any) -> bool:
     return any(map(_is_stacked, jax.tree.leaves(tree, _is_stacked)))
 
 
+def stack(trees: Sequence[Any]) -> Any:
+    """Join pytrees along a new leading axis, in NumPy, which has nothing to compile."""
+
+    def join(*leaves: Any) -> Any:
+        if _is_stacked(leaves[0]):
+            return Stacked(np.stack([leaf.array for leaf in leaves], axis=1))
+        return np.stack([np.asarray(leaf) for leaf in leaves])
+
+    return jax.tree.map(join, *trees, is_leaf=_is_stacked)
+
+
 def to_numpy(tree: Any, members: int) -> Any:
     """`tree` on the host, with a leading axis of members on every array."""
 
@@ -59,46 +68,5 @@ def to_numpy(tree: Any, members: int) -> Any:
     return jax.tree.map(fetch, tree, is_leaf=_is_stacked)
 
 
-class LockstepDriver(Driver):
-    """Passes everything on to `driver` as stages and loops, so that it stays on the device."""
-
-    def __init__(self, driver: Driver) -> None:
-        self.driver = driver
-
-    def run(self, stage: Callable[..., Result], *arguments: Any, hot: bool = False) -> Result:
-        return self.driver.run(stage, *arguments, hot=hot)
-
-    def loop(self, running: Any, step: Any, shared: Any, state: Any, done: Any = None) -> Any:
-        return self.driver.loop(running, step, shared, state, done)
-
-    def sum_rows(self, measure: Any, shared: Any, rows: Block) -> Any:
-        return self.run(_sum_rows, Partial(measure), shared, rows, hot=True)
-
-    def map_rows(self, transform: Any, shared: Any, rows: Block) -> Any:
-        return self.run(_map_rows, Partial(transform), shared, rows, hot=True)
-
-    def map(self, jobs: Sequence[Callable[[Any, Driver], Any]], count: int) -> list[Any]:
-        results: list[list[Any]] = [[] for _ in jobs]
-        for job, own in zip(jobs, results, strict=True):
-            for index in range(count):
-                own.append(job(np.int32(index), self))
-                self.driver.report(sum(map(len, results)) / (len(jobs) * count))
-        return self.run(_stack, results)
-
-
 def _is_stacked(node: Any) -> bool:
     return isinstance(node, Stacked)
-
-
-@elementwise
-def _sum_rows(measure: Partial, shared: Any, rows: Block) -> Any:
-    return Driver().sum_rows(measure, shared, rows)
-
-
-@elementwise
-def _map_rows(transform: Partial, shared: Any, rows: Block) -> Array:
-    return Driver().map_rows(transform, shared, rows)
-
-
-def _stack(results: list[list[Any]]) -> list[Any]:
-    return [jax.tree.map(lambda *leaves: jnp.stack(leaves), *own) for own in results]

@@ -1,12 +1,18 @@
 """Spread a fit over several devices: its rows, or an ensemble's members."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
+from jax.custom_batching import custom_vmap, sequential_vmap
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+from jax.sharding import AbstractMesh, ManualAxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from jelm.core.driver import Block, Driver, Result, Shared
@@ -30,22 +36,87 @@ def mesh_in_use(arrays: Any) -> AnyMesh | None:
     return None
 
 
-def on_every_device(
-    mesh: AnyMesh | None, function: Callable[..., Result], *arguments: Any
-) -> Result:
-    """Give each device all of the arguments, and run `function` there. All must get one result."""
-    if mesh is None:
-        return function(*arguments)
+def on_devices(mesh: AnyMesh | None, program: Callable[..., Result], *arguments: Any) -> Result:
+    """Run `program(mesh, *arguments)` on every device. All get the arguments, and one result.
+
+    Where the caller's `vmap` or `shard_map` has shared out the devices, the program gets no mesh.
+    """
     whole = PartitionSpec()
-    if mesh.explicit_axes:
+    if mesh is not None and mesh.explicit_axes:
         arguments = jax.sharding.reshard(arguments, NamedSharding(mesh, whole))
+    if mesh is None or _taken_by_vmap(mesh):
+        return _on_own_device(partial(program, None), arguments)
     # Each device loops for as long as its own members need, which `check_vma` would refuse.
-    spread = jax.shard_map(function, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
-    return spread(*arguments)
+    options: dict[str, Any] = {"in_specs": whole, "out_specs": whole, "check_vma": False}
+    return jax.shard_map(partial(program, mesh), mesh=mesh, **options)(*arguments)
+
+
+def sweep(function: Callable[..., Result], lockstep: bool) -> Callable[..., Result]:
+    """`function`, whose calls under `vmap` go in turn unless in `lockstep`.
+
+    If the batch is sharded over explicit axes, each device takes the calls that it holds.
+    """
+    function = jax.jit(function)  # so that it is traced only once
+    swept, each = custom_vmap(function), function if lockstep else sequential_vmap(function)
+
+    @swept.def_vmap
+    def of_batch(size: int, batched: Any, *arguments: Any) -> Any:
+        mapped = jax.vmap(each, jax.tree.map(lambda flag: 0 if flag else None, tuple(batched)))
+        leaves = compress(jax.tree.leaves(arguments), jax.tree.leaves(batched))
+        sharding = jax.typeof(next(leaves)).sharding
+        if sharding.spec[0] is not None:
+            own = PartitionSpec(sharding.spec[0])
+            specs = jax.tree.map(lambda flag: own if flag else PartitionSpec(), tuple(batched))
+            options: dict[str, Any] = {"in_specs": specs, "out_specs": own, "check_vma": False}
+            mapped = jax.shard_map(mapped, mesh=sharding.mesh, **options)
+        results = mapped(*arguments)
+        return results, jax.tree.map(lambda _: True, results)
+
+    return swept
+
+
+def _taken_by_vmap(mesh: AnyMesh) -> bool:
+    """JAX tells this only by refusing a `shard_map` over the same axes."""
+    options: dict[str, Any] = {"in_specs": (), "out_specs": (), "axis_names": set(mesh.axis_names)}
+    try:
+        jax.eval_shape(jax.shard_map(lambda: (), mesh=mesh, **options))
+    except ValueError:
+        return True
+    return False
+
+
+def _on_own_device(function: Callable[..., Result], arguments: Any) -> Result:
+    """Under `shard_map`, a loop that starts from a constant must not come to vary by device.
+
+    Nearly all of jelm's do, and so may a user's. `function` never talks to other devices, so we
+    hide from it which arguments vary, and mark all of its results as varying.
+    """
+    axes = frozenset().union(*(_varying(jax.typeof(leaf)) for leaf in jax.tree.leaves(arguments)))
+    if not axes:
+        return function(*arguments)
+
+    def hide(leaf: Array) -> Any:  # `pcast` makes a gradient add up over the devices
+        leaf = lax.pcast(leaf, tuple(axes - _varying(jax.typeof(leaf))), to="varying")
+        return _retype.bind(leaf, axes=frozenset())
+
+    results = function(*jax.tree.map(hide, arguments))
+    return jax.tree.map(partial(_retype.bind, axes=axes), results)  # type: ignore[no-any-return]
+
+
+def _varying(aval: Any) -> Any:
+    return aval.manual_axis_type.varying
+
+
+# The identity, whose result has the type of a value that varies over `axes`.
+_retype = Primitive("retype")
+_retype.def_abstract_eval(lambda a, axes: a.update(manual_axis_type=ManualAxisType(varying=axes)))
+mlir.register_lowering(_retype, lambda _, array, axes: [array])
+batching.defvectorized(_retype)
+ad.deflinear2(_retype, lambda out, a, axes: [_retype.bind(out, axes=_varying(a.aval))])
 
 
 class MeshDriver(Driver):
-    """Inside `on_every_device`, gives each device an equal share of the rows, or of the jobs."""
+    """Inside `on_devices`, gives each device an equal share of the rows, or of the jobs."""
 
     def __init__(self, mesh: AnyMesh) -> None:
         self.mesh = mesh
@@ -75,17 +146,16 @@ class MeshDriver(Driver):
 
 
 def over_members(mesh: AnyMesh, solve: Callable[[Key], Result], keys: Key) -> Result:
-    """Inside `on_every_device`, solve a share of the members on each device, and gather all."""
-    own = split_evenly(keys, mesh.size)[lax.axis_index(mesh.axis_names)]
+    """Inside `on_devices`, solve a share of the members on each device, and gather all."""
+    own = keys[split_evenly(len(keys), mesh.size)][lax.axis_index(mesh.axis_names)]
     return rejoin(lax.all_gather(solve(own), mesh.axis_names), len(keys))  # type: ignore[no-any-return]
 
 
-def split_evenly(keys: Key, parts: int) -> Key:
-    """Reshape `keys` to (parts, each), repeating the last key to fill them."""
-    each = ceil_div(len(keys), parts)
-    return keys[jnp.minimum(jnp.arange(parts * each), len(keys) - 1).reshape(parts, each)]
+def split_evenly(count: int, parts: int) -> Any:
+    """The indices below `count`, shaped (parts, each). The last is repeated to fill them."""
+    return np.minimum(np.arange(parts * ceil_div(count, parts)), count - 1).reshape(parts, -1)
 
 
 def rejoin(parts: Any, count: int) -> Any:
     """Undo `split_evenly`, on the results."""
-    return jax.tree.map(lambda array: lax.collapse(array, 0, 2)[:count], parts)
+    return jax.tree.map(lambda a: a.reshape(len(a) * a.shape[1], *a.shape[2:])[:count], parts)

@@ -4,13 +4,11 @@ Under `vmap`, every loop waits for the slowest member and no branch is skipped. 
 accelerator, which one member would leave idle, but not a CPU.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import lax
-from jax.custom_batching import sequential_vmap
 from jaxtyping import Array
 
 from jelm.core.driver import Driver
@@ -20,7 +18,7 @@ from jelm.core.neighbours.criterion import DEFAULT_ROWS
 from jelm.core.settings import reproducible
 from jelm.core.types import Key, Method, Problem, Solution
 from jelm.runtime import compiler, devices, host, memory
-from jelm.runtime.lockstep import LockstepDriver, Stacked, to_numpy
+from jelm.runtime.lockstep import Stacked, stack, to_numpy
 from jelm.runtime.mesh import rejoin, split_evenly
 
 
@@ -42,36 +40,16 @@ def solve(member: Member, driver: Driver) -> Solution:
         return member.method.solve(member.key, member.problem, driver)
 
 
-def solve_traced(member: Member, driver: Driver, lockstep: bool) -> Solution:
-    """As part of one pure program. Unless in `lockstep`, a surrounding `vmap` goes in turn."""
-
-    def plain(member: Member) -> Solution:
-        return solve(member, driver)
-
-    def derivative(primals: Any, tangents: Any) -> Any:
-        if not member.method.differentiable:
-            raise TypeError(
-                "this fit has no gradient: a growing, pruning or pooling method chooses its "
-                "neurons, and a choice has no derivative. Differentiate through jelm.elm or "
-                "jelm.solve_readout, or put jax.lax.stop_gradient around the fit's arguments."
-            )
-        return jax.jvp(plain, primals, tangents)
-
-    guarded = jax.custom_jvp(plain if lockstep else sequential_vmap(plain))
-    guarded.defjvp(derivative)
-    return guarded(member)
-
-
-def members_traced(keys: Key, problem: Problem, method: Method, chunk_size: int) -> Solution:
+def members_traced(problem: Problem, method: Method, chunk_size: int, keys: Key) -> Solution:
     """Solve `chunk_size` members at a time, as part of one pure program."""
 
     def of_key(key: Key) -> Solution:
-        return solve_traced(Member(key, problem, method), Driver(), lockstep=chunk_size > 1)
+        return solve(Member(key, problem, method), Driver())
 
     if chunk_size == 1:
         return lax.map(of_key, keys)  # type: ignore[no-any-return]
-    chunks = split_evenly(keys, ceil_div(len(keys), chunk_size))
-    return rejoin(lax.map(jax.vmap(of_key), chunks), len(keys))  # type: ignore[no-any-return]
+    chunks = split_evenly(len(keys), ceil_div(len(keys), chunk_size))
+    return rejoin(lax.map(jax.vmap(of_key), keys[chunks]), len(keys))  # type: ignore[no-any-return]
 
 
 def members_on_host(
@@ -80,7 +58,7 @@ def members_on_host(
     method: Method,
     chunk_size: int,
     workers: int,
-    progress: Callable[[float], None] | None,
+    progress: host.Progress | None,
 ) -> Solution:
     """Solve a member for each problem, in a plain call. The results are NumPy arrays."""
     devices.refuse_after_fork()
@@ -97,14 +75,12 @@ def members_on_host(
             workers = min(workers, most_on_accelerator(method, first, devices.device_of(first)))
         elif count > 1:
             workers = memory.affordable(_working_bytes(method, first), workers)
-        return host.stack(host.run_jobs(solve, members, workers, progress))  # type: ignore[no-any-return]
+        return stack(host.run_jobs(solve, members, workers, progress))  # type: ignore[no-any-return]
 
-    parts = ceil_div(count, chunk_size)
-    chunks = np.minimum(np.arange(parts * ceil_div(count, parts)), count - 1).reshape(parts, -1)
+    chunks = split_evenly(count, ceil_div(count, chunk_size))
     jobs = [Member(Stacked(keys(c)), _stacked(problems, c), method) for c in chunks]  # type: ignore[arg-type]
-    results = host.run_jobs(_solve_chunk, jobs, 1, progress)
-    solved = [to_numpy(result, chunks.shape[1]) for result in results]
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays)[:count], *solved)  # type: ignore[no-any-return]
+    solved = [to_numpy(each, chunks.shape[1]) for each in host.run_jobs(solve, jobs, 1, progress)]
+    return rejoin(stack(solved), count)  # type: ignore[no-any-return]
 
 
 def _split(key: Key, members: Array) -> Array:
@@ -121,9 +97,5 @@ def _stacked(problems: list[Problem], chunk: Any) -> Problem:
     """The problems of a chunk as one. They differ at most in their row weights."""
     same = all(problem.weight is problems[0].weight for problem in problems)
     names = () if same else ("weight", "num_rows", "effective_rows")
-    own = {name: Stacked(host.stack([getattr(problems[i], name) for i in chunk])) for name in names}
+    own = {name: Stacked(stack([getattr(problems[i], name) for i in chunk])) for name in names}
     return problems[0]._replace(**jax.device_put(own))  # or each burst would send them again
-
-
-def _solve_chunk(chunk: Member, driver: Driver) -> Solution:
-    return solve(chunk, LockstepDriver(driver))

@@ -101,10 +101,63 @@ def test_vmap_over_scales_and_fold_masks(x64, make):
 
 
 @every_method
-def test_a_tiny_weight_is_as_good_as_none(make):
-    kept = np.arange(ROWS) % 2 == 0
-    tiny = fitted_values(KEY, jelm.Data(X, Y, np.where(kept, 1, 1e-12)), make())
-    assert_array_equal(tiny, fitted_values(KEY, jelm.Data(X, Y, kept), make()))
+@pytest.mark.parametrize("heavy", [1e3, 1e6, 1e12])
+def test_two_heavy_rows_do_not_silence_the_others(make, heavy, both_widths):
+    y = X @ [1.0, 2.0, 3.0]
+    found = fitted_values(KEY, jelm.Data(X, y, np.where(np.arange(ROWS) < 2, heavy, 1)), make())
+    assert np.mean((found - y) ** 2) < 0.01 * y.var()
+
+
+@pytest.mark.parametrize("heavy", [1e6, 1e12])
+def test_a_readout_is_solved_from_the_light_rows_too(heavy, both_widths):
+    weight = np.where(np.arange(ROWS) < 2, heavy, 1)
+    found = jelm.solve_readout(X, X @ [1.0, 2.0, 3.0], weight, ridge=0.0)
+    assert_allclose(found.weights, [1, 2, 3], atol=0.01)
+
+
+def test_a_given_ridge_takes_the_weights_as_they_are(x64):
+    weight = np.where(np.arange(ROWS) < 2, 1e9, 1)
+    model, _ = jelm.fit(KEY, jelm.Data(X, Y, weight), jelm.elm(ridge=1e-8))
+    h = jelm.hidden(model, X)
+    exact = jelm.solve_readout(h, Y, weight, ridge=1e-8)
+    assert_allclose(jelm.predict(model, X), h @ exact.weights + exact.intercept, atol=1e-6)
+
+
+@pytest.mark.parametrize("make", mostly_slow(METHODS, quick="loo_ielm"))
+def test_a_clean_fit_passes_debug_nans(make):
+    with jax.debug_nans(True):
+        fits = jelm.fit(KEY, DATA, make()), jelm.fit_ensemble(KEY, DATA, make(), 3)
+        assert all(unexplained(model) < 0.5 for model, _ in fits)
+    for _, info in fits:
+        for curve in map(np.asarray, info.criteria.values()):
+            unused = np.arange(curve.shape[-1]) >= np.asarray(info.num_neurons)[..., None]
+            assert_array_equal(np.isnan(curve), unused)
+
+
+@pytest.mark.slow
+def test_traced_and_stepwise_fits_pass_debug_nans():
+    method = jelm.loo_ielm()
+    grower = jelm.grower(method)
+    with jax.debug_nans(True):
+        _, traced = jax.jit(lambda key: jelm.fit(key, DATA, method))(KEY)
+        _, stepwise = grower.finish(grower.step(grower.init(KEY, DATA)))
+    assert traced.criteria["press"][-1] == 0
+    assert np.isnan(np.asarray(stepwise.criteria["press"])[1:]).all()
+    assert np.isnan(jax.jit(lambda key: jelm.fit(key, DATA, method))(KEY)[1].criteria["press"][-1])
+
+
+def test_the_penalty_of_bic_is_the_price_of_a_neuron():
+    def grown(**settings):
+        method = jelm.growing_elm(jelm.sigmoids(), [jelm.bic(**settings)], patience=100)
+        model, info = jelm.fit(KEY, DATA, method)
+        size, mse = int(info.num_neurons), np.mean((jelm.predict(model, X) - Y) ** 2) / Y.var()
+        price = (info.criteria["bic"][size - 1] - ROWS * np.log(mse)) / size / np.log(ROWS)
+        assert price == pytest.approx(settings.get("penalty", 1), abs=0.01)
+        return size
+
+    assert grown(penalty=0.25) > grown() > grown(penalty=4)
+    with pytest.raises(ValueError, match="penalty must be finite and at least 0"):
+        jelm.bic(penalty=-1)
 
 
 @every_published_method

@@ -1,6 +1,7 @@
 """Compare fits on a mesh with fits on one device. Device counts are fixed when a process starts.
 
 Usage: mesh_worker.py                           four devices in this process
+       mesh_worker.py sweeps                    the same, with keys spread over them
        mesh_worker.py PORT PROCESS [die WHO]    one of two processes, joined on loopback
 """
 
@@ -15,7 +16,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jelm
-from tests.samples import table
+from tests.samples import METHODS, table
 
 DIED = 17
 KEY = np.zeros(2, np.uint32)
@@ -77,6 +78,41 @@ def on_four_devices(mesh):
     assert_allclose(found[1], ensemble(DATA)[0].network.readout, atol=1e-5)
 
 
+def sweeps():
+    """Each device fits for its own keys. Compiling is dear, so most methods are only lowered."""
+    jax.config.update("jax_num_cpu_devices", 4)
+    jax.config.update("jax_enable_x64", True)
+    mesh, own = jax.make_mesh((4,), ("runs",)), PartitionSpec("runs")
+    keys = jax.random.split(jax.random.key(0), 4)
+    spread = jax.device_put(keys, NamedSharding(mesh, own))
+    by_device = functools.partial(jax.shard_map, mesh=mesh, in_specs=own, out_specs=own)
+    ensemble = functools.partial(jelm.fit_ensemble, num_members=2, weighting=jelm.nnls_weights)
+
+    def sweep_of(fit, method):
+        return jax.vmap(lambda key: jelm.predict(fit(key, DATA, method)[0], X))
+
+    for make in METHODS.values():
+        sweep = sweep_of(jelm.fit, make())
+        for run in sweep, by_device(sweep):
+            assert jax.typeof(jax.eval_shape(run, spread)).sharding.spec[0] == "runs"
+    for sweep in sweep_of(jelm.fit, jelm.loo_ielm(max_neurons=64)), sweep_of(ensemble, jelm.elm()):
+        expected = jax.jit(sweep)(keys)
+        assert_allclose(jax.jit(by_device(sweep))(spread), expected, atol=1e-6)
+        with jax.set_mesh(mesh):
+            assert_allclose(jax.jit(sweep)(spread), expected, atol=1e-6)
+
+    def slope(wrap, keys):
+        def total(scale):
+            return wrap(sweep_of(jelm.fit, jelm.elm(scale=scale, ridge=1.0)))(keys).sum(axis=0)[0]
+
+        return jax.jit(jax.grad(total))(1.0)
+
+    auto = jax.make_mesh((4,), ("runs",), (AxisType.Auto,))
+    found = slope(functools.partial(by_device, mesh=auto), keys)
+    assert_allclose(found, slope(lambda sweep: sweep, keys), rtol=1e-6)
+    print("agreed", flush=True)
+
+
 def main(arguments):
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_platforms", "cpu")
@@ -105,4 +141,4 @@ def main(arguments):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    sweeps() if sys.argv[1:] == ["sweeps"] else main(sys.argv[1:])

@@ -106,6 +106,28 @@ def test_only_jelms_own_code_names_an_entry(tmp_path, monkeypatch):
         assert entry(jelm.elm(neurons=jelm.NeuronFamily(jelm.relus().draw, function))) is None
 
 
+def test_lapack_is_started_for_the_cpu_whatever_the_default_device(monkeypatch):
+    lowered, lower = [], jax.stages.Traced.lower
+
+    def record(*arguments, **options):
+        lowered.append(lower(*arguments, **options))
+
+    monkeypatch.setattr(jax.stages.Traced, "lower", record)
+    with jax.default_device("tpu"):
+        cache._start_lapack.__wrapped__()
+    assert "lapack" in lowered[0].as_text()
+
+
+def test_without_jaxs_private_parts_programs_are_compiled(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_folder", tmp_path)
+    monkeypatch.setattr(cache, "_left_to_jelm", lambda: True)
+    monkeypatch.setattr(cache, "_environment", cache._environment.__wrapped__)
+    monkeypatch.delattr("jaxlib.xla_client.get_topology_for_devices")
+    monkeypatch.delattr("jax._src.compilation_cache.decompress_executable")
+    assert cache.entry_for("step", (), jax.devices()[0]) is None
+    cache._remove_truncated(tmp_path)
+
+
 def test_a_cache_that_cannot_be_made_is_not_used(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     (tmp_path / "jelm").write_text("a file is in the way")

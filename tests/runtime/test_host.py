@@ -7,6 +7,7 @@ import sys
 import threading
 
 import jax
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -75,6 +76,15 @@ def test_a_plain_call_is_told_from_a_traced_one():
 def test_n_jobs_counts_as_in_joblib(monkeypatch):
     monkeypatch.setattr(devices, "_cores", lambda: 8)
     assert [devices.workers_for(n) for n in (None, 3, 99, -1, -2, -99)] == [8, 3, 8, 8, 7, 1]
+
+
+def test_no_n_jobs_follows_joblibs_setting(monkeypatch):
+    monkeypatch.setattr(devices, "_cores", lambda: 8)
+    for setting, expected in (1, 1), (3, 3), (-2, 7), (None, 8):
+        with joblib.parallel_config(n_jobs=setting):
+            assert (devices.workers_for(None), devices.workers_for(5)) == (expected, 5)
+    with joblib.parallel_config("threading"):
+        assert devices.workers_for(None) == 8
 
 
 def refuses_by_naming_spawn(call):

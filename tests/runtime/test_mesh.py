@@ -44,6 +44,12 @@ def test_four_devices_agree_with_one():
     assert "agreed" in output
 
 
+def test_keys_may_be_spread_over_the_devices():
+    [(code, output)] = run_together(["sweeps"])
+    assert code == 0, output
+    assert "agreed" in output
+
+
 def test_two_processes_agree_with_one(port):
     for code, output in run_together([port, 0], [port, 1]):
         assert code == 0, output

@@ -16,11 +16,11 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core import lockstep
 from jelm.core.equations import leave_one_out, span_tolerance
-from jelm.core.indexing import ceil_div, cut, round_up, write_if
+from jelm.core.indexing import ceil_div, cut, paste, round_up, write_if
 from jelm.core.types import Problem
 
 # Products run over slabs of this many vectors, so they cost the size in use, not the capacity.
-_SLAB = 32
+SLAB = 32
 _THIN_SLAB = 12  # on a CPU, for products so large that unused slots cost more than turns do
 _MANY_NEURONS = 64
 _MANY_ROWS = 2048
@@ -48,11 +48,15 @@ class Extension(NamedTuple):
     leverage: Float[Array, " n"]
 
 
+def num_slots(capacity: int) -> int:
+    """Room for the intercept and `capacity` neurons, in whole slabs of either thickness."""
+    return round_up(round_up(capacity + 1, _THIN_SLAB), SLAB)
+
+
 def start(problem: Problem, capacity: int) -> Basis:
     """The intercept alone."""
     (rows, outputs), dtype = problem.y.shape, problem.y.dtype
-    slots = round_up(round_up(capacity + 1, _THIN_SLAB), _SLAB)
-    root_share = jnp.sqrt(problem.weight / problem.num_rows)
+    slots, root_share = num_slots(capacity), jnp.sqrt(problem.share)
     mean = root_share**2 @ problem.y
     return Basis(
         root_share=root_share,
@@ -70,7 +74,7 @@ def gains(basis: Basis, layer: Callable[[Array], Array], problem: Problem) -> Ar
     x = problem.x
     blocks = ceil_div(len(x), _ACCELERATOR_BLOCK_ROWS if problem.on_accelerator else _BLOCK_ROWS)
     rows, count = ceil_div(len(x), blocks), jax.eval_shape(layer, x).shape[1]
-    thickness = _SLAB if problem.on_accelerator or count < _MANY_NEURONS else _THIN_SLAB
+    thickness = SLAB if problem.on_accelerator or count < _MANY_NEURONS else _THIN_SLAB
 
     def add_block(index: Array, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         norm, correlation, overlap = sums
@@ -86,7 +90,7 @@ def gains(basis: Basis, layer: Callable[[Array], Array], problem: Problem) -> Ar
         return (
             norm + jnp.sum(columns**2, axis=0),
             correlation + cut(basis.residual, start, rows, axis=1) @ columns,
-            _over_slabs(basis, add_slab, overlap, thickness=thickness),
+            over_slabs(basis.size, add_slab, overlap, thickness),
         )
 
     shapes = (count,), (len(basis.residual), count), (len(basis.vectors), count)
@@ -94,16 +98,16 @@ def gains(basis: Basis, layer: Callable[[Array], Array], problem: Problem) -> Ar
     norm, correlation, overlap = lax.fori_loop(jnp.int32(0), jnp.int32(blocks), add_block, zeros)
 
     def remove(novel: Array, first: Array) -> Array:
-        return novel - jnp.sum(cut(overlap, first, _SLAB) ** 2, axis=0)
+        return novel - jnp.sum(cut(overlap, first, SLAB) ** 2, axis=0)
 
-    novel = _over_slabs(basis, remove, norm)
+    novel = over_slabs(basis.size, remove, norm)
     gain = jnp.mean(correlation**2, axis=0) / novel
     return jnp.where(novel > span_tolerance(x.dtype) * norm, gain, -jnp.inf)
 
 
 def extend(basis: Basis, activation: Float[Array, " n"], problem: Problem) -> Extension:
     """Orthogonalise a neuron against the basis: twice, as once is not enough in float32."""
-    thickness = _SLAB if problem.on_accelerator or len(activation) < _MANY_ROWS else _THIN_SLAB
+    thickness = SLAB if problem.on_accelerator or len(activation) < _MANY_ROWS else _THIN_SLAB
 
     def remove(carry: tuple[Array, Array], first: Array) -> tuple[Array, Array]:
         (vector, loadings), slab = carry, cut(basis.vectors, first, thickness)
@@ -111,9 +115,8 @@ def extend(basis: Basis, activation: Float[Array, " n"], problem: Problem) -> Ex
         return vector - overlap @ slab, _add_at(loadings, first, overlap)
 
     blank = jnp.zeros(len(basis.vectors), activation.dtype)
-    vector, loadings = _over_slabs(
-        basis, remove, (activation * basis.root_share, blank), 2, thickness
-    )
+    start = activation * basis.root_share, blank
+    vector, loadings = over_slabs(basis.size, remove, start, thickness, sweeps=2)
     length = jnp.linalg.norm(vector)
     vector /= length
     coordinates = basis.residual @ vector
@@ -155,22 +158,15 @@ def held_out(basis: Basis, problem: Problem) -> Float[Array, "n k"]:
     return problem.y - leave_one_out(residual, basis.leverage[None]).T
 
 
-def _over_slabs(
-    basis: Basis,
-    update: Callable[[Any, Array], Any],
-    carry: Any,
-    sweeps: int = 1,
-    thickness: int = _SLAB,
+def over_slabs(
+    size: Array, update: Callable[..., Any], carry: Any, thickness: int = SLAB, sweeps: int = 1
 ) -> Any:
-    """Call `update` with the first slot of each slab in use."""
-    slabs = lockstep.greatest(ceil_div(basis.size, thickness))  # the others are zero
-
-    def visit(index: Array, carry: Any) -> Any:
-        return update(carry, lax.rem(jnp.int32(index), slabs) * thickness)
-
-    return lax.fori_loop(jnp.int32(0), sweeps * slabs, visit, carry)
+    """Call `update(carry, first)` with the first slot of each slab that `size` slots reach into."""
+    slabs = lockstep.greatest(ceil_div(size, thickness))  # in lockstep, the further ones are zero
+    return lockstep.repeat(
+        sweeps * slabs, lambda turn, carry: update(carry, lax.rem(turn, slabs) * thickness), carry
+    )
 
 
 def _add_at(totals: Array, first: Array, part: Array) -> Array:
-    updated = cut(totals, first, len(part)) + part
-    return lax.dynamic_update_slice_in_dim(totals, updated, first, 0, allow_negative_indices=False)
+    return paste(totals, first, cut(totals, first, len(part)) + part)

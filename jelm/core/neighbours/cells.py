@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core import lockstep
-from jelm.core.indexing import round_up, take
+from jelm.core.indexing import paste, round_up, take
 from jelm.core.settings import pytree, static
 
 LANES = 128  # point i is in lane i mod LANES; the number of points divides by this
@@ -59,10 +59,7 @@ def start(barrier: Array, group: Array, capacity: int, on_accelerator: bool) -> 
 
 def with_axis(cloud: Cloud, slot: Int[Array, ""], axis: Float[Array, " n"]) -> Cloud:
     """Write an axis, which has a value for each row."""
-    axes = lax.dynamic_update_slice_in_dim(
-        cloud.axes, cloud.in_order(axis)[None], slot, 0, allow_negative_indices=False
-    )
-    return replace(cloud, axes=axes)
+    return replace(cloud, axes=paste(cloud.axes, slot, cloud.in_order(axis)[None]))
 
 
 def bounds(cloud: Cloud, queries: Int[Array, " q"], low: Array, high: Array) -> Float[Array, "2 q"]:
@@ -87,7 +84,7 @@ def sort_if(wanted: Bool[Array, ""], cloud: Cloud) -> Cloud:
         order = (keys % _LEVELS).astype(jnp.int32)
         return replace(
             cloud,
-            axes=lax.dynamic_update_slice(cloud.axes, take(axes, (slice(None), order)), (0, 0)),
+            axes=paste(cloud.axes, 0, take(axes, (slice(None), order))),
             rows=take(cloud.rows, order),
             barrier=take(cloud.barrier, order),
             group=take(cloud.group, order),

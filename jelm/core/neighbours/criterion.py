@@ -79,8 +79,7 @@ class _Delta(StatefulCriterion):
     def init(self, key: Key, problem: Problem, capacity: int) -> _DeltaState:
         rows, weight = jnp.arange(len(problem.x), dtype=jnp.int32), problem.weight
         if len(rows) > self.rows:
-            rows, filled = draws.subsample(key, self.rows, weight)
-            weight = jnp.where(filled, weight[rows], 0)
+            rows, weight = draws.subsample(key, self.rows, weight)
         rows, share = pad_rows((rows, weight / weight.sum()), round_up(len(rows), LANES))
         sample, barrier, group = _set_twins_aside(problem, rows, share)
         space = lists.start(barrier, group, capacity, problem.on_accelerator)

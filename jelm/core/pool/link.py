@@ -61,11 +61,10 @@ def find_link(problem: Problem, curved: Array | bool) -> tuple[Link, Scaler]:
         valid &= is_high.sum(axis=1, keepdims=True) == 1
     classes = curved & valid.all(where=exists) & (high > low).any()
 
-    share = problem.weight / problem.num_rows
-    prior = jnp.clip(share @ is_high.astype(y.dtype), _RAREST, 1 - _RAREST)
+    prior = jnp.clip(problem.share @ is_high.astype(y.dtype), _RAREST, 1 - _RAREST)
     odds = prior / (1 - prior) if y.shape[1] == 1 else prior
     # The curve never passes −1 / bend, so that must lie beyond the short tail.
-    skew = share @ y**3
+    skew = problem.share @ y**3
     bend = jnp.clip(skew, -0.98 / jnp.maximum(high, 1e-3), 0.98 / jnp.maximum(-low, 1e-3))
     bend = jnp.where(curved & (jnp.abs(skew) > _LEAST_SKEW), bend, 0)
     ceiling = jnp.log1p(_HEADROOM * jnp.maximum(bend * low, bend * high))

@@ -84,6 +84,9 @@ class Pool(Method):
         each = max(layer.working_bytes(rows, inputs, outputs) for layer in self.layers)
         return shared + folds.num_folds(rows) * each
 
+    def most_dominance(self, dtype: Any) -> float:
+        return 0.25  # or the penalties would outweigh the light rows
+
     def unseen_rows(self, key: Key, problem: Problem) -> Bool[Array, " n"]:
         length = len(problem.weight)
         if folds.num_parts(length) == folds.num_folds(length):

@@ -111,7 +111,7 @@ def _start_training(settings: Trained, rows: Shuffled, fold: Array) -> tuple[_Sc
     (inputs, length), dtype = rows.columns.shape, rows.y.dtype
     settings = jax.tree.map(lambda number: jnp.asarray(number, dtype), settings)
     width, batch = settings.sizes(length)
-    drawn = uniforms(hashed(rows.seed + 2, fold), (width + 1 + inputs, width)).astype(dtype)
+    drawn = uniforms(hashed(rows.seed + 2, fold), (width + 1 + inputs, width), dtype)
     drawn, readout = 3**0.5 * (2 * drawn - 1), jnp.zeros((width, rows.y.shape[1]), dtype)
     first = 0.7 * drawn[width + 1 :] / jnp.sqrt(rows.num_inputs.astype(dtype))
     net = Net(
@@ -139,7 +139,7 @@ def _train(job: tuple[Shuffled, _Schedule], state: _Descent) -> _Descent:
     x = jax.vmap(take, (0, None), 1)(rows.columns, index)
 
     inputs, width = state.net.weights[0].shape
-    dropped = uniforms(hashed(rows.seed + 3, state.step), (batch, inputs + width)).astype(dtype)
+    dropped = uniforms(hashed(rows.seed + 3, state.step), (batch, inputs + width), dtype)
     kept = jnp.where(dropped < settings.dropout, 0, 1 / (1 - settings.dropout))
     scores, pull_back = jax.vjp(lambda net: net(x, jnp.split(kept, [inputs], 1)), state.net)
     errors = rows.link(scores) - take(rows.y, index)

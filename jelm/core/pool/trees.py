@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core.driver import Driver, elementwise
 from jelm.core.hashing import hashed, pick, uniforms
-from jelm.core.indexing import ceil_div, round_up, take, write
+from jelm.core.indexing import ceil_div, paste, round_up, take
 from jelm.core.pool.cuts import Cuts, choose, leaf_of, leaf_sums
 from jelm.core.pool.folds import SMALL_TABLE, LayerFit, Shuffled, out_of_fold
 from jelm.core.pool.link import Link
@@ -183,7 +183,7 @@ def _add_tree(job: _Boosting, state: _Grown) -> _Grown:
 
     drawn, guide = _draw_cuts(job, seed, state), learnt[:, None] * residual[0]
     if outputs > _SKETCH:
-        guide @= (2 * uniforms(~seed, (outputs, _SKETCH)) - 1).astype(guide.dtype)
+        guide @= 2 * uniforms(~seed, (outputs, _SKETCH), guide.dtype) - 1
     steepest = jnp.where(rows.link.classes, 0.25, 1)  # a row's greatest curvature, if not skewed
     mass = learnt * _row_means(curvature[0]) / steepest
     cuts = choose(window(rows.columns, axis=1), drawn, guide, mass, settings.penalty, sizes.depth)
@@ -202,8 +202,8 @@ def _add_tree(job: _Boosting, state: _Grown) -> _Grown:
     # The same sums give the fall in the held-out loss, to second order.
     excess = state.excess - jnp.sum(readouts[0] * (slopes[2] - readouts[0] * curvatures[2] / 2))
     return _Grown(
-        cuts=jax.tree.map(lambda kept, new: write(kept, index, new), state.cuts, cuts),
-        readout=write(state.readout, index, readouts[1]),
+        cuts=jax.tree.map(lambda kept, new: paste(kept, index, new[None]), state.cuts, cuts),
+        readout=paste(state.readout, index, readouts[1:]),
         scores=state.scores + jax.vmap(take, (0, None))(readouts, leaf),
         num_trees=index + 1,
         excess=jnp.maximum(excess, 0),
@@ -229,7 +229,7 @@ def _draw_cuts(job: _Boosting, seed: Array, state: _Grown) -> Cuts:
     """
     rows, settings, count = job.rows, job.settings, job.sizes.candidates
     index, dtype = state.num_trees, rows.y.dtype
-    chances = uniforms(seed, (10, count)).astype(dtype)
+    chances = uniforms(seed, (10, count), dtype)
     age, level, any_input, known, other_age, other_level, tilt, any_row, sign, distance = chances
 
     def recent(age: Array, level: Array) -> Cuts:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, Int
 
-from jelm.core.indexing import round_up, write_if
+from jelm.core.indexing import paste, round_up, write_if
+from jelm.core.lstsq.basis import SLAB
 from jelm.core.readouts import newton, scores
 from jelm.core.readouts.newton import Fit
 from jelm.core.readouts.plain import Errors, Layer, Signs
@@ -42,10 +42,10 @@ class Logistic:
 
     def start(self, problem: Problem, capacity: int) -> State:
         (rows, outputs), dtype, count = problem.y.shape, problem.y.dtype, problem.effective_rows
-        slots = round_up(capacity + 2, scores.SLAB)  # a full network may still be extended in vain
-        mean = (newton.share(problem) @ problem.y * count + 0.01) / (count + 0.02)
+        slots = round_up(capacity + 2, SLAB)  # a full network may still be extended in vain
+        mean = (problem.share @ problem.y * count + 0.01) / (count + 0.02)
         intercept, zeros = jnp.log(mean / (1 - mean)), jnp.zeros((slots, outputs), dtype)
-        row_weight = newton.share(problem) * jnp.mean(mean * (1 - mean))
+        row_weight = problem.share * jnp.mean(mean * (1 - mean))
         fit = Fit(
             size=jnp.int32(1),
             ridges=zeros[:, 0],
@@ -68,7 +68,7 @@ class Logistic:
         )
 
     def gains(self, state: State, layer: Layer, problem: Problem, signs: Signs) -> Array:
-        h, fit, share = layer(problem.x).T, state.fit, newton.share(problem)[None]
+        h, fit, share = layer(problem.x).T, state.fit, problem.share[None]
         overlap = scores.products(state.columns, fit.size, h * fit.row_weight[None])
         whitened = solve_triangular(fit.factor, jnp.hstack([overlap, fit.descent]), lower=True)
         overlap, descent = jnp.split(whitened, [len(h)], axis=1)
@@ -79,7 +79,7 @@ class Logistic:
         return -self.errors(state, problem).mse * jnp.expm1(-fall / _freedom(problem))
 
     def extend(self, state: State, activation: Array, problem: Problem) -> State:
-        columns = lax.dynamic_update_slice_in_dim(state.columns, activation[None], state.size, 0)
+        columns = paste(state.columns, state.size, activation[None])
         ridges = state.fit.ridges.at[state.size].set(self._next_ridge(state.fit, problem))
         fit = state.fit._replace(size=state.size + 1, ridges=ridges)
         return State(columns, newton.improve(columns, fit, problem))
@@ -112,5 +112,5 @@ def _leverage(state: State) -> Float[Array, " n"]:
 def _left_out(fit: Fit, leverage: Float[Array, " n"], problem: Problem) -> Float[Array, "k n"]:
     """Each row's log-odds after one step of Newton's method without it."""
     divisor = jnp.maximum(fit.row_weight * jnp.maximum(1 - leverage, 1e-3), 1e-30)
-    reach = leverage * newton.share(problem) / divisor
+    reach = leverage * problem.share / divisor
     return fit.log_odds - reach[None] * newton.residual(fit, problem)

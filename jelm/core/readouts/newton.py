@@ -15,9 +15,10 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
 from jelm.core.equations import epsilon
-from jelm.core.indexing import cut, take
+from jelm.core.indexing import cut, paste, take
+from jelm.core.lstsq.basis import SLAB, over_slabs
 from jelm.core.lstsq.nnls import signed_least_squares
-from jelm.core.readouts.scores import SLAB, over_slabs, products
+from jelm.core.readouts.scores import products
 from jelm.core.types import Problem
 
 _STEPS = 3  # with one Hessian
@@ -36,21 +37,17 @@ class Fit(NamedTuple):
     factor: Float[Array, "slots slots"]  # Cholesky's, of the Hessian under `row_weight`
 
 
-def share(problem: Problem) -> Float[Array, " n"]:
-    return problem.weight / problem.num_rows
-
-
 def residual(fit: Fit, problem: Problem) -> Float[Array, "k n"]:
     return problem.y.T - jax.nn.sigmoid(fit.log_odds)
 
 
 def curvature(fit: Fit, problem: Problem) -> Float[Array, "k n"]:
-    return share(problem)[None] * jax.nn.sigmoid(fit.log_odds) * jax.nn.sigmoid(-fit.log_odds)
+    return problem.share[None] * jax.nn.sigmoid(fit.log_odds) * jax.nn.sigmoid(-fit.log_odds)
 
 
 def deviance(log_odds: Float[Array, "k n"], problem: Problem) -> Float[Array, " k"]:
     """Twice the mean negative log-likelihood."""
-    return 2 * jax.nn.softplus((1 - 2 * problem.y.T) * log_odds) @ share(problem)
+    return 2 * jax.nn.softplus((1 - 2 * problem.y.T) * log_odds) @ problem.share
 
 
 def loss(fit: Fit, problem: Problem) -> Float[Array, " k"]:
@@ -93,7 +90,7 @@ def _linearised(columns: Array, fit: Fit, problem: Problem) -> Fit:
 
     def fill(gram: Array, first: Array) -> Array:  # the lower triangle
         part = products(columns, first + SLAB, cut(columns, first, SLAB) * row_weight[None])
-        return lax.dynamic_update_slice_in_dim(gram, part.T, first, 0)
+        return paste(gram, first, part.T)
 
     gram = over_slabs(fit.size, fill, jnp.zeros((slots, slots), columns.dtype))
     rounding = 64 * epsilon(gram.dtype) * jnp.diag(gram) + 1e-12  # could make it indefinite
@@ -103,7 +100,7 @@ def _linearised(columns: Array, fit: Fit, problem: Problem) -> Fit:
 
 
 def _with_descent(columns: Array, fit: Fit, problem: Problem) -> Fit:
-    of_rows = products(columns, fit.size, share(problem)[None] * residual(fit, problem))
+    of_rows = products(columns, fit.size, problem.share[None] * residual(fit, problem))
     return fit._replace(descent=of_rows - fit.ridges[:, None] * fit.weights)
 
 

@@ -1,13 +1,14 @@
 """What the growth loop asks of a readout, and the answer of plain least squares."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from jelm.core import equations
 from jelm.core.lstsq import basis as bases
+from jelm.core.lstsq.basis import Basis, Extension
 from jelm.core.settings import pytree
 from jelm.core.types import Problem
 
@@ -24,56 +25,40 @@ class Errors(NamedTuple):
     leverage: Float[Array, " n"]
 
 
-class Readout(Protocol):
-    """A readout that takes one neuron at a time. Its state has a `size`, intercept included."""
-
-    def start(self, problem: Problem, capacity: int) -> Any:
-        """The intercept alone."""
-
-    def errors(self, fit: Any, problem: Problem) -> Errors:
-        """Of a state, or of an extension."""
-
-    def gains(self, state: Any, layer: Layer, problem: Problem, signs: Signs) -> Array:
-        """How far each neuron of `layer` alone would lower the MSE; −∞ if it adds nothing."""
-
-    def extend(self, state: Any, activation: Float[Array, " n"], problem: Problem) -> Any:
-        """Refit with one more neuron."""
-
-    def append(self, state: Any, extension: Any, accepted: Bool[Array, ""]) -> Any:
-        """Take in `extension` if `accepted`."""
-
-    def finish(self, state: Any, problem: Problem, signs: Signs) -> tuple[Array, Array]:
-        """The intercept and then each neuron's weight, and the leave-one-out predictions."""
-
-
 @pytree
 class LeastSquares:
-    """β = argmin Σ wᵢ ‖yᵢ − b − hᵢβ‖², on an orthonormal basis of the neurons."""
+    """β = argmin Σ wᵢ ‖yᵢ − b − hᵢβ‖², on an orthonormal basis of the neurons.
 
-    def start(self, problem: Problem, capacity: int) -> bases.Basis:
+    Every readout takes one neuron at a time by these functions, and its state has a `size`,
+    intercept included.
+    """
+
+    def start(self, problem: Problem, capacity: int) -> Basis:
+        """The intercept alone."""
         return bases.start(problem, capacity)
 
-    def errors(self, fit: bases.Basis | bases.Extension, problem: Problem) -> Errors:
+    def errors(self, fit: Basis | Extension, problem: Problem) -> Errors:
+        """Of a state, or of an extension."""
         rows = len(problem.weight)
-        residual, leverage = (
-            fit.residual[:, :rows].T * jnp.sqrt(problem.num_rows),
-            fit.leverage[:rows],
-        )
+        residual = fit.residual[:, :rows].T * jnp.sqrt(problem.num_rows)
+        leverage = fit.leverage[:rows]
         of_group = problem.design_effect * leverage  # a row's group leaves with it
         share = jnp.ones_like(leverage) / problem.num_rows  # the residual is already weighted
         press = equations.press(residual, of_group[:, None], share).mean()
         return Errors(bases.mean_square(fit.residual), press, residual, leverage)
 
-    def gains(self, state: bases.Basis, layer: Layer, problem: Problem, signs: Signs) -> Array:
+    def gains(self, state: Basis, layer: Layer, problem: Problem, signs: Signs) -> Array:
+        """How far each neuron of `layer` alone would lower the MSE; −∞ if it adds nothing."""
         return bases.gains(state, layer, problem)
 
-    def extend(self, state: bases.Basis, activation: Array, problem: Problem) -> bases.Extension:
+    def extend(self, state: Basis, activation: Array, problem: Problem) -> Extension:
+        """Refit with one more neuron."""
         return bases.extend(state, activation, problem)
 
-    def append(
-        self, state: bases.Basis, extension: bases.Extension, accepted: Array
-    ) -> bases.Basis:
+    def append(self, state: Basis, extension: Extension, accepted: Array) -> Basis:
+        """Take in `extension` if `accepted`."""
         return bases.append(state, extension, accepted)
 
-    def finish(self, state: bases.Basis, problem: Problem, signs: Signs) -> tuple[Array, Array]:
+    def finish(self, state: Basis, problem: Problem, signs: Signs) -> tuple[Array, Array]:
+        """The intercept and then each neuron's weight, and the leave-one-out predictions."""
         return bases.readout(state), bases.held_out(state, problem)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jelm.core.indexing import pad_rows, round_up
+from jelm.core.indexing import pad_rows
 from jelm.core.lstsq import basis as bases
 from jelm.core.lstsq.nnls import signed_least_squares
 from jelm.core.readouts import scores
@@ -31,8 +31,8 @@ class Ridged(LeastSquares):
     ridge: Array
 
     def start(self, problem: Problem, capacity: int) -> bases.Basis:
-        rows, slots = len(problem.weight), round_up(capacity + 1, scores.SLAB)
-        y, weight = pad_rows((problem.y, problem.weight), rows + slots)
+        rows = len(problem.weight)
+        y, weight = pad_rows((problem.y, problem.weight), rows + bases.num_slots(capacity))
         basis = bases.start(problem._replace(y=y, weight=weight), capacity)
         return basis._replace(root_share=basis.root_share.at[rows:].set(1))
 

@@ -5,24 +5,16 @@
 r is the residual, λ the ridge, and h⊥ the part of a candidate h that the network does not span.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jelm.core import lockstep
 from jelm.core.equations import span_tolerance
-from jelm.core.indexing import ceil_div, cut
+from jelm.core.indexing import cut, paste
+from jelm.core.lstsq.basis import SLAB, over_slabs
 from jelm.core.readouts.plain import Signs
-
-SLAB = 32  # Products run over this many rows of a buffer at a time, and so cost the size in use.
-
-
-def over_slabs(size: Int[Array, ""], update: Callable[[Any, Array], Any], carry: Any) -> Any:
-    """Call `update(carry, first)` with the first slot of each slab in use."""
-    return lockstep.repeat(ceil_div(size, SLAB), lambda i, carry: update(carry, i * SLAB), carry)
 
 
 def products(
@@ -34,7 +26,7 @@ def products(
         slab = cut(buffer, first, SLAB)[:, : others.shape[1]]
         # On a CPU, XLA would first copy the slab's transpose to multiply it by a single row.
         part = (slab @ others[0])[:, None] if len(others) == 1 else (others @ slab.T).T
-        return lax.dynamic_update_slice_in_dim(result, part, first, 0)
+        return paste(result, first, part)
 
     return over_slabs(size, fill, jnp.zeros((len(buffer), len(others)), others.dtype))  # type: ignore[no-any-return]
 
@@ -78,4 +70,6 @@ def scores(
     each /= jnp.maximum(surprise / curvature, 1) ** unequal_noise
     if signs is not None:
         each = jnp.where(signs[:, None] * correlation < 0, 0, each)
-    return jnp.where(novel > span_tolerance(h.dtype) * second[:, 0], each.sum(axis=1), -jnp.inf)
+    # Many candidates part the rows alike, and rounding must not be what picks among them.
+    total = lax.reduce_precision(each.sum(axis=1), exponent_bits=8, mantissa_bits=12)
+    return jnp.where(novel > span_tolerance(h.dtype) * second[:, 0], total, -jnp.inf)

@@ -27,7 +27,8 @@ class Table(NamedTuple):
     @classmethod
     def of(cls, key: Key, problem: Problem) -> Self:
         columns, exists = problem.x.T, (problem.weight > 0)[None]
-        rows, filled = draws.subsample(key, _QUANTILES, problem.weight)
+        rows, weight = draws.subsample(key, _QUANTILES, problem.weight)
+        filled = weight > 0
         ordered = jnp.sort(jnp.where(filled[None], take(problem.x, rows).T, jnp.inf), axis=1)
         places = jnp.arange(_QUANTILES, dtype=jnp.int32) * filled.sum(dtype=jnp.int32) // _QUANTILES
         quantiles = ordered[:, places].at[:, 0].set(columns.min(1, where=exists, initial=jnp.inf))
@@ -35,8 +36,7 @@ class Table(NamedTuple):
         quantiles = jnp.where(jnp.isfinite(quantiles), quantiles, 0)  # a failed fit has no rows
         marks = quantiles[:, np.linspace(0, _LAST, 9).astype(int)]
         ranks = jnp.asarray(sum(jnp.sign(columns - mark[:, None]) for mark in marks.T))
-        share = problem.weight / problem.num_rows
-        ranks = (ranks - (ranks @ share)[:, None]) * jnp.sqrt(share)[None]
+        ranks = (ranks - (ranks @ problem.share)[:, None]) * jnp.sqrt(problem.share)[None]
         return cls(columns, ranks / (jnp.linalg.norm(ranks, axis=1)[:, None] + 1e-6), quantiles)
 
     @property

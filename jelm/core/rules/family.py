@@ -83,7 +83,7 @@ def _prepare(key: Key, problem: Problem, settings: Drawing) -> Table:
 def _draw(key: Key, count: int, problem: Problem, settings: Drawing) -> Rules:
     table, shape = _prepare(key, problem, settings), (count, settings.depth)
     seed = jax.random.bits(jax.random.fold_in(key, 1), (), jnp.uint32)
-    u = _uniforms(seed, (5, count * settings.depth), problem)
+    u = uniforms(seed, (5, count * settings.depth), problem.x.dtype)
     factors = _blind_factors(table, u[:4])
     drawn = Rules(*(part.reshape(shape) for part in factors))
     used = np.arange(settings.depth, dtype=np.int32)[None] <= pick(u[4, :count], shape[1])[:, None]
@@ -100,7 +100,7 @@ def _draw_next(
 ) -> Rules:
     """Score many parents times new factors, and then twice draw near the best few so far."""
     table, seed = network.prepared, jax.random.bits(key, (), jnp.uint32)
-    u = _uniforms(hashed(seed, 0), (7, PARENTS), problem)
+    u = uniforms(hashed(seed, 0), (7, PARENTS), problem.x.dtype)
     parents, u_output = _agreeing(_parents(network, u[:6]), settings), u[6]
     covered = on_columns(parents, table.columns)
 
@@ -108,7 +108,7 @@ def _draw_next(
     residual = network.residual.T
     residual = take(residual, _choose(jnp.sum(residual**2, axis=1)[None], u_output)) * covered
     chances = _input_chances(residual, covered, problem, network, settings)
-    u = _uniforms(hashed(seed, 1), (10, PARENTS, CHILDREN), problem)
+    u = uniforms(hashed(seed, 1), (9, PARENTS, CHILDREN), problem.x.dtype)
     factors = _new_factors(chances, residual, network, u)
     of_each = jax.tree.map(lambda part: jnp.repeat(part, CHILDREN, axis=0), parents)
     candidates = _agreeing(jax.tree.map(lambda *p: jnp.column_stack(p), factors, of_each), settings)
@@ -118,7 +118,7 @@ def _draw_next(
     def near_the_best(rules: Rules, h: Array, few: int, count: int, turn: int) -> Rules:
         best = lax.top_k(network.gains(h.T, _signs(rules, settings)), few)[1]
         chosen = Rules(*(take(part, best[np.arange(count) % few]) for part in rules))
-        u = _uniforms(hashed(seed, turn), (5, count), problem)
+        u = uniforms(hashed(seed, turn), (5, count), problem.x.dtype)
         return _varied(chosen, np.arange(count) >= few, table, settings, u)
 
     better = near_the_best(candidates, h, few=4, count=CLUSTER, turn=2)
@@ -165,13 +165,13 @@ def _input_chances(
 
 
 def _new_factors(
-    chances: Array, residual: Array, network: NetworkSoFar, u: Float[Array, "10 parents children"]
+    chances: Array, residual: Array, network: NetworkSoFar, u: Float[Array, "9 parents children"]
 ) -> Rules:
     """Each threshold is near the value at a row drawn by its residual."""
     table: Table = network.prepared
     inputs = _choose(chances[:, None], u[0]).ravel()
-    rows = _choose_rows(jnp.abs(residual), u[1], u[2]).ravel()
-    u_tie, u_move, u_goal, u_width, u_sign, u_copy, u_source = u[3:].reshape(7, -1)
+    rows = _choose_rows(jnp.abs(residual), u[1]).ravel()
+    u_tie, u_move, u_goal, u_width, u_sign, u_copy, u_source = u[2:].reshape(7, -1)
     rank = table.rank(inputs, take(table.columns, (inputs, rows)), u_tie)
     rank += 0.2 * u_move * (u_goal - rank)
     signs, source = jnp.sign(u_sign - 0.5), pick(u_source, network.num_neurons)
@@ -219,20 +219,23 @@ def _shares(weights: Array) -> Array:
     return weights / (weights.sum(axis=-1, keepdims=True) + 1e-30)
 
 
-def _uniforms(seed: Array, shape: tuple[int, ...], problem: Problem) -> Array:
-    return uniforms(seed, shape).astype(problem.x.dtype)
-
-
 def _choose(weights: Float[Array, "... m"], u: Float[Array, "..."]) -> Int[Array, "..."]:
     """An index for each uniform, drawn in proportion to the last axis of `weights`."""
     totals = jnp.cumsum(weights, axis=-1)
     return jnp.sum(totals[..., :-1] < u[..., None] * totals[..., -1:], axis=-1, dtype=jnp.int32)
 
 
-def _choose_rows(weights: Float[Array, "p n"], u_block: Array, u_row: Array) -> Int[Array, "p c"]:
-    """`_choose` in two steps, which spares a running sum over all the rows."""
+def _choose_rows(weights: Float[Array, "p n"], u: Float[Array, "p c"]) -> Int[Array, "p c"]:
+    """`_choose` in two steps, which spares a running sum over all the rows.
+
+    One uniform serves both steps, so rows of weight 0 change nothing, wherever they lie.
+    """
     count, rows = weights.shape
     blocks = jnp.pad(weights, [(0, 0), (0, -rows % _BLOCK_ROWS)]).reshape(count, -1, _BLOCK_ROWS)
-    block = _choose(blocks.sum(axis=2)[:, None], u_block)
+    totals = jnp.cumsum(blocks.sum(axis=2), axis=1)[:, None]
+    goal = u[..., None] * totals[..., -1:]
+    block = jnp.sum(totals[..., :-1] < goal, axis=2, dtype=jnp.int32)
     chosen = take(blocks, (jnp.arange(count, dtype=jnp.int32)[:, None], block))
-    return jnp.minimum(block * _BLOCK_ROWS + _choose(chosen, u_row), rows - 1)
+    rest = goal[..., 0] - jnp.where(totals < goal, totals, 0).max(axis=2)
+    row = _choose(chosen, jnp.minimum(rest / (chosen.sum(axis=2) + 1e-30), 1))
+    return jnp.minimum(block * _BLOCK_ROWS + row, rows - 1)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from jelm.core.scaling import NEGLIGIBLE
 from jelm.estimators.arrays import Floats, Ints, Values
 from jelm.estimators.encoding.rows import MAX_COLUMNS, MAX_ROWS, Rows, as_rows, check_limit, take
 from jelm.estimators.encoding.targets import as_targets, as_weights
@@ -55,11 +54,6 @@ class Examples(NamedTuple):
         groups = None if self.groups is None else pd.factorize(self.groups[kept])[0]
         parts = take(self.rows, kept), self.y[kept], self.weight[kept], groups
         return type(self)(*parts, self.weight_exponent)
-
-    def without_negligible(self) -> Self:
-        """As in `jelm.fit`, a tiny weight is the same as none."""
-        heavy = self.weight * len(self.weight) > NEGLIGIBLE * self.weight.sum()
-        return self.times(1.0 * heavy).without_zeros() if heavy.sum() >= 2 else self
 
     def require_two(self) -> None:
         if len(self.weight) < 2:

@@ -7,13 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
-from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 
 from jelm.core.driver import Driver
 from jelm.core.pool import folds, pool_elm
 from jelm.core.pool.cuts import Cuts, choose, leaf_of, leaf_sums
-from jelm.core.pool.elms import Linear, Radial
+from jelm.core.pool.elms import Linear
 from jelm.core.pool.link import find_link
 from jelm.core.pool.method import set_up
 from jelm.core.pool.shares import best_shares
@@ -173,35 +172,13 @@ def test_folds_share_a_rare_class_evenly_and_keep_groups_whole(seed):
     assert len(set(part)) == 8
 
 
-def test_radial_neurons_on_every_row_are_kernel_ridge(x64):
-    rng = np.random.default_rng(0)
-    x, weight = rng.normal(size=(64, 4)), rng.uniform(0.5, 2, 64)
-    y = np.sin(2 * x[:, :1]) + 0.3 * rng.normal(size=(64, 1))
-    rows, path = first_fold(Radial(), problem_of(x, y, weight))
-    z, y, weight, learnt = rows.columns.T, rows.y, rows.weight, rows.fold != 0
-    centres, best = path.neurons.points[:56], path.errors.argmin()
-    assert_array_equal(np.unique(centres, axis=0), np.unique(z[learnt], axis=0))
-
-    def kernel(rows):
-        distance = cdist(rows, centres) * path.neurons.sharpness[0]
-        return (1 + distance + distance**2 / 3) * np.exp(-distance)
-
-    dual = path.readouts[:56, best]
-    residual = y - kernel(z) @ dual - path.intercepts[best]
-    assert path.errors[best] == pytest.approx(weight[~learnt] @ residual[~learnt, 0] ** 2)
-    # At the optimum, the residuals pull on each weight as hard as the penalty on roughness does.
-    pull = kernel(z[learnt]).T @ (weight[:, None] * residual)[learnt]
-    roughness = (kernel(centres) + 1e-3 * np.eye(56)) @ dual
-    assert_allclose(pull, np.median(pull / roughness) * roughness, atol=1e-5)
-
-
 def test_a_table_wider_than_it_is_long_gets_the_same_ridge(x64):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(40, 5)) @ rng.normal(size=(5, 300)) + 0.1 * rng.normal(size=(40, 300))
     rows, path = first_fold(Linear(), problem_of(x, x[:, :1] + rng.normal(size=(40, 1))))
     x, y, best = x[rows.order][rows.fold != 0], rows.y[rows.fold != 0], path.errors.argmin()
-    assert path.neurons.shape == (300, 40)
-    slopes = path.neurons @ path.readouts[:, best]
+    assert path.span.shape == (300, 40)
+    slopes = path.span @ path.readouts[:, best]
     pull = x.T @ (y - x @ slopes - path.intercepts[best])  # the penalty times the slopes
     assert_allclose(pull, np.median(pull / slopes) * slopes, atol=1e-7)
 

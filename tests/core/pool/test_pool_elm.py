@@ -12,7 +12,7 @@ import jelm
 from tests.core.problems import problem_of
 from tests.samples import INPUTS, ROWS
 
-KEY, TREES, NET = jax.random.key(0), 2, 3
+KEY, TREES, NET = jax.random.key(0), 1, 2
 RNG = np.random.default_rng(0)
 X, NEW = RNG.normal(size=(ROWS, INPUTS)), RNG.normal(size=(1000, INPUTS))
 NOISE, NEW_NOISE = RNG.normal(size=ROWS), RNG.normal(size=len(NEW))

@@ -87,6 +87,26 @@ def test_padding_changes_nothing(x64):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, {"logistic": True}, {"max_rows": 80}, {"max_rows": 120}])
+def test_weight_zero_gives_the_fit_without_the_row(x64, options):
+    for seed in range(6):
+        x, y = table(seed)
+        x = np.c_[x[:, :2].round(), x[:, 2]] if seed % 2 else x  # then many candidates tie
+        y = y > 0 if "logistic" in options else y
+        kept = np.random.default_rng(seed).permutation(ROWS) < 100
+        masked, dropped = (
+            jelm.predict(jelm.fit(KEY, data, RULE_ELM(**options))[0], x)
+            for data in (jelm.Data(x, y, kept), jelm.Data(x[kept], y[kept]))
+        )
+        assert_allclose(masked, dropped, atol=1e-9)
+
+
+@pytest.mark.parametrize("capacity", [24, 31, 60, 256])
+def test_a_ridge_has_room_in_a_network_of_any_capacity(capacity):
+    jax.eval_shape(jelm.fit, KEY, DATA, RULE_ELM(max_neurons=capacity))
+
+
+@pytest.mark.slow
 def test_rows_outside_a_members_sample_test_it():
     method = RULE_ELM(max_rows=100)
     model, _, held_out = jelm.fit_ensemble(KEY, DATA, method, 1, return_held_out=True)
