@@ -286,7 +286,7 @@ def _try(
     In lockstep, a member with nothing left to try comes along, with `has_candidate` false.
     """
     rule, problem, size = job.method.rule, job.problem, state.num_neurons
-    readout = job.method.readout
+    readout: Any = job.method.readout
     before = readout.errors(state.readout, problem)
     extension = readout.extend(state.readout, activation, problem)
     mse, press, residual, leverage = readout.errors(extension, problem)

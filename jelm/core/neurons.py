@@ -76,7 +76,8 @@ def sigmoids(scale: ArrayLike = 1.0, spread: ArrayLike = 2.0) -> NeuronFamily:
         scale: one number, or one for each input. The bias then takes their mean.
         spread: each neuron draws its own s, log-uniform from `scale / spread` to `scale * spread`.
     """
-    return NeuronFamily(_draw_affine, sigmoid, (_scale(scale), number("spread", spread, least=1)))
+    scale = number("scale", scale, strict=True, per_input=True)
+    return NeuronFamily(_draw_affine, sigmoid, (scale, number("spread", spread, least=1)))
 
 
 @remembers_call
@@ -92,7 +93,7 @@ def waves(scale: ArrayLike = 1.0) -> NeuronFamily:
     With d inputs, each weight is normal with a standard deviation of `scale / √d`, and b is
     uniform on (−π, π). `scale` is one number, or one for each input.
     """
-    return NeuronFamily(_draw_waves, wave, _scale(scale))
+    return NeuronFamily(_draw_waves, wave, number("scale", scale, strict=True, per_input=True))
 
 
 @remembers_call
@@ -166,12 +167,9 @@ def draw(
     network: NetworkSoFar | None = None,
 ) -> PyTree:
     """`count` neurons of `family`. If its functions give the wrong shapes, the error names them."""
-    function: Callable[..., PyTree] = family.draw
-    if network is not None and isinstance(family, GuidedFamily):
-        function = family.draw_next
-        neurons = function(key, count, problem, family.settings, network)
-    else:
-        neurons = function(key, count, problem, family.settings)
+    guided = network is not None and isinstance(family, GuidedFamily)
+    function = family.draw_next if guided else family.draw  # type: ignore[attr-defined]
+    neurons = function(key, count, problem, family.settings, *([network] if guided else []))
     for path, leaf in jax.tree.leaves_with_path(neurons):
         if jnp.shape(leaf)[:1] != (count,):
             raise ValueError(
@@ -204,11 +202,6 @@ def _affine(neurons: Float[Array, "m d+1"], x: Float[Array, "n d"]) -> Float[Arr
     """w · x + b, with the bias in the last column."""
     # Were the bias added afterwards, XLA would draw it again for every row.
     return jnp.pad(x, [(0, 0), (0, 1)], constant_values=1) @ neurons.T
-
-
-def _scale(scale: ArrayLike) -> Array:
-    checked: Array = number("scale", scale, strict=True, per_input=True)
-    return checked
 
 
 def _scales(scale: Array, problem: Problem) -> Float[Array, "1 d+1"]:

@@ -57,10 +57,9 @@ def draw_layer(key: Key, x: ArrayLike, family: NeuronFamily, num_neurons: int) -
     x = real_array("x", x)
     data = checked(Data(x, np.zeros(x.shape[:1], x.dtype)))
     count = size("num_neurons", num_neurons, most=MAX_NEURONS)
-    layer: Layer
     layer, status = _draw_layer(key, data, neurons.checked_family(family), count)
     raise_if_failed(status)
-    return layer
+    return layer  # type: ignore[no-any-return]
 
 
 @functools.partial(jax.jit, static_argnames="count")
@@ -111,12 +110,11 @@ def solve_readout(
         raise ValueError(f"h must have shape (rows, 1 to {MAX_NEURONS:,} neurons), not {h.shape}")
     penalty = None if ridge is None else number("ridge", ridge)
     solver = Ridge(penalty, intercept=switch("intercept", intercept))
-    fitted: Readout
     fitted, status = _solve_readout(checked(Data(h, y, weight)), solver)
     if not isinstance(status, jax.core.Tracer) and status == Status.INPUT_NOT_FINITE:
         raise ValueError("h contains NaN or infinity")
     raise_if_failed(status)
-    return fitted
+    return fitted  # type: ignore[no-any-return]
 
 
 @jax.jit
@@ -140,10 +138,10 @@ def hidden(model: Model, x: ArrayLike) -> Array:
     `x` is in raw units, and may be one row. For an ensemble there is a leading axis of members.
     Direct links and OP-ELM's linear neurons come first. A sigmoid's output is σ(z) − ½.
     """
-    network, rows = _network_of(model), checked_rows(x, model.units.inputs)
+    rows = checked_rows(x, checked_model(model).units.inputs)
     standard = model.units.inputs.standardise(jnp.atleast_2d(rows))
     with reproducible():
-        h = _for_members(model, lambda member: member.hidden(standard))(network)
+        h = _for_members(model, lambda member: member.hidden(standard))
     return h[..., 0, :] if rows.ndim == 1 else h  # type: ignore[no-any-return]
 
 
@@ -153,21 +151,17 @@ def readout(model: Model) -> tuple[Array, Array]:
 
     For an ensemble both have a leading axis of members, and give each member's prediction.
     """
-    network, targets = _network_of(model), model.units.targets
+    targets = checked_model(model).units.targets
 
     def of_member(member: Network) -> tuple[Array, Array]:
         weights = member.readout * targets.spread[None]
         intercept = targets.restore(member.intercept[None])[0]
         return (weights[:, 0], intercept[0]) if model.units.flat_target else (weights, intercept)
 
-    return _for_members(model, of_member)(network)  # type: ignore[no-any-return]
-
-
-def _network_of(model: Model) -> Network:
-    if not isinstance(network := checked_model(model).network, Network):
-        raise TypeError("a Pool ELM blends several models, and has no single hidden layer")
-    return network
+    return _for_members(model, of_member)  # type: ignore[no-any-return]
 
 
 def _for_members(model: Model, function: Callable[[Network], Any]) -> Any:
-    return function if model.member_weights is None else jax.vmap(function)
+    if not isinstance(network := model.network, Network):
+        raise TypeError("a Pool ELM blends several models, and has no single hidden layer")
+    return function(network) if model.member_weights is None else jax.vmap(function)(network)

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from jelm.core import neurons
 from jelm.core.driver import BLOCK_ROWS, Block, Driver, elementwise
-from jelm.core.equations import epsilon
+from jelm.core.equations import epsilon, press
 from jelm.core.lstsq import moments, mrsr, spectrum
 from jelm.core.lstsq.ridge import LinearFit, held_out
 from jelm.core.model import Network
@@ -60,13 +60,20 @@ class _Ranked(NamedTuple):
     design_effect: Float[Array, ""]
 
     def press(self, block: Block, basis: Array, loadings: Array, filters: Array) -> Array:
-        """PRESS of several fits on the orthogonal columns that `basis` makes of the neurons."""
+        """PRESS, as a weighted sum, of several fits that each filter the same `loadings`.
+
+        Those are on the orthogonal columns that `basis` makes of the neurons.
+        """
         centred, (x, y, weight) = self.centred, block
         columns = (self.layer(x) - centred.mean_h[None]) @ basis
         leverage = centred.mean_leverage + columns**2 @ filters
         leverage *= self.design_effect * weight[:, None]  # a row's group leaves with it
-        y -= centred.mean_y[None]
-        return spectrum.press_of_filters(columns, loadings, filters, y, leverage, weight)
+
+        def of_output(output: tuple[Array, Array]) -> Array:
+            target, loading = output
+            return press(target[:, None] - columns @ (loading[:, None] * filters), leverage, weight)
+
+        return jnp.mean(jax.lax.map(of_output, ((y - centred.mean_y[None]).T, loadings.T)), axis=0)
 
 
 @elementwise

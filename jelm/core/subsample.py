@@ -28,7 +28,7 @@ def smaller(key: Key, size: int, problem: Problem) -> tuple[Problem, Int[Array, 
         y=problem.y[rows],
         weight=weight,
         num_rows=count,
-        effective_rows=jnp.fmax(worth, 2),
+        effective_rows=jnp.fmax(jnp.minimum(worth, count), 2),
         groups=None if problem.groups is None else problem.groups[rows],
     ), rows
 

@@ -3,7 +3,8 @@
 import dataclasses
 import enum
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Bool, Float, Int
@@ -14,6 +15,7 @@ from jelm.core.settings import pytree, static
 
 Key: TypeAlias = Array
 PyTree: TypeAlias = Any
+Predictor: TypeAlias = Callable[[Array], Array]  # a fitted pytree, from standardised x to y
 
 
 class Data(NamedTuple):
@@ -103,12 +105,6 @@ class Problem:
 
     def _replace(self, **changes: Any) -> "Problem":
         return dataclasses.replace(self, **changes)
-
-
-class Predictor(Protocol):
-    """A fitted pytree that maps standardised inputs to standardised outputs."""
-
-    def __call__(self, x: Float[Array, "n d"]) -> Float[Array, "n k"]: ...
 
 
 class Solution(NamedTuple):

@@ -28,7 +28,7 @@ from jelm.estimators.encoding.table import EncodedTable, build_problem, float_ty
 from jelm.estimators.fitted import BatchSums, Fitted
 from jelm.estimators.importance import Importance
 from jelm.estimators.new_classes import has_every_class, with_classes
-from jelm.runtime import compiler, devices, host, threads
+from jelm.runtime import compiler, devices, host, lockstep, threads
 from jelm.runtime.padding import padded
 
 _BLOCK_ROWS = 512  # one compiled shape, however the sample grows
@@ -145,7 +145,7 @@ class Incremental(Estimator):
         with reproducible(), threads.blas_limit(1):
             solve = compiler.compiled(_read_out)
             fit, network, info = solve(self._method(), layer, _running_sums(tally, unit).total)
-        network, info = host.stack([(network, info)])
+        network, info = lockstep.stack([(network, info)])
         units = Units.identity(fitted.num_inputs, len(fitted.scale.centre), float_type())
         ensemble = Model(units, network, np.ones(1, float_type()))  # type: ignore[arg-type]
         fitted = replace(fitted, ensemble=ensemble, info=info, tally=tally)

@@ -38,14 +38,14 @@ def is_plain_call() -> bool:
     return not traced and not jax.config.jax_disable_jit  # type: ignore[attr-defined]
 
 
-def workers_for(n_jobs: int | None) -> int:
+def workers_for(n_jobs: Any) -> int:
     """As in joblib, −1 is every core and −2 all but one. None is joblib's setting, or else −1."""
     n_jobs = joblib.parallel.get_active_backend()[1] if n_jobs is None else n_jobs
     if n_jobs is None:
         return _cores()
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
-    return min(int(n_jobs), _cores()) if n_jobs > 0 else max(_cores() + 1 + int(n_jobs), 1)
+    return min(int(n_jobs), _cores()) if int(n_jobs) > 0 else max(_cores() + 1 + int(n_jobs), 1)
 
 
 @functools.cache

@@ -18,11 +18,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from jelm.core.driver import Block, Driver, Result, Shared, State, blocks, on_block
+from jelm.core.driver import Block, Driver, Result, blocks, on_block
 from jelm.core.settings import reproducible
 from jelm.runtime import compiler, devices, threads
-from jelm.runtime.lockstep import holds_stacked
-from jelm.runtime.lockstep import stack as stack
+from jelm.runtime.lockstep import holds_stacked, stack
 
 Item = TypeVar("Item")
 Progress: TypeAlias = Callable[[float], None]
@@ -62,14 +61,7 @@ class _HostDriver(Driver):
                 return jax.block_until_ready(self._call(program, *arguments))  # type: ignore[no-any-return]
         return self._call(program, *arguments)  # type: ignore[no-any-return]
 
-    def loop(
-        self,
-        running: Callable[[Shared, State], Array],
-        step: Callable[[Shared, State], State],
-        shared: Shared,
-        state: State,
-        done: Callable[[Shared, State], Array] | None = None,
-    ) -> State:
+    def loop(self, running: Any, step: Any, shared: Any, state: Any, done: Any = None) -> Any:
         vectorise, steps, unfinished = compiler.is_elementwise(step), 1, True
         program = compiler.compiled(_burst, step, running, done, vectorise=vectorise, donate=1)
         while unfinished:
@@ -83,11 +75,9 @@ class _HostDriver(Driver):
             steps = min(max(int(steps * speed_up), 1), 2**20)
         return state
 
-    def sum_rows(
-        self, measure: Callable[[Shared, Block], Result], shared: Shared, rows: Block
-    ) -> Result:
+    def sum_rows(self, measure: Any, shared: Any, rows: Block) -> Any:
         if holds_stacked((shared, rows)):
-            return self._on_device(Driver.sum_rows, measure, shared, rows)  # type: ignore[no-any-return]
+            return self._on_device(Driver.sum_rows, measure, shared, rows)
 
         def add(total: Any, part: Any) -> Any:
             return jax.tree.map(np.add, total, jax.device_get(part))
@@ -96,16 +86,14 @@ class _HostDriver(Driver):
         indices, turn = range(blocks(rows)[0]), 4 * self.workers
         turns = (indices[start : start + turn] for start in range(0, len(indices), turn))
         parts = (part for some in turns for part in self._on_blocks(measure, shared, rows, some))
-        return functools.reduce(add, parts)  # type: ignore[no-any-return]
+        return functools.reduce(add, parts)
 
-    def map_rows(
-        self, transform: Callable[[Shared, Block], Array], shared: Shared, rows: Block
-    ) -> Array:
+    def map_rows(self, transform: Any, shared: Any, rows: Block) -> Any:
         if holds_stacked((shared, rows)):
-            return self._on_device(Driver.map_rows, transform, shared, rows)  # type: ignore[no-any-return]
+            return self._on_device(Driver.map_rows, transform, shared, rows)
         count, size = blocks(rows)
         *parts, last = map(np.asarray, self._on_blocks(transform, shared, rows, range(count)))
-        return np.concatenate([*parts, last[count * size - len(rows.x) :]])  # type: ignore[return-value]
+        return np.concatenate([*parts, last[count * size - len(rows.x) :]])
 
     def map(self, jobs: Sequence[Callable[[Any, Driver], Any]], count: int) -> list[Any]:
         # One call of every job goes first, so that their programs compile side by side.

@@ -15,11 +15,13 @@ from jax.interpreters import ad, batching, mlir
 from jax.sharding import AbstractMesh, ManualAxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
-from jelm.core.driver import Block, Driver, Result, Shared
+from jelm.core.driver import Block, Driver, Result
 from jelm.core.indexing import ceil_div, pad_rows, round_up
 from jelm.core.types import Key
 
 AnyMesh = Mesh | AbstractMesh
+# Each device loops for as long as its own members need, which `check_vma` would refuse.
+_shard_map: Any = partial(jax.shard_map, check_vma=False)
 
 
 def mesh_in_use(arrays: Any) -> AnyMesh | None:
@@ -46,9 +48,8 @@ def on_devices(mesh: AnyMesh | None, program: Callable[..., Result], *arguments:
         arguments = jax.sharding.reshard(arguments, NamedSharding(mesh, whole))
     if mesh is None or _taken_by_vmap(mesh):
         return _on_own_device(partial(program, None), arguments)
-    # Each device loops for as long as its own members need, which `check_vma` would refuse.
-    options: dict[str, Any] = {"in_specs": whole, "out_specs": whole, "check_vma": False}
-    return jax.shard_map(partial(program, mesh), mesh=mesh, **options)(*arguments)
+    spread = _shard_map(partial(program, mesh), mesh=mesh, in_specs=whole, out_specs=whole)
+    return spread(*arguments)  # type: ignore[no-any-return]
 
 
 def sweep(function: Callable[..., Result], lockstep: bool) -> Callable[..., Result]:
@@ -67,8 +68,7 @@ def sweep(function: Callable[..., Result], lockstep: bool) -> Callable[..., Resu
         if sharding.spec[0] is not None:
             own = PartitionSpec(sharding.spec[0])
             specs = jax.tree.map(lambda flag: own if flag else PartitionSpec(), tuple(batched))
-            options: dict[str, Any] = {"in_specs": specs, "out_specs": own, "check_vma": False}
-            mapped = jax.shard_map(mapped, mesh=sharding.mesh, **options)
+            mapped = _shard_map(mapped, mesh=sharding.mesh, in_specs=specs, out_specs=own)
         results = mapped(*arguments)
         return results, jax.tree.map(lambda _: True, results)
 
@@ -91,20 +91,16 @@ def _on_own_device(function: Callable[..., Result], arguments: Any) -> Result:
     Nearly all of jelm's do, and so may a user's. `function` never talks to other devices, so we
     hide from it which arguments vary, and mark all of its results as varying.
     """
-    axes = frozenset().union(*(_varying(jax.typeof(leaf)) for leaf in jax.tree.leaves(arguments)))
+    axes = frozenset().union(*(jax.typeof(leaf).mat.varying for leaf in jax.tree.leaves(arguments)))
     if not axes:
         return function(*arguments)
 
     def hide(leaf: Array) -> Any:  # `pcast` makes a gradient add up over the devices
-        leaf = lax.pcast(leaf, tuple(axes - _varying(jax.typeof(leaf))), to="varying")
+        leaf = lax.pcast(leaf, tuple(axes - jax.typeof(leaf).mat.varying), to="varying")
         return _retype.bind(leaf, axes=frozenset())
 
     results = function(*jax.tree.map(hide, arguments))
     return jax.tree.map(partial(_retype.bind, axes=axes), results)  # type: ignore[no-any-return]
-
-
-def _varying(aval: Any) -> Any:
-    return aval.manual_axis_type.varying
 
 
 # The identity, whose result has the type of a value that varies over `axes`.
@@ -112,7 +108,7 @@ _retype = Primitive("retype")
 _retype.def_abstract_eval(lambda a, axes: a.update(manual_axis_type=ManualAxisType(varying=axes)))
 mlir.register_lowering(_retype, lambda _, array, axes: [array])
 batching.defvectorized(_retype)
-ad.deflinear2(_retype, lambda out, a, axes: [_retype.bind(out, axes=_varying(a.aval))])
+ad.deflinear2(_retype, lambda out, a, axes: [_retype.bind(out, axes=a.aval.mat.varying)])
 
 
 class MeshDriver(Driver):
@@ -121,17 +117,13 @@ class MeshDriver(Driver):
     def __init__(self, mesh: AnyMesh) -> None:
         self.mesh = mesh
 
-    def sum_rows(
-        self, measure: Callable[[Shared, Block], Result], shared: Shared, rows: Block
-    ) -> Result:
+    def sum_rows(self, measure: Any, shared: Any, rows: Block) -> Any:
         part = super().sum_rows(measure, shared, self._own_share(rows))
-        return lax.psum(part, self.mesh.axis_names)  # type: ignore[no-any-return]
+        return lax.psum(part, self.mesh.axis_names)
 
-    def map_rows(
-        self, transform: Callable[[Shared, Block], Array], shared: Shared, rows: Block
-    ) -> Array:
+    def map_rows(self, transform: Any, shared: Any, rows: Block) -> Any:
         part = super().map_rows(transform, shared, self._own_share(rows))
-        return lax.all_gather(part, self.mesh.axis_names, tiled=True)[: len(rows.x)]  # type: ignore[no-any-return]
+        return lax.all_gather(part, self.mesh.axis_names, tiled=True)[: len(rows.x)]
 
     def map(self, jobs: Sequence[Callable[[Array, Driver], Any]], count: int) -> list[Any]:
         def solve(indices: Array) -> Any:

@@ -60,20 +60,17 @@ def _start(sums: Moments, order: Array) -> tuple[CentredMoments, _Candidates, _P
     gram, correlation = moments.hh * jnp.outer(scale, scale), moments.hy * scale[:, None]
     # Rounding in the factor builds up from step to step, hence the wider margin.
     tolerance = 10 * jnp.maximum(rounding * scale**2, span_tolerance(dtype))
-    return (
-        moments,
-        _Candidates(gram, scale, tolerance, sums.rows),
-        _Path(
-            order=jnp.zeros_like(order),
-            size=jnp.int32(0),
-            factor=jnp.zeros((slots, len(scale)), dtype),
-            coordinates=jnp.zeros((slots, moments.hy.shape[1]), dtype),
-            novelty=jnp.diag(gram),
-            correlation=correlation,
-            destination=correlation,
-            level=jnp.linalg.norm(correlation, axis=1).max(),
-        ),
+    path = _Path(
+        order=jnp.zeros_like(order),
+        size=jnp.int32(0),
+        factor=jnp.zeros((slots, len(scale)), dtype),
+        coordinates=jnp.zeros((slots, moments.hy.shape[1]), dtype),
+        novelty=jnp.diag(gram),
+        correlation=correlation,
+        destination=correlation,
+        level=jnp.linalg.norm(correlation, axis=1).max(),
     )
+    return moments, _Candidates(gram, scale, tolerance, sums.rows), path
 
 
 def _running(candidates: _Candidates, path: _Path) -> Bool[Array, ""]:

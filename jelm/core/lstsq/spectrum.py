@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jelm.core.equations import epsilon, press
+from jelm.core.equations import epsilon
 
 _PENALTIES = 40
 
@@ -55,21 +55,3 @@ def penalty_by_gcv(spectrum: Spectrum, total: Array, free_rows: Array) -> Float[
     # Counting each degree of freedom 1.4 times is the usual guard against a near-exact fit.
     freedom = free_rows - 1.4 * spectrum.values @ filters
     return spectrum.penalties[jnp.argmin(jnp.where(freedom > 0, residual / freedom**2, jnp.inf))]
-
-
-def press_of_filters(
-    columns: Float[Array, "n m"],
-    loadings: Float[Array, "m k"],
-    filters: Float[Array, "m fits"],
-    y: Float[Array, "n k"],
-    leverage: Float[Array, "n fits"],
-    weight: Float[Array, " n"],
-) -> Float[Array, " fits"]:
-    """PRESS, as a weighted sum, of fits to centred `y` that each filter the same loadings."""
-
-    def of_output(output: tuple[Array, Array]) -> Array:
-        target, loading = output
-        return press(target[:, None] - columns @ (loading[:, None] * filters), leverage, weight)
-
-    by_output: Array = lax.map(of_output, (y.T, loadings.T))
-    return by_output.mean(axis=0)

@@ -63,7 +63,7 @@ class _Points(NamedTuple):
         size = min(max(_BLOCK_CELLS // (rows * max(inputs, outputs, len(stretches))), 1), rows)
         own = jnp.arange(rows, dtype=jnp.int32)
 
-        def of_block(block: tuple[Array, Array]) -> Array:
+        def of_block(block: list[Array]) -> Array:
             queries, share = block
             # Differences come first: ‖a‖² + ‖b‖² − 2ab cancels, and picks wrong neighbours.
             squares = (self.axes[:, queries, None] - self.axes[:, None]) ** 2
@@ -78,16 +78,12 @@ class _Points(NamedTuple):
 
         padded = pad_rows((own, self.share), ceil_div(rows, size) * size)
         with reproducible():
-            tests: Array = lax.map(of_block, tuple(part.reshape(-1, size) for part in padded))
-        return tests.sum(axis=0)
+            return jnp.sum(lax.map(of_block, [part.reshape(-1, size) for part in padded]), axis=0)
 
 
 def _points(data: Data, magnitude: Array, weight: Array) -> _Points:
     exists = (weight > 0)[:, None]
-    x, y = (
-        jnp.where(exists, data.x, 0),
-        jnp.where(exists, jnp.reshape(data.y, (len(weight), -1)), 0),
-    )
+    x, y = (jnp.where(exists, jnp.reshape(part, (len(weight), -1)), 0) for part in data[:2])
     # A power of two keeps ties exact, and the squares clear of overflow and underflow.
     return _Points(jnp.ldexp(x, -jnp.frexp(magnitude)[1][None]).T, y, weight / weight.sum())
 

@@ -10,7 +10,7 @@ from jelm.core.driver import Block, Driver
 from jelm.core.indexing import positions, take
 from jelm.core.lstsq import moments, spectrum
 from jelm.core.model import Network
-from jelm.core.pool.folds import LayerFit, Shuffled
+from jelm.core.pool.folds import LayerFit, Shuffled, out_of_fold
 from jelm.core.settings import pytree
 
 _MOST_ROWS = 65_536  # that a readout is solved on
@@ -49,13 +49,14 @@ class Linear:
     def fit_fold(self, rows: Shuffled, plain: Array, fold: Array, driver: Driver) -> _Readouts:
         return driver.run(_ridge_path, rows, plain, fold)
 
-    def join(self, rows: Shuffled, fitted: _Readouts) -> LayerFit:
+    def join(self, rows: Shuffled, plain: Array, fitted: _Readouts) -> LayerFit:
         """The folds choose a penalty together, since one fold's rows would flatter their choice."""
         best = jnp.argmin(fitted.errors.sum(axis=0))
         readouts, intercepts = fitted.readouts[:, :, best], fitted.intercepts[:, best]
         slopes = readouts if fitted.span is None else fitted.span @ readouts
-        networks = Network(linear, None, slopes, intercepts, sparse=False)
-        return LayerFit(FoldMean(networks), jnp.int32(slopes.shape[0] * slopes.shape[1]))
+        mean = FoldMean(Network(linear, None, slopes, intercepts, sparse=False))
+        held_out = out_of_fold(rows, lambda at: mean.by_fold(take(plain, take(rows.order, at))))
+        return LayerFit(mean, jnp.int32(slopes.shape[0] * slopes.shape[1]), held_out)
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
         rows, width = min(rows, _MOST_ROWS), min(rows, inputs, _MOST_NEURONS)

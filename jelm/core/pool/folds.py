@@ -1,12 +1,15 @@
 """The training rows as every layer of the pool sees them: shuffled, and dealt into folds."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt32
 
+from jelm.core.driver import BLOCK_ROWS, map_blocks
 from jelm.core.hashing import hashed
 from jelm.core.indexing import take
 from jelm.core.pool.link import Link
@@ -31,13 +34,16 @@ class Shuffled(NamedTuple):
     link: Link
     seed: UInt32[Array, ""]
 
+    def inputs(self, places: Int[Array, " m"]) -> Float[Array, "m d"]:
+        return jax.vmap(take, (0, None), 1)(self.columns, places)
+
 
 class LayerFit(NamedTuple):
     """One layer of the pool, with all its folds."""
 
     network: Predictor
     num_neurons: Int[Array, ""]
-    held_out: Float[Array, "n k"] | None = None  # if None, `network.by_fold` gives it
+    held_out: Float[Array, "n k"]  # in the shuffled order
 
 
 def num_folds(rows: int) -> int:
@@ -52,7 +58,8 @@ def num_parts(rows: int) -> int:
 
 def shuffled_order(seed: Array, weight: Float[Array, " n"]) -> Int[Array, " n"]:
     """The rows that exist, in an order that depends on no other row; then the rest."""
-    return _argsort(jnp.where(weight > 0, hashed(seed, _ranks(weight)) >> 1, jnp.uint32(_LAST)))
+    keys = jnp.where(weight > 0, hashed(seed, _ranks(weight)) >> 1, jnp.uint32(_LAST))
+    return jnp.argsort(keys, dtype=jnp.int32)
 
 
 def deal(seed: Array, problem: Problem) -> Int[Array, " n"]:
@@ -80,15 +87,18 @@ def unshuffle(order: Int[Array, " n"], values: Array) -> Array:
     return jnp.zeros_like(values).at[order].set(values, unique_indices=True)
 
 
-def out_of_fold(fold: Int[Array, " n"], by_fold: Float[Array, "folds n k"]) -> Float[Array, "n k"]:
-    """For each row, the prediction of the fold that held it out, or else of the last."""
-    rows = jnp.arange(len(fold), dtype=fold.dtype)
-    return take(by_fold, (jnp.minimum(fold, len(by_fold) - 1), rows))
+def out_of_fold(rows: Shuffled, by_fold: Callable[[Array], Array]) -> Float[Array, "n k"]:
+    """For each row, the prediction of the fold that held it out, or else of the last.
+
+    `by_fold(places)` gives every fold's predictions for some places of the shuffled order.
+    """
+
+    def of_block(places: Array) -> Array:
+        each, own = by_fold(places), jnp.arange(len(places), dtype=jnp.int32)
+        return take(each, (jnp.minimum(take(rows.fold, places), len(each) - 1), own))
+
+    return map_blocks(of_block, jnp.arange(len(rows.y), dtype=jnp.int32), BLOCK_ROWS)
 
 
 def _ranks(weight: Float[Array, " n"]) -> Int[Array, " n"]:
     return jnp.cumsum(weight > 0, dtype=jnp.int32) - 1
-
-
-def _argsort(keys: Array) -> Int[Array, " n"]:
-    return lax.sort((keys, jnp.arange(len(keys), dtype=jnp.int32)), num_keys=1)[1]

@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jelm.core.driver import BLOCK_ROWS, Driver
 from jelm.core.hashing import hashed, uniforms
 from jelm.core.indexing import positions, take
-from jelm.core.pool.folds import SMALL_TABLE, LayerFit, Shuffled
+from jelm.core.pool.folds import SMALL_TABLE, LayerFit, Shuffled, out_of_fold
 from jelm.core.pool.link import Link
 from jelm.core.settings import pytree, static
 
@@ -79,8 +79,10 @@ class Trained:
         plan, state = driver.run(_start_training, self, rows, fold)
         return driver.loop(_unfinished, _train, (rows, plan), state).net
 
-    def join(self, rows: Shuffled, fitted: Net) -> LayerFit:
-        return LayerFit(Nets(rows.link, fitted), jnp.int32(2 * fitted.biases[0].size))
+    def join(self, rows: Shuffled, plain: Array, fitted: Net) -> LayerFit:
+        nets = Nets(rows.link, fitted)
+        held_out = out_of_fold(rows, lambda at: nets.by_fold(rows.inputs(at)))
+        return LayerFit(nets, jnp.int32(2 * fitted.biases[0].size), held_out)
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
         width, _ = self.sizes(rows)
@@ -136,7 +138,7 @@ def _train(job: tuple[Shuffled, _Schedule], state: _Descent) -> _Descent:
     settings, (_, batch) = plan.settings, plan.settings.sizes(len(rows.y))
     seen = state.step * batch + jnp.arange(batch, dtype=jnp.int32)
     index = take(plan.learnt, lax.rem(seen, plan.num_learnt))
-    x = jax.vmap(take, (0, None), 1)(rows.columns, index)
+    x = rows.inputs(index)
 
     inputs, width = state.net.weights[0].shape
     dropped = uniforms(hashed(rows.seed + 3, state.step), (batch, inputs + width), dtype)

@@ -88,11 +88,12 @@ class Boosted:
         settings, bounds, state = driver.run(_start_boosting, self, rows)
         return driver.loop(_improving, _add_tree, _Boosting(settings, rows, fold, bounds), state)
 
-    def join(self, rows: Shuffled, fitted: _Grown) -> LayerFit:
+    def join(self, rows: Shuffled, plain: Array, fitted: _Grown) -> LayerFit:
         cuts, most = fitted.cuts._asdict(), fitted.num_trees.max()
         forest = Forest(rows.link, readout=fitted.readout, num_grids=most, **cuts)
         leaves = fitted.num_trees.sum(dtype=jnp.int32) * fitted.readout.shape[2]
-        return LayerFit(forest, leaves, rows.link(out_of_fold(rows.fold, fitted.scores[:, 0])))
+        scores = out_of_fold(rows, lambda at: take(fitted.scores[:, 0], (slice(None), at)))
+        return LayerFit(forest, leaves, rows.link(scores))
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
         capacity, depth, candidates, window = self.sizes(rows, inputs)
