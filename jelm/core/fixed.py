@@ -1,7 +1,5 @@
 """The plain ELM: a fixed layer of random neurons under a ridge readout."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array, Float
@@ -37,8 +35,9 @@ class FixedLayer(Method):
         width = self.num_neurons + inputs * self.direct_links
         return 4 * (2 * rows * outputs + width * (10 * width + 4 * BLOCK_ROWS))
 
-    def most_dominance(self, dtype: Any) -> float | None:
-        return super().most_dominance(dtype) if self.penalty is None else None
+    @property
+    def most_dominance(self) -> float | None:  # type: ignore[override]
+        return jnp.inf if self.penalty is None else None
 
     def unseen_rows(self, key: Key, problem: Problem) -> Array | None:
         return problem.weight > 0 if problem.groups is None else None  # no row chose a neuron

@@ -61,10 +61,6 @@ class Growth(Method):
             each += 512 + 2 * self.cluster_size * self.clusters_a_step + 2 * inputs
         return 4 * (used * each + (rows - used) * (8 + 3 * outputs))
 
-    def most_dominance(self, dtype: Any) -> float | None:
-        penalised = type(self.readout) is not LeastSquares  # a ridge would outweigh the light rows
-        return 0.25 if penalised else super().most_dominance(dtype)
-
     def unseen_rows(self, key: Key, problem: Problem) -> Bool[Array, " n"] | None:
         if not self.samples(problem) or problem.groups is not None:
             return None
@@ -86,6 +82,10 @@ class Growth(Method):
         return self.family.has_thresholds
 
     wants_level_means = handles_skew
+
+    @property
+    def most_dominance(self) -> float:  # type: ignore[override]
+        return jnp.inf if type(self.readout) is LeastSquares else 0.25  # or a ridge hides the rest
 
     def _grow(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         job = GrowthJob(self, key, problem)
@@ -298,11 +298,9 @@ def _try(
     values, lower, proposals = zip(*verdicts, strict=True)
     value, accepted = jnp.stack(values), functools.reduce(jnp.logical_and, lower, has_candidate)
     faulty = has_candidate & jnp.isnan(value).any() & jnp.isfinite(trial.mse)
-    return GrowthState(
-        neurons=jax.tree.map(
-            lambda a, new: write_if(accepted, a, size, new), state.neurons, neuron
-        ),
-        prepared=state.prepared,
+    kept = jax.tree.map(lambda old, new: write_if(accepted, old, size, new), state.neurons, neuron)
+    return state._replace(
+        neurons=kept,
         readout=readout.append(state.readout, extension, accepted),
         criteria=tuple(
             c.commit(state.criteria[i], proposals[i], accepted) for i, c in enumerate(rule)

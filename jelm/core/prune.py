@@ -10,8 +10,10 @@ from jaxtyping import Array, Float
 from jelm.core import neurons
 from jelm.core.driver import BLOCK_ROWS, Block, Driver, elementwise
 from jelm.core.equations import epsilon, press
-from jelm.core.lstsq import moments, mrsr, spectrum
+from jelm.core.fixed import FixedLayer
+from jelm.core.lstsq import moments, mrsr
 from jelm.core.lstsq.ridge import LinearFit, held_out
+from jelm.core.lstsq.spectrum import Spectrum, decompose
 from jelm.core.model import Network
 from jelm.core.neurons import NeuronFamily
 from jelm.core.settings import pytree, static
@@ -35,8 +37,8 @@ class Pruning(Method):
         errors = driver.sum_rows(_press_of_prefixes, ranked, rows)
         fit, info = driver.run(_best_prefix, ranked, errors, problem)
         if self.trop:
-            path = driver.run(_ridge_path, ranked, info.num_neurons)
-            fit = driver.run(_best_ridge, path, driver.sum_rows(_press_of_ridges, path, rows))
+            path = ranked, driver.run(_spectrum, ranked, info.num_neurons)
+            fit = driver.run(_best_ridge, *path, driver.sum_rows(_press_of_ridges, path, rows))
         network = Network.of(layer, fit.weights, fit.intercept)
         return Solution(network, info, driver.map_rows(held_out, (layer, fit), rows))
 
@@ -49,8 +51,7 @@ def _draw(method: Pruning, key: Key, problem: Problem) -> Partial:
     family, count = method.family, method.num_neurons
     if family is None:
         return Partial(neurons.mixed, neurons.draw_mixed(key, count, problem, method.scale))
-    drawn = neurons.draw(family, key, count, problem)
-    return Partial(neurons.linked, neurons.Linked(family.activate, drawn))
+    return FixedLayer(family, None, count, direct_links=True).draw(key, problem)
 
 
 class _Ranked(NamedTuple):
@@ -108,27 +109,23 @@ def _best_prefix(
     )
 
 
-class _RidgePath(NamedTuple):
-    ranked: _Ranked
-    spectrum: spectrum.Spectrum  # of the kept neurons, scaled to unit length
-
-
-def _ridge_path(ranked: _Ranked, size: Array) -> _RidgePath:
+def _spectrum(ranked: _Ranked, size: Array) -> Spectrum:
+    """Of the kept neurons, scaled to unit length."""
     centred, order = ranked.centred, ranked.ranking.order
     used = jnp.arange(len(order), dtype=jnp.int32) < size
     scale = jnp.where(used, jnp.diag(centred.hh)[order] ** -0.5, 0)
     kept = jax.nn.one_hot(order, len(centred.hh), dtype=scale.dtype).T * scale[None]
     gram = kept.T @ centred.hh @ kept
-    found = spectrum.decompose(gram, kept.T @ centred.hy, jnp.trace(gram))
-    return _RidgePath(ranked, found._replace(vectors=kept @ found.vectors))
+    found = decompose(gram, kept.T @ centred.hy, jnp.trace(gram))
+    return found._replace(vectors=kept @ found.vectors)
 
 
 @elementwise
-def _press_of_ridges(path: _RidgePath, block: Block) -> Float[Array, " penalties"]:
-    found = path.spectrum
-    return path.ranked.press(block, found.vectors, found.loadings, found.filters())
+def _press_of_ridges(path: tuple[_Ranked, Spectrum], block: Block) -> Float[Array, " penalties"]:
+    ranked, found = path
+    return ranked.press(block, found.vectors, found.loadings, found.filters())
 
 
-def _best_ridge(path: _RidgePath, errors: Float[Array, " penalties"]) -> LinearFit:
-    found, penalty = path.spectrum, path.spectrum.penalties[jnp.argmin(errors)]
-    return LinearFit.of(path.ranked.centred, found.weights(penalty), found.whitener(penalty))
+def _best_ridge(ranked: _Ranked, found: Spectrum, errors: Float[Array, " penalties"]) -> LinearFit:
+    penalty = found.penalties[jnp.argmin(errors)]
+    return LinearFit.of(ranked.centred, found.weights(penalty), found.whitener(penalty))

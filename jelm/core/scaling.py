@@ -10,7 +10,7 @@ from jax import lax
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core.equations import effective_rows, tempered
+from jelm.core.equations import effective_rows, epsilon, tempered
 from jelm.core.settings import pytree, static
 from jelm.core.types import Data, Method, Problem, PyTree, Status
 
@@ -122,8 +122,9 @@ def prepare(data: Data, settings: PyTree = ()) -> Prepared:
         binary = jnp.all((y == 0) | (y == 1) | (weight == 0)[:, None])
         status = jnp.where(binary | (status < 0), status, jnp.int32(Status.TARGET_NOT_BINARY))
     weight, count = normalised(jnp.where(status < 0, 0, weight))
-    if isinstance(settings, Method) and (most := settings.most_dominance(weight.dtype)):
-        weight, _ = normalised(tempered(weight, most))
+    # Past these bounds least squares hardly changes, and rounding starts to hide the light rows.
+    eps, most = epsilon(weight.dtype), getattr(settings, "most_dominance", None)
+    weight, _ = normalised(tempered(weight, min(most, eps ** (-1 / 3)) if most else 1 / eps))
     exists = (weight > 0)[:, None]
     x, y = jnp.where(exists, x, 0), jnp.where(exists, y, 0)
     even, _ = normalised(tempered(weight))

@@ -6,11 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-from jax.typing import ArrayLike, DTypeLike
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core.driver import Block, Driver
-from jelm.core.equations import epsilon
 from jelm.core.settings import pytree, static
 
 Key: TypeAlias = Array
@@ -125,6 +124,8 @@ class Method(ABC):
         logistic: whether it takes targets of 0 and 1 as they are, and outputs their log-odds.
         gives_probabilities: whether its outputs for one-hot targets are probabilities already.
         is_ensemble: whether one `solve` averages several fits, so that members would add nothing.
+        most_dominance: how many times all other rows a few heavy ones may weigh. Rounding lowers
+            it, and least for None, which suits a method that chooses neither neurons nor ridge.
     """
 
     differentiable: ClassVar[bool] = False
@@ -133,6 +134,7 @@ class Method(ABC):
     logistic: ClassVar[bool] = False
     gives_probabilities: ClassVar[bool] = False
     is_ensemble: ClassVar[bool] = False
+    most_dominance: ClassVar[float | None] = float("inf")
 
     @abstractmethod
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
@@ -141,13 +143,6 @@ class Method(ABC):
     @abstractmethod
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
         """Estimate the peak memory of one float32 `solve`."""
-
-    def most_dominance(self, dtype: DTypeLike) -> float | None:
-        """How many times all the other rows a few heavy ones may weigh; None for no limit.
-
-        Past this one, least squares hardly changes, and the light rows start to drown in rounding.
-        """
-        return float(epsilon(dtype) ** (-1 / 3))
 
     def unseen_rows(self, key: Key, problem: Problem) -> Bool[Array, " n"] | None:
         """The rows whose held-out predictions are honest: as good as those for new rows or groups.

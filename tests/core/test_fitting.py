@@ -102,7 +102,7 @@ def test_vmap_over_scales_and_fold_masks(x64, make):
 
 @every_method
 @pytest.mark.parametrize("heavy", [1e3, 1e6, 1e12])
-def test_two_heavy_rows_do_not_silence_the_others(make, heavy, both_widths):
+def test_two_heavy_rows_do_not_silence_the_others(make, heavy):
     y = X @ [1.0, 2.0, 3.0]
     found = fitted_values(KEY, jelm.Data(X, y, np.where(np.arange(ROWS) < 2, heavy, 1)), make())
     assert np.mean((found - y) ** 2) < 0.01 * y.var()

@@ -110,12 +110,13 @@ def test_lapack_is_started_for_the_cpu_whatever_the_default_device(monkeypatch):
     lowered, lower = [], jax.stages.Traced.lower
 
     def record(*arguments, **options):
-        lowered.append(lower(*arguments, **options))
+        lowered.append((options, lower(*arguments, **options).as_text()))
 
     monkeypatch.setattr(jax.stages.Traced, "lower", record)
-    with jax.default_device("tpu"):
-        cache._start_lapack.__wrapped__()
-    assert "lapack" in lowered[0].as_text()
+    cache._start_lapack.__wrapped__()
+    [(options, text)] = lowered
+    assert options == {"lowering_platforms": ("cpu",)}
+    assert "lapack" in text
 
 
 def test_without_jaxs_private_parts_programs_are_compiled(tmp_path, monkeypatch):

@@ -131,8 +131,7 @@ def extend(basis: Basis, activation: Float[Array, " n"], problem: Problem) -> Ex
 
 def append(basis: Basis, extension: Extension, accepted: Bool[Array, ""]) -> Basis:
     """Take in `extension` if `accepted`."""
-    return Basis(
-        root_share=basis.root_share,
+    return basis._replace(
         size=basis.size + accepted.astype(jnp.int32),
         vectors=write_if(accepted, basis.vectors, basis.size, extension.vector),
         loadings=write_if(accepted, basis.loadings, basis.size, extension.loadings),
@@ -163,9 +162,11 @@ def over_slabs(
 ) -> Any:
     """Call `update(carry, first)` with the first slot of each slab that `size` slots reach into."""
     slabs = lockstep.greatest(ceil_div(size, thickness))  # in lockstep, the further ones are zero
-    return lockstep.repeat(
-        sweeps * slabs, lambda turn, carry: update(carry, lax.rem(turn, slabs) * thickness), carry
-    )
+
+    def visit(turn: Array, carry: Any) -> Any:
+        return update(carry, lax.rem(jnp.int32(turn), slabs) * thickness)
+
+    return lockstep.repeat(sweeps * slabs, visit, carry)
 
 
 def _add_at(totals: Array, first: Array, part: Array) -> Array:

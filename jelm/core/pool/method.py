@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -60,6 +59,7 @@ class Pool(Method):
     curved: Array | bool = True  # whether to look for classes and for skew
 
     handles_skew = gives_probabilities = is_ensemble = True
+    most_dominance = 0.25  # or the penalties would outweigh the light rows
 
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         rows, warp, targets = driver.run(set_up, self, key, problem)
@@ -72,9 +72,6 @@ class Pool(Method):
         shared = 4 * rows * (2 * inputs + (4 + 2 * len(self.layers)) * outputs + 8)
         each = max(layer.working_bytes(rows, inputs, outputs) for layer in self.layers)
         return shared + folds.num_folds(rows) * each
-
-    def most_dominance(self, dtype: Any) -> float:
-        return 0.25  # or the penalties would outweigh the light rows
 
     def unseen_rows(self, key: Key, problem: Problem) -> Bool[Array, " n"]:
         length = len(problem.weight)
