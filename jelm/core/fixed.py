@@ -35,6 +35,10 @@ class FixedLayer(Method):
         width = self.num_neurons + inputs * self.direct_links
         return 4 * (2 * rows * outputs + width * (10 * width + 4 * BLOCK_ROWS))
 
+    @property
+    def most_dominance(self) -> float | None:  # type: ignore[override]
+        return jnp.inf if self.penalty is None else None
+
     def unseen_rows(self, key: Key, problem: Problem) -> Array | None:
         return problem.weight > 0 if problem.groups is None else None  # no row chose a neuron
 

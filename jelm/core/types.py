@@ -3,7 +3,8 @@
 import dataclasses
 import enum
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
@@ -13,6 +14,7 @@ from jelm.core.settings import pytree, static
 
 Key: TypeAlias = Array
 PyTree: TypeAlias = Any
+Predictor: TypeAlias = Callable[[Array], Array]  # a fitted pytree, from standardised x to y
 
 
 class Data(NamedTuple):
@@ -29,39 +31,25 @@ class Data(NamedTuple):
 class Status(enum.IntEnum):
     """Why a fit ended. A negative status is a failure, and its model predicts NaN."""
 
-    SOLVED = 0
-    OUT_OF_PATIENCE = 1
-    FULL = 2
-    STOPPED_EARLY = 3
-    INPUT_NOT_FINITE = -1
-    TARGET_NOT_FINITE = -2
-    BAD_WEIGHT = -3
-    TOO_FEW_ROWS = -4
-    BAD_SETTING = -5
-    CRITERION_NOT_A_NUMBER = -6
-    NEURONS_NOT_FINITE = -7
-    TARGET_NOT_BINARY = -8
+    SOLVED = 0, "the fit ran to its end"
+    OUT_OF_PATIENCE = 1, "no new neuron helped within the patience"
+    FULL = 2, "the network filled its capacity"
+    STOPPED_EARLY = 3, "the network was taken while it could still grow"
+    INPUT_NOT_FINITE = -1, "x contains NaN or infinity"
+    TARGET_NOT_FINITE = -2, "y contains NaN or infinity"
+    BAD_WEIGHT = -3, "a weight is negative, NaN or infinity"
+    TOO_FEW_ROWS = -4, "fitting needs at least 2 rows of positive weight"
+    BAD_SETTING = -5, "a setting of the method is out of range, NaN or infinity"
+    CRITERION_NOT_A_NUMBER = -6, "a criterion of the rule returned NaN"
+    NEURONS_NOT_FINITE = -7, "the neuron family's `activate` returned NaN or infinity"
+    TARGET_NOT_BINARY = -8, "a logistic readout needs a y of zeros and ones: one-hot classes"
 
-    @property
-    def reason(self) -> str:
-        """The status in words."""
-        return _REASONS[self]
+    reason: str  # the status in words
 
-
-_REASONS = {
-    Status.SOLVED: "the fit ran to its end",
-    Status.OUT_OF_PATIENCE: "no new neuron helped within the patience",
-    Status.FULL: "the network filled its capacity",
-    Status.STOPPED_EARLY: "the network was taken while it could still grow",
-    Status.INPUT_NOT_FINITE: "x contains NaN or infinity",
-    Status.TARGET_NOT_FINITE: "y contains NaN or infinity",
-    Status.BAD_WEIGHT: "a weight is negative, NaN or infinity",
-    Status.TOO_FEW_ROWS: "fitting needs at least 2 rows of positive weight",
-    Status.BAD_SETTING: "a setting of the method is out of range, NaN or infinity",
-    Status.CRITERION_NOT_A_NUMBER: "a criterion of the rule returned NaN",
-    Status.NEURONS_NOT_FINITE: "the neuron family's `activate` returned NaN or infinity",
-    Status.TARGET_NOT_BINARY: "a logistic readout needs a y of zeros and ones: one-hot classes",
-}
+    def __new__(cls, number: int, reason: str = "") -> "Status":
+        status = int.__new__(cls, number)
+        status._value_, status.reason = number, reason
+        return status
 
 
 class Info(NamedTuple):
@@ -107,17 +95,15 @@ class Problem:
         return self.x.shape[1] if self.num_inputs is None else self.num_inputs
 
     @property
+    def share(self) -> Float[Array, " n"]:
+        return self.weight / self.num_rows
+
+    @property
     def block(self) -> Block:
         return Block(self.x, self.y, self.weight)
 
     def _replace(self, **changes: Any) -> "Problem":
         return dataclasses.replace(self, **changes)
-
-
-class Predictor(Protocol):
-    """A fitted pytree that maps standardised inputs to standardised outputs."""
-
-    def __call__(self, x: Float[Array, "n d"]) -> Float[Array, "n k"]: ...
 
 
 class Solution(NamedTuple):
@@ -138,6 +124,8 @@ class Method(ABC):
         logistic: whether it takes targets of 0 and 1 as they are, and outputs their log-odds.
         gives_probabilities: whether its outputs for one-hot targets are probabilities already.
         is_ensemble: whether one `solve` averages several fits, so that members would add nothing.
+        most_dominance: how many times all other rows a few heavy ones may weigh. Rounding lowers
+            it, and least for None, which suits a method that chooses neither neurons nor ridge.
     """
 
     differentiable: ClassVar[bool] = False
@@ -146,6 +134,7 @@ class Method(ABC):
     logistic: ClassVar[bool] = False
     gives_probabilities: ClassVar[bool] = False
     is_ensemble: ClassVar[bool] = False
+    most_dominance: ClassVar[float | None] = float("inf")
 
     @abstractmethod
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:

@@ -17,7 +17,7 @@ from jelm.core.model import Model
 from jelm.core.scaling import Units
 from jelm.core.settings import reproducible
 from jelm.core.types import Key, Problem
-from jelm.runtime import compiler, devices, host, threads
+from jelm.runtime import compiler, devices, host, lockstep, threads
 from jelm.runtime.padding import padded
 from jelm.tabular.cells import Floats, Ints
 from jelm.tabular.fitted import BatchSums, Fitted
@@ -85,7 +85,7 @@ def next_batch(
     with reproducible(), threads.blas_limit(1):
         solve = compiler.compiled(_read_out)
         fit, network, info = solve(spec.method, layer, _running_sums(sums, unit).total)
-    network, info = host.stack([(network, info)])
+    network, info = lockstep.stack([(network, info)])
     model = Model(Units.identity(inputs, outputs, float_type()), network, np.ones(1, float_type()))  # type: ignore[arg-type]
     usage = usage_rows(sample.x, sample.weight, fitted.encoder)
     fitted = replace(fitted, model=model, info=info, sums=sums, usage=usage)

@@ -106,6 +106,29 @@ def test_only_jelms_own_code_names_an_entry(tmp_path, monkeypatch):
         assert entry(jelm.elm(neurons=jelm.NeuronFamily(jelm.relus().draw, function))) is None
 
 
+def test_lapack_is_started_for_the_cpu_whatever_the_default_device(monkeypatch):
+    lowered, lower = [], jax.stages.Traced.lower
+
+    def record(*arguments, **options):
+        lowered.append((options, lower(*arguments, **options).as_text()))
+
+    monkeypatch.setattr(jax.stages.Traced, "lower", record)
+    cache._start_lapack.__wrapped__()
+    [(options, text)] = lowered
+    assert options == {"lowering_platforms": ("cpu",)}
+    assert "lapack" in text
+
+
+def test_without_jaxs_private_parts_programs_are_compiled(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_folder", tmp_path)
+    monkeypatch.setattr(cache, "_left_to_jelm", lambda: True)
+    monkeypatch.setattr(cache, "_environment", cache._environment.__wrapped__)
+    monkeypatch.delattr("jaxlib.xla_client.get_topology_for_devices")
+    monkeypatch.delattr("jax._src.compilation_cache.decompress_executable")
+    assert cache.entry_for("step", (), jax.devices()[0]) is None
+    cache._remove_truncated(tmp_path)
+
+
 def test_a_cache_that_cannot_be_made_is_not_used(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     (tmp_path / "jelm").write_text("a file is in the way")

@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jelm.core.driver import BLOCK_ROWS, Driver
 from jelm.core.hashing import hashed, uniforms
 from jelm.core.indexing import positions, take
-from jelm.core.pool.folds import SMALL_TABLE, LayerFit, Shuffled
+from jelm.core.pool.folds import SMALL_TABLE, LayerFit, Shuffled, out_of_fold
 from jelm.core.pool.link import Link
 from jelm.core.settings import pytree, static
 
@@ -79,8 +79,10 @@ class Trained:
         plan, state = driver.run(_start_training, self, rows, fold)
         return driver.loop(_unfinished, _train, (rows, plan), state).net
 
-    def join(self, rows: Shuffled, fitted: Net) -> LayerFit:
-        return LayerFit(Nets(rows.link, fitted), jnp.int32(2 * fitted.biases[0].size))
+    def join(self, rows: Shuffled, plain: Array, fitted: Net) -> LayerFit:
+        nets = Nets(rows.link, fitted)
+        held_out = out_of_fold(rows, lambda at: nets.by_fold(rows.inputs(at)))
+        return LayerFit(nets, jnp.int32(2 * fitted.biases[0].size), held_out)
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
         width, _ = self.sizes(rows)
@@ -111,7 +113,7 @@ def _start_training(settings: Trained, rows: Shuffled, fold: Array) -> tuple[_Sc
     (inputs, length), dtype = rows.columns.shape, rows.y.dtype
     settings = jax.tree.map(lambda number: jnp.asarray(number, dtype), settings)
     width, batch = settings.sizes(length)
-    drawn = uniforms(hashed(rows.seed + 2, fold), (width + 1 + inputs, width)).astype(dtype)
+    drawn = uniforms(hashed(rows.seed + 2, fold), (width + 1 + inputs, width), dtype)
     drawn, readout = 3**0.5 * (2 * drawn - 1), jnp.zeros((width, rows.y.shape[1]), dtype)
     first = 0.7 * drawn[width + 1 :] / jnp.sqrt(rows.num_inputs.astype(dtype))
     net = Net(
@@ -136,10 +138,10 @@ def _train(job: tuple[Shuffled, _Schedule], state: _Descent) -> _Descent:
     settings, (_, batch) = plan.settings, plan.settings.sizes(len(rows.y))
     seen = state.step * batch + jnp.arange(batch, dtype=jnp.int32)
     index = take(plan.learnt, lax.rem(seen, plan.num_learnt))
-    x = jax.vmap(take, (0, None), 1)(rows.columns, index)
+    x = rows.inputs(index)
 
     inputs, width = state.net.weights[0].shape
-    dropped = uniforms(hashed(rows.seed + 3, state.step), (batch, inputs + width)).astype(dtype)
+    dropped = uniforms(hashed(rows.seed + 3, state.step), (batch, inputs + width), dtype)
     kept = jnp.where(dropped < settings.dropout, 0, 1 / (1 - settings.dropout))
     scores, pull_back = jax.vjp(lambda net: net(x, jnp.split(kept, [inputs], 1)), state.net)
     errors = rows.link(scores) - take(rows.y, index)
