@@ -42,7 +42,7 @@ def utc_times(values: Any) -> NDArray[np.datetime64]:
     return times
 
 
-def from_digits(values: NDArray[np.float64]) -> NDArray[np.datetime64]:
+def from_digits(values: NDArray[Any]) -> NDArray[np.datetime64]:
     """Numbers such as 202201, 20220131 and 20220131093000 as times, in the years 1900 to 2199.
 
     The digits may end after the month, day, hour, minute or second. Anything else gives NaT.
@@ -74,7 +74,7 @@ def are_seasons(texts: Collection[str]) -> bool:
     return len(texts) > 1 and all(map(season_start, texts))
 
 
-def are_digit_dates(times: NDArray[np.float64], name: str) -> bool:
+def are_digit_dates(times: NDArray[Any], name: str) -> bool:
     """Whether the distinct numbers of a time column are dates such as 20220131.
 
     Raises:
@@ -99,5 +99,5 @@ def are_digit_dates(times: NDArray[np.float64], name: str) -> bool:
     return False
 
 
-def _are_years(values: NDArray[np.float64]) -> bool:
+def _are_years(values: NDArray[Any]) -> bool:
     return bool(np.isin(values, range(1900, 2200)).all())

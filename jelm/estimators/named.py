@@ -1,7 +1,7 @@
 """The estimators. Each setting is that of the function of the same name, and so is its default."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -27,18 +27,14 @@ def _default(function: Any, name: str) -> Any:
 
 
 class _Named(Estimator):
-    _function: ClassVar[Any]  # that makes the method
+    _function: ClassVar[Callable[..., Method]]
 
     def _method(self, **chosen: Any) -> Method:
         """Call the function with the estimator's values of its settings."""
-        settings = self.get_params(deep=False) | chosen
+        settings, function = self.get_params(deep=False) | chosen, type(self)._function
         # The estimator fits the links itself, on raw inputs, and constrains the encoded ones.
-        names = (
-            inspect.signature(function := type(self)._function).parameters.keys() & settings.keys()
-        )
-        return function(
-            **{name: settings[name] for name in names - {"direct_links", "monotonic_cst"}}
-        )  # type: ignore[no-any-return]
+        names = inspect.signature(function).parameters.keys() - {"direct_links", "monotonic_cst"}
+        return function(**{name: settings[name] for name in names & settings.keys()})
 
     def _short(self) -> Any:
         return ESTIMATORS["rule-elm"][is_classifier(self)]()

@@ -89,7 +89,7 @@ def list_rules(model: Model, x: Any) -> pd.DataFrame:
     none = np.zeros(len(inputs.centre))
     bounds = np.asarray(inputs.centre), none - np.inf, none + np.inf, none
     numbers = NumberEncoder(*bounds, inputs.centre, inputs.spread, none, none, none)
-    encoder = Encoder(Schema(("number",) * len(none), column_labels(x), False), numbers, (), ())
+    encoder = Encoder(replace(Schema.infer(values), labels=column_labels(x)), numbers, (), ())
     scale = replace(OutputScale.identity(len(targets.centre)), **vars(targets))
     unused: Any = None
     fitted = Fitted(encoder, rules_in_raw_units(model, encoder, scale), unused, scale, False, ())

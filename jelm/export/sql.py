@@ -284,7 +284,7 @@ def _classify(
         names = [f"{target}_{place}" for place in range(len(classes))]
         for name, weights, constant in zip(names, matrix.T, bias, strict=True):
             terms = [
-                f"({outputs[k]})" + f" * {literal(w)}" * (w != 1)
+                f"({outputs[k]})" + f" * {literal(w)}" * bool(w != 1)
                 for k, w in zip(own, weights, strict=True)
                 if w
             ]

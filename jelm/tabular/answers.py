@@ -87,7 +87,7 @@ def _in_chunks(
 
     def fill(some: slice) -> list[Ints]:
         table[some], *counts = run(some)
-        return counts  # type: ignore[return-value]
+        return counts
 
     width = fitted.num_inputs + len(fitted.scale.centre) * (1 + len(fitted.info.status) // 4)
     first, *rest = chunks(len(rows), width)

@@ -12,8 +12,8 @@ from jelm.tabular.cells import Floats
 
 DAY = 86_400.0
 PERIODS = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
-# For each cycle: the centre and the spread of `place_in`, and the length of a stretch of it.
-PLACES = {"day": (12.0, 7.0, 2), "week": (3.0, 2.0, 1), "year": (186.0, 107.0, 31)}
+# For each cycle, the centre and the spread of `place_in`.
+PLACES = {"day": (12.0, 7.0), "week": (3.0, 2.0), "year": (186.0, 107.0)}
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Zone:
     def of(cls, zone: datetime.tzinfo) -> Self:
         def offsets(seconds: Floats) -> Floats:
             times = pd.DatetimeIndex(seconds.astype("M8[s]"), tz="UTC").tz_convert(zone)
-            return np.asarray(times.tz_localize(None), "M8[s]").astype(float) - seconds
+            return np.asarray(np.asarray(times.tz_localize(None), "M8[s]").astype(float) - seconds)
 
         days = np.arange("1900", "2101", dtype="M8[D]").astype(float) * DAY
         before = days[np.flatnonzero(np.diff(offsets(days)))]
@@ -66,20 +66,19 @@ class CycleEncoder:
 
     @classmethod
     def fit(cls, slot: int, seconds: Floats, target: Floats, share: Floats, rules: bool) -> Self:
-        """Keep the cycles that the dates resolve and go around, and that the target follows."""
+        """Keep the cycles that the dates resolve and go around, and that the target follows.
+
+        Rules choose their own inputs, and may need two cycles that say little apart, so get all.
+        """
         moments = np.unique(seconds[~np.isnan(seconds)])
         if len(moments) < 2:
             return cls(slot, (), rules)
-
-        def is_followed(cycle: str) -> bool:
-            if _follows(target, cls(0, (cycle,)).encode(seconds[:, None]), share):
-                return True
-            stretch = place_in(cycle, seconds) // PLACES[cycle][2]  # for a shape that is no wave
-            return rules and _follows(target, 1.0 * (stretch[:, None] == np.arange(12)), share)
-
         span, step = moments[-1] - moments[0], np.diff(moments).min()
         turning = (name for name, turn in PERIODS.items() if 2 * step < turn < span / 1.5)
-        return cls(slot, tuple(filter(is_followed, turning)), rules)
+        waves = {name: cls(0, (name,)).encode(seconds[:, None]) for name in turning}
+        return cls(
+            slot, tuple(n for n in waves if rules or _follows(target, waves[n], share)), rules
+        )
 
     @property
     def width(self) -> int:
@@ -94,15 +93,15 @@ class CycleEncoder:
         else:
             angles = 2 * np.pi * (seconds / np.array([PERIODS[name] for name in self.cycles]) % 1)
             parts = [np.cos(angles), np.sin(angles)]
-        return np.nan_to_num(np.hstack(parts))
+        return np.asarray(np.nan_to_num(np.hstack(parts)))
 
     def treatment(self) -> str:
         return f"; with its place in the {', '.join(self.cycles)}" if self.cycles else ""
 
 
-def _follows(target: Floats, inputs: Floats, share: Floats) -> bool:
-    """Whether a standardised target correlates with the inputs beyond chance, at the 1% level."""
-    terms = share[:, None] * (inputs - share @ inputs)
-    by_chance = np.sum(terms**2, axis=0)  # the variance of each covariance
-    statistic = np.sum((target.T @ terms) ** 2 / (by_chance + 1e-30))
-    return bool(chdtrc(np.count_nonzero(inputs.any(axis=0)) * target.shape[1], statistic) < 0.01)
+def _follows(target: Floats, waves: Floats, share: Floats) -> bool:
+    """Whether a standardised target correlates with the waves beyond chance, at the 1% level."""
+    terms = share[:, None] * (waves - share @ waves)
+    by_chance = np.sum(terms**2, axis=0) + 1e-30  # the variance of each covariance
+    statistic = np.sum((target.T @ terms) ** 2 / by_chance)
+    return bool(chdtrc(2 * target.shape[1], statistic) < 0.01)

@@ -94,7 +94,7 @@ class Fitted:
     def completed(self, outputs: Floats, numbers: Floats) -> Floats:
         """The ensemble's outputs within their bounds, and with the linear part."""
         bounded = outputs.clip(self.scale.low, self.scale.high)
-        return np.maximum(bounded + self.linear_outputs(numbers), self.scale.floor)
+        return np.asarray(np.maximum(bounded + self.linear_outputs(numbers), self.scale.floor))
 
     def linear_outputs(self, numbers: Floats) -> Floats | float:
         return np.column_stack([part(numbers) for part in self.linear]) if self.linear else 0.0
@@ -146,7 +146,7 @@ class Fitted:
 
         def outputs(column: int) -> Floats:
             mixed = np.where(sources == column, np.roll(x, len(x) // 2, axis=0), x)
-            return self.unbounded(mixed).clip(scale.low, scale.high) / scale.spread
+            return np.asarray(self.unbounded(mixed).clip(scale.low, scale.high) / scale.spread)
 
         usual, changes = outputs(-1), np.zeros(len(schema.kinds))
         for column in np.unique(sources):

@@ -52,7 +52,7 @@ class Reading(NamedTuple):
         places = cells if self.part == "label" else place_in(self.part, cells)
         if self.scores is None:
             return places
-        return np.append(self.scores, np.nan)[np.nan_to_num(places, nan=-1).astype(int)]
+        return np.asarray(np.append(self.scores, np.nan)[np.nan_to_num(places, nan=-1).astype(int)])
 
 
 class Shape(enum.IntEnum):
@@ -140,7 +140,7 @@ class RuleSet:
     @cached_property
     def weights(self) -> Floats:
         """Each rule's effect on the whole ensemble, shaped (rules, outputs)."""
-        return np.append(self.shares, 1)[self.members, None] * self.effects
+        return np.asarray(np.append(self.shares, 1)[self.members, None] * self.effects)
 
     @cached_property
     def intercept(self) -> Floats:
@@ -161,7 +161,7 @@ class RuleSet:
         rules = np.where(places, self.rules, -1)[which]
         kept = np.unique(rules[rules >= 0])
         rules = np.where(rules < 0, -1, np.searchsorted(kept, rules))
-        parts = {"effects": self.effects[which], "members": self.members[which]}
+        parts: Any = {"effects": self.effects[which], "members": self.members[which]}
         return replace(self, conditions=self.conditions.take(kept), rules=rules, **parts)
 
     def read(self, encoder: Encoder, staged: Staged) -> Floats:
@@ -247,7 +247,7 @@ def _encoded_inputs(encoder: Encoder) -> Iterator[tuple[Reading, float, float]]:
     for each in encoder.cycles:
         column, cycles = numeric[each.slot], cast(Any, each.cycles)
         if each.for_rules:
-            yield from ((Reading(column, cycle), *PLACES[cycle][:2]) for cycle in cycles)
+            yield from ((Reading(column, cycle), *PLACES[cycle]) for cycle in cycles)
             yield from (
                 (Reading(column, "week", day), 0, 1) for day in np.eye(7 * ("week" in cycles))
             )

@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from jelm.core.model import Model
 from jelm.core.settings import reproducible
-from jelm.core.types import Info, Key, Method, Problem
+from jelm.core.types import Info, Key, Method, Problem, Solution
 from jelm.runtime import compiler
 from jelm.tabular.cells import Floats, Ints, Values
 from jelm.tabular.encoder import Encoder
@@ -25,7 +25,6 @@ from jelm.tabular.targets import by_target
 from jelm.training.dependence import design_effect
 from jelm.training.encoding import EncodedTable
 from jelm.training.intervals import intervals_for
-from jelm.training.periods import Solution
 
 _MOST_ROWS = 8192
 _MOST_CELLS = 2**21
@@ -71,9 +70,12 @@ def calibrated(fitted: Fitted, held_out: HeldOut, method: Method) -> Fitted:
         honest = scale.restore(y - inflation * errors) + linear * scale.spread
     weight = weight / weight.max()
     worth = weight * weight.sum() / np.sum(weight**2) / design_effect(groups, weight, errors)
-    options = worth, method.gives_probabilities and not fitted.linear, method.logistic
+    logarithmic = method.gives_probabilities and not fitted.linear
     pairs = zip(by_target(honest, fitted.labels), by_target(truth, fitted.labels), strict=True)
-    return replace(fitted, softmaxes=tuple(Softmax.fit(*pair, *options) for pair in pairs))
+    softmaxes = (
+        Softmax.fit(given, true, worth, logarithmic, method.logistic) for given, true in pairs
+    )
+    return replace(fitted, softmaxes=tuple(softmaxes))
 
 
 def choose_rows(

@@ -5,6 +5,7 @@ bins score all of a column's conditions at once.
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
@@ -24,7 +25,6 @@ _QUANTILES = np.r_[0.002, 0.007, 0.02, np.linspace(0.05, 0.95, 19), 0.98, 0.993,
 _FROM_RULES = 12  # of the full model's own thresholds on a column
 _ALL_SETS = 8  # labels, up to which every set of them is tried
 _MOST_SETS = 32  # of each kind, beyond that
-_DECIMAL = [step * 10.0**power for power in range(300, -300, -1) for step in (5, 1)]
 _TIME = [1, 1 / 24, 1 / 96, 1 / 1440, 1 / DAY, 1e-3 / DAY]  # in days
 _STEPS = {"day": [24 * step for step in _TIME[1:]], "year": [1.0]}
 
@@ -39,6 +39,7 @@ class Axis(NamedTuple):
     powers: sparse.csr_array  # (3 · bins, rows): sums 1, x and x² over each bin
     table: Floats  # (candidates, 4): the shape, a, b and if_missing
     lines: Floats  # (candidates, 2 · bins): α, then β
+    squares: Floats  # (candidates, 3 · bins): α², 2αβ and β²
     signs: Floats  # that a rule's effect must have with this condition, for it to stay monotonic
     simple: Ints  # the candidates with one threshold, which show where to look closer
 
@@ -108,7 +109,7 @@ def _number_axis(
     """`hints` are the full model's thresholds and their tolerances. With None, it has none."""
     x = reading(cells)
     known = np.sort(x[~np.isnan(x)])
-    steps = _STEPS.get(reading.part, _TIME if kind == "date" else _DECIMAL)
+    steps = _STEPS.get(reading.part, _TIME if kind == "date" else [])
     cuts = np.zeros((0, 2)) if hints is None or not len(known) else _cuts(known, hints, steps)
     over, under = cuts.T
     bins = np.where(np.isnan(x), len(over) + 1, np.searchsorted(over, x))
@@ -155,7 +156,7 @@ def _cuts(known: Floats, hints: Floats, steps: Sequence[float]) -> Floats:
     if len(values) > len(_QUANTILES) + _FROM_RULES:
         reach = np.gradient(_QUANTILES) / 3
         windows = np.quantile(known, np.clip([_QUANTILES - reach, _QUANTILES + reach], 0, 1)).T
-        near = np.array([_round(*window, steps) for window in windows])
+        near = np.array([_round(low, high, steps) for low, high in windows])
         own = dict.fromkeys(_round(a - give, a + give, steps) for a, give in hints.T[:100])
         near = np.r_[near, list(own)[:_FROM_RULES]]
     above = np.setdiff1d(np.searchsorted(values, near, "right"), [0, len(values)])
@@ -168,12 +169,17 @@ def _cuts(known: Floats, hints: Floats, steps: Sequence[float]) -> Floats:
 
 
 def _round(low: float, high: float, steps: Sequence[float]) -> float:
-    """Of the multiples of the coarsest step that has some from `low` to `high`, the middle one."""
-    reach = 10 * max(abs(low), abs(high))
-    for step in (each for each in steps if reach * 1e-17 < each <= max(reach, steps[-1])):
+    """Of the multiples of the coarsest step that has some from `low` to `high`, the middle one.
+
+    With no `steps`, they are the powers of 10 and their halves.
+    """
+    top = 1 + math.floor(math.log10(max(abs(low), abs(high), 1e-280)))
+    for step in steps or (
+        each * 10.0**power for power in range(top, top - 16, -1) for each in (1, 0.5)
+    ):
         middle = round((low / 2 + high / 2) / step)
         for count in (middle, middle + 1, middle - 1):
-            tidy = float(f"{count * step:.15g}") if steps is _DECIMAL else count / round(1 / step)
+            tidy = float(f"{count * step:.15g}") if not steps else count / round(1 / step)
             if low <= tidy <= high:
                 return tidy
     return float(low)
@@ -233,4 +239,8 @@ def _axis(
     places = np.r_[bins, bins + count, bins + 2 * count], np.tile(rows, 3)
     powers = sparse.csr_array((np.r_[x**0, x, x**2], places), (3 * count, len(bins)))
     powers.eliminate_zeros()
-    return Axis(reading, bins, x, unit, powers, table, lines, signs, np.flatnonzero(simple))
+    alpha, beta = np.hsplit(lines, 2)
+    squares = np.hstack([alpha**2, 2 * alpha * beta, beta**2])
+    return Axis(
+        reading, bins, x, unit, powers, table, lines, squares, signs, np.flatnonzero(simple)
+    )

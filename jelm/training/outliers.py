@@ -87,10 +87,10 @@ def without_mistyped(
     )
     noise = np.linalg.norm(y[rows] - x @ slopes) / len(rows) ** 0.5
     odd[suspects[missed <= np.maximum(_MISSED_BY * noise, 2 * if_blank)]] = False
-    odd[:, np.setdiff1d(np.arange(odd.shape[1]), slots)] = False
+    odd[:, np.setdiff1d(np.arange(len(odd.T)), slots)] = False
     if time is not None:
         odd[:, time] |= is_isolated(numbers[:, time])
-    for slot in np.flatnonzero(odd.any(axis=0)):
+    for slot in np.flatnonzero(odd.any(axis=0)).tolist():
         first, column = numbers[odd[:, slot], slot][0], schema.numeric[slot]
         value = np.datetime64(int(first), "s") if schema.kinds[column] == "date" else f"{first:g}"
         warnings.warn(

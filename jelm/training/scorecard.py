@@ -28,7 +28,7 @@ _MIXED_ROWS = 2048
 _MIXED_SHARE = 0.2  # of a mixed row's cells, which come from other rows
 _MIXED_WORTH = 8.0  # all mixed rows together, in real rows for each rule
 _DIGITS = 4  # of an effect, so that the printed one is the one that predicts
-_PARAMETERS = 3  # that choosing one condition is worth, in the errors on the same rows
+_PARAMETERS = 2  # that choosing one condition is worth, in the errors on the same rows
 
 
 def scorecard(full: Fitted, rows: Rows, y: Any, max_rules: int, n_jobs: int | None) -> Fitted:
@@ -167,7 +167,7 @@ def _rounded(short: Fitted) -> Fitted:
 def _with_intervals(short: Fitted, staged: Staged, y: Floats, rows: int) -> Fitted:
     """The rows may be those that chose the rules, so their errors are enlarged, as GCV does."""
     rules = short.rules
-    used = min(_PARAMETERS * np.sum(rules.rules[rules.members >= 0] >= 0) / rows, 0.5)
+    used = min(_PARAMETERS * np.sum(rules.rules[rules.members >= 0] >= 0) / rows, 1 / 3)
     mean = short.scale.standardise(short.outputs(staged))
     sample = Sample(short.encoder.encode(staged), short.scale.standardise(y), np.ones(len(y)))
     return replace(short, intervals=intervals_for(sample, mean, 0 * mean, 1 / (1 - used), 0.0))

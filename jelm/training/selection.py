@@ -21,6 +21,7 @@ Rule: TypeAlias = tuple[tuple[int, int], ...]  # for each condition, its axis an
 _PARENTS = 24  # that a new rule is sought among, beside the empty one
 _CLOSE_LOOKS = 8  # pairs of a parent and an axis, on which every candidate is scored exactly
 _PASSES = 3
+_FEW_AXES = 10  # among which a further condition for a rule is sought at a time
 _DISCOUNT = 0.97  # on a rule's gain, for each of its conditions
 _RIDGE_ROWS = 0.1  # so that a rule on very few rows does not get a huge effect
 _LEAST_GAIN = 1e-7  # of the loss without rules
@@ -29,6 +30,7 @@ _DIRECTIONS = 6  # of a many-column residual, which judge the candidates in its 
 
 class _Fit(NamedTuple):
     hidden: Floats  # (1 + rules, rows)
+    weighted: Floats  # (rows, 1 + rules): the same, times the weight
     factor: Floats  # Cholesky's, of its weighted Gram matrix
     effects: Floats  # (1 + rules, outputs)
     residual: Floats  # (directions, rows), times the weight
@@ -50,7 +52,7 @@ class Search:
         for extra in (0, *[-(-most // 4)] * (_PASSES - 1)):
             for _ in range(most + extra - len(rules) if self._axes else 0):
                 fit = self._solve(rules)
-                if not (new := self._best(fit, self._parents(rules), [])):
+                if not (new := self._best(fit, self._parents(rules))):
                     break
                 rules = self._refit([*rules, self._bettered(fit, new) or new])
             while len(rules) > most:
@@ -95,13 +97,16 @@ class Search:
 
     def _solve(self, rules: Sequence[Rule]) -> _Fit:
         hidden = self.hidden(rules)
-        rooted, ridges = hidden * np.sqrt(self._weight), np.r_[0, [self._ridge] * len(rules)]
-        factor = np.linalg.cholesky(rooted @ rooted.T + np.diag(ridges))
+        weighted, ridges = (
+            np.multiply(hidden.T, self._weight[:, None], order="C"),
+            np.r_[0, [self._ridge] * len(rules)],
+        )
+        factor = np.linalg.cholesky(hidden @ weighted + np.diag(ridges))
         effects = cho_solve((factor, True), hidden @ self._target.T)
         residual = self._target - self._weight * (effects.T @ hidden)
         if len(residual) > _DIRECTIONS and not any(axis.signs.any() for axis in self._axes):
             residual = np.linalg.eigh(residual @ residual.T)[1][:, -_DIRECTIONS:].T @ residual
-        return _Fit(hidden, factor, effects, residual)
+        return _Fit(hidden, weighted, factor, effects, residual)
 
     def _parents(self, rules: list[Rule]) -> list[Rule]:
         """Parts of the rules so far, and conditions at random, which may matter only in pairs."""
@@ -121,72 +126,62 @@ class Search:
         """The rule after the best change to one condition, for as long as that changes it."""
         for _ in range(3):
             parents = [part for part in _shortened(rule) if len(part) < self._depth]
-            same = [(place, axis) for place, (axis, _) in enumerate(rule)]
-            new = self._best(fit, parents, same, shorter=len(rule) > 1)
+            new = self._best(fit, parents, rule)
             if not new or set(new) == set(rule):
                 return new and rule
             rule = new
         return rule
 
-    def _best(
-        self, fit: _Fit, parents: list[Rule], pairs: list[tuple[int, int]], shorter: bool = False
-    ) -> Rule:
-        """The best parent times one condition, or if `shorter` a parent alone; empty if no use."""
+    def _best(self, fit: _Fit, parents: list[Rule], old: Rule = ()) -> Rule:
+        """The best parent times one condition, or empty if none is of use.
+
+        For an `old` rule, the parents are its shortened forms, and one of them alone may be best.
+        """
         covered = self.hidden(parents)[1:]
         pulls = (covered[:, None] * fit.residual).reshape(-1, covered.shape[1]).T.copy()
         masses = (covered**2 * self._weight).T.copy()
         sums = pulls.sum(axis=0).reshape(len(parents), -1), masses.sum(axis=0) + self._ridge
-        rough = np.array(
-            [self._rough_gains(axis, parents, pulls, masses, sums) for axis in self._axes]
-        )
-        close = np.unravel_index(np.argsort(-rough, axis=None)[:_CLOSE_LOOKS], rough.shape)
-        found, overlaps = [(self._least, ())], dict[int, Floats]()
-        for place, number in dict.fromkeys(
-            [*pairs, *zip(close[1].tolist(), close[0].tolist(), strict=True)]
-        ):
-            if place not in overlaps:
-                terms = [covered[place] * fit.residual, covered[place] * self._weight * fit.hidden]
-                overlaps[place] = np.vstack(terms).T.copy()
-            axis, parent = self._axes[number], parents[place]
-            totals = (axis.powers @ overlaps[place])[: axis.lines.shape[1]]
-            pull, overlap = np.hsplit(totals, [len(fit.residual)])
-            overlap = solve_triangular(fit.factor, overlap.T, lower=True).T
-            lines = np.vstack(
-                [axis.lines, np.repeat([1, 0], len(totals) // 2)]
-            )  # last, no condition
-            norms = _norms(lines, axis.powers @ masses[:, [place]])[:, 0]
-            novel = np.maximum(norms - np.sum((lines @ overlap) ** 2, axis=1), 0) + self._ridge
-            own, pull = np.append(axis.signs, 0), lines @ pull
-            signs = np.sign(own + self.sign(parent))[:, None]
-            gains = (
-                np.sum(pull**2 * (signs * pull >= 0), axis=1)
-                / novel
-                * (own * self.sign(parent) >= 0)
+        some = self._rng.permutation(len(self._axes))[: _FEW_AXES if old else None].tolist()
+        rough = [self._rough_gains(self._axes[each], pulls, masses, sums) for each in some]
+        close = np.argsort(-np.array(rough), axis=None)[: _CLOSE_LOOKS // (1 + bool(old))].tolist()
+        pairs = [(each % len(parents), some[each // len(parents)]) for each in close]
+        found: list[tuple[float, Rule]] = [(self._least, ())]
+        for place, number in dict.fromkeys([*enumerate(axis for axis, _ in old), *pairs]):
+            axis, parent, sign = self._axes[number], parents[place], self.sign(parents[place])
+            own = axis.powers[: axis.lines.shape[1]].multiply(covered[place]).tocsr()
+            pull, overlap = own @ fit.residual.T, own @ fit.weighted
+            overlap = solve_triangular(fit.factor, overlap.T, lower=True, check_finite=False).T
+            # The last candidate is no condition at all.
+            pull, overlap = (
+                np.vstack([axis.lines @ t, t[: len(t) // 2].sum(0)]) for t in (pull, overlap)
             )
-            gains[:-1] *= _DISCOUNT * self._allowed(axis, parent)
-            gains[-1] *= shorter
+            norms = np.append(
+                axis.squares @ (axis.powers @ masses[:, place]), masses[:, place].sum()
+            )
+            novel = np.maximum(norms - np.einsum("cm,cm->c", overlap, overlap), 0) + self._ridge
+            signs = np.append(axis.signs, 0)
+            gains = np.sum(pull**2 * ((signs + sign)[:, None] * pull >= 0), axis=1) / novel
+            gains *= (signs * sign >= 0) * np.append(
+                _DISCOUNT * self._allowed(axis, parent), len(old) > 1
+            )
+            gains *= 1 - 0.01 * np.minimum(norms / sums[1][place], 1)  # of two sides, the smaller
             best = int(gains.argmax())
             rule = parent if best == len(axis.lines) else (*parent, (number, best))
             found.append((gains[best] * _DISCOUNT ** len(parent), rule))
         return max(found, key=lambda pair: pair[0])[1]
 
     def _rough_gains(
-        self,
-        axis: Axis,
-        parents: list[Rule],
-        pulls: Floats,
-        masses: Floats,
-        sums: tuple[Floats, Floats],
+        self, axis: Axis, pulls: Floats, masses: Floats, sums: Sequence[Floats]
     ) -> Floats:
         """For each parent, the best simple candidate's gain beside that parent alone."""
         lines, moments = axis.lines[axis.simple], axis.powers @ masses
-        pull = (lines @ (axis.powers @ pulls)[: lines.shape[1]]).reshape(
-            len(lines), len(parents), -1
-        )
+        pull = (lines @ (axis.powers @ pulls)[: lines.shape[1]]).reshape(-1, *sums[0].shape)
         cross = lines @ moments[: lines.shape[1]]
         pull -= (cross / sums[1])[:, :, None] * sums[0]
-        novel = np.maximum(_norms(lines, moments) - cross**2 / sums[1], 0) + self._ridge
-        return np.max(np.sum(pull**2, axis=2) / novel, axis=0)  # type: ignore[no-any-return]
+        novel = (
+            np.maximum(axis.squares[axis.simple] @ moments - cross**2 / sums[1], 0) + self._ridge
+        )
+        return np.asarray(np.max(np.sum(pull**2, axis=2) / novel, axis=0))
 
     def _allowed(self, axis: Axis, parent: Rule) -> Values:
         """A rule has at most one straight stretch."""
@@ -197,9 +192,3 @@ class Search:
 def _shortened(rule: Rule) -> list[Rule]:
     """The rule without each of its conditions in turn, and then whole."""
     return [rule[:place] + rule[place + 1 :] for place in range(len(rule) + 1)]
-
-
-def _norms(lines: Floats, moments: Floats) -> Floats:
-    """Each line's weighted sum of squares, from the sums of 1, x and x² over each bin."""
-    alpha, beta = np.hsplit(lines, 2)
-    return np.hstack([alpha**2, 2 * alpha * beta, beta**2]) @ moments

@@ -56,7 +56,7 @@ def test_a_refusal_leaves_the_old_file(run, rules, name, flags, cause):
 
 def test_sql_of_another_method_says_what_to_fit(run, classifier, tmp_path):
     error = run("export", classifier["out"], "--out", tmp_path / "m.sql").error()
-    assert "ELMClassifier: fit with --method rule-elm" in error
+    assert "only a Rule ELM: fit with --method rule-elm" in error
 
 
 def test_a_model_without_columns_is_refused(run, tmp_path):

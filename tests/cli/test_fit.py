@@ -1,4 +1,5 @@
 import importlib.util
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +7,9 @@ import pandas as pd
 import pytest
 
 import jelm
+from jelm.cli.messages import reporting
 from jelm.tables import read_table
+from jelm.training.table import _warn_if_full
 
 
 def test_the_report_scores_the_model_beside_two_yardsticks(fitted):
@@ -165,3 +168,22 @@ def test_a_plot_without_matplotlib_is_refused_at_once(run, homes_csv, tmp_path, 
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     flags = ["--out", tmp_path / "m.jelm", "--plot", tmp_path / "fit.png"]
     assert "install matplotlib" in run("fit", homes_csv, "--target", "price", *flags).error()
+
+
+def test_rare_labels_reach_neither_the_model_nor_its_metadata(run, homes, csv, tmp_path):
+    emails = [f"p{row // 3}@example.org" for row in range(len(homes))]
+    file, out = csv(homes.assign(district=emails)), tmp_path / "m.jelm"
+    fit = "fit", file, "--target", "price", "--method", "elm", "--out", out
+    assert '40 rare labels counted as "other"' in run(*fit).out
+    assert b"example.org" not in out.read_bytes()
+    assert "rare labels" not in run(*fit, "--min-frequency", 3).out
+
+
+def test_a_message_names_no_setting_that_only_python_has(capsys):
+    @reporting
+    def command():
+        _warn_if_full(jelm.Info(np.array([jelm.Status.FULL]), np.array([9]), None, {}))
+
+    with warnings.catch_warnings(action="always"):
+        command()
+    assert capsys.readouterr().err.endswith("filled their capacity of 9 neurons.\n")

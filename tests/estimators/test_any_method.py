@@ -105,4 +105,4 @@ def test_the_remembered_call_is_no_part_of_the_pytree():
 
 def test_the_settings_make_the_same_estimator_again():
     model = jelm.Regressor(method=jelm.dt_elm(patience=50), num_members=3)
-    assert repr(jelm.Regressor(**model.get_params())) == repr(model)
+    assert repr(jelm.Regressor(**model.get_params(deep=False))) == repr(model)

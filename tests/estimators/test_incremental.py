@@ -16,7 +16,7 @@ def test_batches_give_the_readout_of_one_fit(wave):
         model = jelm.ELMRegressor(num_neurons=40, ridge=0.01).fit(x[:250], y[:250], weight[:250])
         for batch in (slice(250, 251), slice(251, 500), slice(500, 750)):
             model.partial_fit(x[batch], y[batch], weight[batch])
-        encoder, network = model._fitted.encoder, model._fitted.ensemble.network
+        encoder, network = model._fitted.encoder, model._fitted.model.network
         inputs = np.pad(encoder.encode(encoder.stage(x)), [(0, 0), (0, 4)])
         hidden = np.asarray(network.activate(network.neurons[0], inputs))
     reference = Ridge(alpha=0.01).fit(hidden, y, weight / weight.mean())

@@ -18,6 +18,7 @@ def graded(rows=250):
     table = pd.DataFrame({"size": rng.uniform(0, 6, rows), "grade": grade, "day": day})
     table.loc[::9, "size"] = np.nan
     y = np.array([0, 2, 0, 1, 3, 1])[grade.codes] - table["size"].fillna(3) / 3
+    y += 2 * (day > np.datetime64("2021-03-01"))
     return table, y + np.sin(3 * table["size"].fillna(0)) + np.sin(day.astype(int) / 58)
 
 
@@ -37,7 +38,7 @@ def test_constraints_hold_on_numbers_dates_and_ordered_categories(classes):
     for column, values in sweeps.items():
         curves = np.array([answer(x.assign(**{column: value})) for value in values])
         assert np.diff(curves, axis=0).min() > -1e-5, column
-        assert column == "day" or (curves[-1] - curves[0]).mean() > 0.1
+        assert (curves[-1] - curves[0]).mean() > 0.1
 
 
 def test_a_constraint_that_cannot_be_met_is_named():

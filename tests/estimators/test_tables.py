@@ -15,13 +15,15 @@ from hypothesis.extra.numpy import arrays
 import jelm
 from jelm.tabular.encoder import Encoder
 from jelm.tabular.schema import Schema
+from jelm.training.encoding import _warn_if_misread
 
 
 def encode(frame, y=None, then=None):
     y = np.zeros(len(frame)) if y is None else (y - y.mean()) / y.std()
     schema, rng = Schema.infer(frame), np.random.default_rng(0)
     cells = schema.read(frame)
-    schema.warn_if_misread(frame, cells)
+    for place, text in zip(schema.textual, cells.texts, strict=True):
+        _warn_if_misread(frame.iloc[:, place], schema.names[place], text)
     encoder, staged = Encoder.fit(schema, cells, y[:, None], np.ones(len(y)), None, rng, True)
     return encoder, encoder.encode(staged if then is None else encoder.stage(then))
 

@@ -8,7 +8,7 @@ import jelm
 from jelm.tabular.intervals import Estimate, Intervals, Sample
 from jelm.tabular.probabilities import Softmax
 from jelm.training.calibration import inflation
-from jelm.training.intervals import _coverage_table, _ridge
+from jelm.training.intervals import _coverage_table, _ridge, fit_intervals
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -66,7 +66,7 @@ def test_intervals_cover_in_every_fifth_of_the_predictions():
     mean, x = rng.lognormal(size=25_000), np.zeros((25_000, 1))
     error, estimate = mean * rng.standard_t(4, size=25_000), Estimate(mean, 0 * mean)
     sample, seen = Sample(x[:5000], x[:5000], np.ones(5000)), Estimate(mean[:5000], x[:5000, 0])
-    intervals = Intervals.fit(sample, seen, error[:5000], inflation=1)
+    intervals = fit_intervals(sample, seen, error[:5000], inflation=1)
     inside = np.abs(error) <= intervals.quantile(0.9) * intervals.expected_size(x, estimate)
     assert inside.mean() == pytest.approx(0.9, abs=0.01)
     assert inside[np.argsort(mean)].reshape(5, -1).mean(axis=1).min() > 0.85
@@ -76,7 +76,7 @@ def test_a_nearly_even_binary_input_leaves_the_intervals_finite():
     high, blank = np.arange(5000) % 2 == 0, Estimate(np.zeros(5000), np.zeros(5000))
     x = np.where(high, 1.0001, -0.9999)[:, None]
     error = np.random.default_rng(0).normal(size=5000) * np.where(high, 3, 1)
-    intervals = Intervals.fit(Sample(x, x, np.ones(5000)), blank, error, inflation=1)
+    intervals = fit_intervals(Sample(x, x, np.ones(5000)), blank, error, inflation=1)
     half = intervals.quantile(0.9) * intervals.expected_size(x, blank)
     np.testing.assert_allclose(half[:2], [3 * 1.645, 1.645], rtol=0.25)
 
@@ -85,7 +85,7 @@ def test_heavy_rows_set_the_width():
     rng = np.random.default_rng(0)
     heavy, blank = np.arange(6000) % 2 == 0, Estimate(np.zeros(6000), np.zeros(6000))
     error, x = rng.normal(size=6000) * np.where(heavy, 1, 10), np.zeros((6000, 1))
-    intervals = Intervals.fit(Sample(x, x, np.where(heavy, 1, 1e-6)), blank, error, inflation=2)
+    intervals = fit_intervals(Sample(x, x, np.where(heavy, 1, 1e-6)), blank, error, inflation=2)
     half = intervals.quantile(0.9) * intervals.expected_size(x, blank)
     np.testing.assert_allclose(half, 2 * 1.645, rtol=0.05)
 

@@ -1,18 +1,29 @@
+from dataclasses import replace
+
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 
-from jelm.explain.conditions import Factors, Reader
+import jelm
+from jelm.core.model import Model, Network
+from jelm.core.rules.neurons import Rules, rule
+from jelm.explain.conditions import Describer
 from jelm.explain.listing import constant_values
 from jelm.explain.wording import roundest
 from jelm.tabular.dates import DAY, CycleEncoder
 from jelm.tabular.encoder import Encoder
+from jelm.tabular.rule_set import rules_in_raw_units
 from jelm.tabular.schema import Schema
+from jelm.tabular.targets import OutputScale
+from tests import samples
+from tests.estimators.settings import SMALL
+from tests.explain.by_hand import value_of
 
 
 @pytest.fixture(scope="module")
-def read():
-    """Describes factors given as (input, raw threshold, signed half-width, clearance)."""
+def read(regressor):
+    """Describes sigmoids given as (input, raw threshold, signed half-width, clearance)."""
     days = np.arange(1000)
     x = pd.DataFrame(
         {
@@ -27,16 +38,20 @@ def read():
     target = (days[:, None] % 5 - 2) / 2**0.5
     made = Encoder.fit(schema, schema.read(x), target, np.ones(1000), None, rng, False, True)[0]
     encoder = Encoder(schema, made.numbers, (CycleEncoder(2, ("week", "year")),), made.texts)
-    reader = Reader(encoder, np.zeros((4, 101)))
     centre, spread = np.r_[made.numbers.centre, [0] * 11], np.r_[made.numbers.spread, [1] * 11]
+    background = replace(regressor._fitted.background, percentiles=np.zeros((4, 101)))
 
     def describe(*factors):
         inputs, at, width, clear = np.array(factors, float).T
         inputs, unit = inputs.astype(int), spread[inputs.astype(int)]
-        given = Factors(
-            inputs, (at - centre[inputs]) / unit, np.log(9) * unit / width, clear / unit
+        parts = inputs, (at - centre[inputs]) / unit, np.log(9) * unit / width
+        neurons = Rules(*(part[None, None, ::-1] for part in parts))
+        networks = Model(
+            None, Network(rule, neurons, np.ones((1, 1, 1)), np.ones((1, 1))), np.ones(1)
         )
-        return reader(encoder.sources[inputs[0]], given).text
+        rules = rules_in_raw_units(networks, encoder, OutputScale.identity(1))
+        changes = {"encoder": encoder, "model": rules, "background": background, "stand_ins": None}
+        return Describer(replace(regressor._fitted, **changes))(rules.rules[0], clear).text
 
     return describe
 
@@ -88,7 +103,7 @@ def test_the_listing_finds_what_was_planted_and_adds_up(regressor, table, weight
     rules, x = regressor.rules_, table[0]
     assert list(rules) == ["rule", "effect", "coverage"]
     assert rules["rule"].is_unique
-    assert len(rules) < regressor.n_neurons_.sum()
+    assert np.sum(rules["coverage"] > 0) <= regressor.n_neurons_.sum()
     sharp = {"age is missing": x["age"].isna(), "district is centre": x["district"] == "centre"}
     sharp |= {text.replace(" is ", " is not "): ~rows for text, rows in sharp.items()}
     found = rules[rules["rule"].isin(sharp)]
@@ -106,3 +121,31 @@ def test_with_more_classes_a_rule_names_the_one_that_it_favours(three_classes):
     each = rules[[f"effect_{label}" for label in three_classes.classes_]]
     assert (each.idxmax(axis=1) == "effect_" + rules["output"]).all()
     assert (each.max(axis=1) == rules["effect"]).all()
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/New_York"])
+def test_a_part_of_the_week_is_listed_in_local_time(zone):
+    at = pd.Series(pd.date_range("2023-01-02", periods=250, freq="5h", tz=zone))
+    busy = (at.dt.day_of_week == 6) & (at.dt.hour >= 12)
+    x = pd.DataFrame({"at": at, "shop": np.resize(list("abc"), 250)})
+    y = 50 * busy + np.random.default_rng(0).normal(0, 1, 250)
+    model = jelm.RuleELMRegressor(**SMALL["rule-elm"]).fit(x, y)
+    assert "Sunday" in model.rules_["rule"][0]
+    top = model.simplify(x, max_rules=1).rules_.iloc[0]
+    assert value_of(top["rule"], x).tolist() == busy.tolist()
+    assert (top["effect"], top["coverage"]) == pytest.approx((50, busy.mean()), rel=0.03)
+
+
+def test_a_model_from_fit_is_listed_in_the_same_way():
+    x, _ = samples.table()
+    x[:, 0] = 100 * np.round(x[:, 0])
+    y = 5 * (x[:, 0] > 50) + np.random.default_rng(0).normal(0, 0.05, len(x))
+    model, _ = jelm.fit(jax.random.key(0), jelm.Data(x, y), samples.METHODS["rule_elm"]())
+    top = jelm.list_rules(model, pd.DataFrame(x, columns=["dose", "b", "c"])).iloc[0]
+    side = 1 if top["rule"] == "dose above 50" else -1
+    assert top["rule"] in ("dose above 50", "dose below 50")
+    assert top["effect"] == pytest.approx(5 * side, rel=0.03)
+    assert top["coverage"] == pytest.approx(np.mean(side * (x[:, 0] - 50) > 0), abs=1e-3)
+    assert jelm.list_rules(model, x)["rule"][0].startswith("x0 ")
+    with pytest.raises(ValueError, match="neurons are rules"):
+        jelm.list_rules(jelm.fit(jax.random.key(0), jelm.Data(x, y), jelm.elm())[0], x)

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from jelm.explain.simplifying.goals import Chances, Quantities
 from sklearn.metrics import r2_score
 
 import jelm
+from jelm.training.scorecard import chances_goal, numbers_goal
+from tests import samples
 from tests.estimators.settings import SMALL
 
 
@@ -29,7 +30,7 @@ def test_probabilities_are_followed(name, table, request):
     pair = model.predict_proba(x), short.predict_proba(x)
     assert short.fidelity_ == pytest.approx(r2_score(*pair, multioutput="variance_weighted"))
     assert short.fidelity_ > 0.97
-    assert len(short.rules_) <= 12
+    assert np.sum(short.rules_["coverage"] > 0) <= 12
     np.testing.assert_array_equal(short.classes_, model.classes_)
 
 
@@ -52,8 +53,14 @@ def test_a_bad_size_is_refused(regressor, table, most):
 def test_each_goals_slope_is_that_of_its_loss():
     rng = np.random.default_rng(0)
     outputs, change, share = *rng.normal(size=(2, 4, 9)), rng.random(9)
-    chances = Chances([rng.dirichlet(np.ones(classes), 9).T for classes in (2, 3)], share)
-    bound = np.ones((4, 1))
-    for goal in (chances, Quantities(rng.normal(size=(4, 9)).clip(-1, 1), share, -bound, bound)):
-        rise = goal(outputs + 1e-6 * change).loss - goal(outputs - 1e-6 * change).loss
-        assert rise / 2e-6 == pytest.approx(np.sum(goal(outputs).slope * change))
+    chances = chances_goal([rng.dirichlet(np.ones(classes), 9).T for classes in (2, 3)], share)
+    for goal in (chances, numbers_goal(rng.normal(size=(4, 9)).clip(-1), -np.ones((4, 1)), share)):
+        fall = goal(outputs - 1e-6 * change)[0] - goal(outputs + 1e-6 * change)[0]
+        assert fall / 2e-6 == pytest.approx(np.sum(goal(outputs)[1] * change))
+
+
+def test_with_targets_it_has_intervals():
+    (x, y), (new, truth) = samples.table(rows=250, noise=0.3), samples.table(1, 4000, noise=0.3)
+    short = jelm.RuleELMRegressor(**SMALL["rule-elm"]).fit(x, y).simplify(x, max_rules=8, y=y)
+    lower, upper = short.predict_interval(new)
+    assert np.mean((lower <= truth) & (truth <= upper)) == pytest.approx(0.9, abs=0.05)

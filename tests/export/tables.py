@@ -15,6 +15,7 @@ from jelm.core.scaling import Units
 from jelm.estimators.named import ESTIMATORS
 from jelm.tabular.encoder import Encoder
 from jelm.tabular.probabilities import Softmax
+from jelm.tabular.rule_set import rules_in_raw_units
 from jelm.tabular.schema import Schema
 from jelm.tabular.targets import Labels, OutputScale
 from tests.estimators.settings import SMALL
@@ -79,14 +80,13 @@ def fitted(method, target, dates=True, **settings):
 
 
 def renamed(model, names):
-    model, encoder = copy.copy(model), model._model.encoder
-    schema = replace(encoder.schema, labels=tuple(names.get(n, n) for n in encoder.schema.labels))
-    model._fitted = replace(model._model, encoder=replace(encoder, schema=schema))
+    model, old = copy.copy(model), model._model.encoder.schema.labels
+    model._fitted = model._model.with_schema(labels=tuple(names.get(name, name) for name in old))
     return model
 
 
 @functools.cache
-def synthetic(classes, numbers=5, texts=1, members=2, rules=64):
+def synthetic(classes, numbers=5, texts=1, members=2, rules=64, as_rules=True):
     """A classifier of random rules, each with four factors, and rows for it. No fit is as full."""
     rng, count = np.random.default_rng(0), 20
     columns = [*rng.normal(size=(numbers, count)), *rng.choice([*"abc"], (texts, count))]
@@ -104,11 +104,12 @@ def synthetic(classes, numbers=5, texts=1, members=2, rules=64):
     mixing = rng.normal(size=(classes, classes) if 2 < classes <= 32 else (0, 0))
 
     model = jelm.RuleELMClassifier()
+    scale = OutputScale.of_log_odds(labels.width)
     model._fitted = replace(
         fitted("rule-elm", "number")._model,
         encoder=encoder,
-        ensemble=ensemble,
-        scale=OutputScale.of_log_odds(labels.width),
+        model=rules_in_raw_units(ensemble, encoder, scale) if as_rules else ensemble,
+        scale=scale,
         labels=(labels,),
         softmaxes=(Softmax(4.0, rng.normal(size=classes) / 4, mixing, False),),
         intervals=(),

@@ -17,7 +17,7 @@ NAMES = [*QUICK, "pool-elm", "elm-functional", "op-elm-functional", "loo-ielm-fu
 def model_named(name):
     path = SAVED / f"{name}.jelm"
     model = jelm.load(path) if path.exists() else fitted(name, "number")
-    return model if isinstance(model, jelm.Model) else model._model.ensemble
+    return model if isinstance(model, jelm.Model) else model._model.model
 
 
 def exported(function, model):

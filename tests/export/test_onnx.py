@@ -22,7 +22,7 @@ def slow(*values):
 
 
 def check(model, rows):
-    graph = to_onnx(model)
+    graph = to_onnx(model._model)
     onnx.checker.check_model(graph, full_check=True)
     assert [given.name for given in graph.graph.input] == list(rows)
     outputs = list(run_onnx(graph.SerializeToString(), rows).values())
@@ -69,8 +69,8 @@ def test_cycles_and_steps_of_time():
 
 @pytest.mark.parametrize("activate", ["relu", "wave", "gaussian", "linked", "mixed"])
 def test_other_neurons(activate):
-    model, rows = synthetic(classes=3)
-    model, ensemble, rng = copy.copy(model), model._model.ensemble, np.random.default_rng(0)
+    model, rows = synthetic(classes=3, as_rules=False)
+    model, ensemble, rng = copy.copy(model), model._model.model, np.random.default_rng(0)
     (members, slots, _), inputs = ensemble.network.readout.shape, model._model.num_inputs
 
     def affine(count):
@@ -85,7 +85,7 @@ def test_other_neurons(activate):
         "mixed": neurons.Mixed(affine(slots - inputs - 9), *bumps(9)),
     }.get(activate, affine(slots))
     network = replace(ensemble.network, activate=getattr(neurons, activate), neurons=drawn)
-    model._fitted = replace(model._model, ensemble=replace(ensemble, network=network))
+    model._fitted = replace(model._model, model=replace(ensemble, network=network))
     check(model, rows)
 
 
@@ -95,20 +95,20 @@ def test_columns_may_have_the_names_that_the_graph_uses():
     check(model, rows_without_dates().rename(columns=names))
 
 
-def test_columns_that_float32_cannot_hold_are_named():
+@pytest.mark.parametrize(("origin", "unit"), [(1.7e9, 1), (0, 1e40)])
+def test_numbers_that_float32_cannot_hold_keep_every_digit(origin, unit):
     x, y = table()
-    x, model = x.drop(columns=DATE), jelm.ELMRegressor(num_neurons=40)
-    with pytest.warns(UserWarning, match="rounds 'income' to steps of 1.3e"):
-        to_onnx(model.fit(x.assign(income=1.7e9 + 1000 * y), y))
-    with pytest.raises(ValueError, match="too narrow for 'income'"):
-        to_onnx(model.fit(x.assign(income=1e40 * y), y))
+    x = x.drop(columns=DATE).assign(income=origin + unit * y)
+    model = jelm.ELMRegressor(num_neurons=40).fit(x, origin + unit * y)
+    found = run_onnx(to_onnx(model._model).SerializeToString(), x)["prediction_"][:, 0]
+    np.testing.assert_allclose(found, model.predict(x), rtol=0, atol=1e-4 * unit * y.std())
 
 
 def test_refusals_name_their_cause():
     with pytest.raises(ValueError, match="cannot hold a Pool ELM"):
-        to_onnx(jelm.load(SAVED / "pool-elm-regressor.jelm"))
+        to_onnx(jelm.load(SAVED / "pool-elm-regressor.jelm")._model)
     with pytest.raises(ValueError, match="2 columns are named 'income'"):
-        to_onnx(renamed(fitted("elm", "number", dates=False), {"garden": "income"}))
+        to_onnx(renamed(fitted("elm", "number", dates=False), {"garden": "income"})._model)
     x = table()[0].drop(columns=DATE)
     with pytest.raises(ValueError, match="only one class"):
-        to_onnx(jelm.ELMClassifier(num_neurons=40).partial_fit(x, ["a"] * len(x)))
+        to_onnx(jelm.ELMClassifier(num_neurons=40).partial_fit(x, ["a"] * len(x))._model)

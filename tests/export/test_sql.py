@@ -1,21 +1,31 @@
-"""The query, run in SQLite and DuckDB, gives what the estimator predicts."""
+"""The query, run in SQLite, DuckDB and PostgreSQL, gives what the estimator predicts."""
 
 import copy
+import decimal
 from dataclasses import replace
 
 import pandas as pd
 import pytest
-import sqlglot
 
 from jelm.export.sql import to_sql
-from tests.export.engines import assert_sql_agrees, run_sql
-from tests.export.tables import CLASSES, DATE, SHOP, SIZE, fitted, new_rows, renamed, synthetic
+from tests.export.engines import ENGINES, assert_sql_agrees, quoted, run_sql
+from tests.export.tables import (
+    CLASSES,
+    DATE,
+    SHOP,
+    SIZE,
+    fitted,
+    new_rows,
+    renamed,
+    synthetic,
+    table,
+)
 
-engines = pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
+engines = pytest.mark.parametrize("engine", ENGINES)
 
 
 def results(model, rows, engine, **options):
-    return run_sql(to_sql(model, dialect=engine, **options), rows, engine)
+    return run_sql(to_sql(model._model, dialect=engine, **options), rows, engine)
 
 
 @engines
@@ -86,7 +96,9 @@ def test_reads_duckdbs_own_types(column):
     model, rows = fitted("rule-elm", "number"), new_rows()
     rows[DATE] = rows[DATE].dt.normalize()
     view = f"CREATE VIEW typed AS SELECT * REPLACE ({column}) FROM input;"
-    assert_sql_agrees(model, rows, run_sql(view + to_sql(model, "typed", "duckdb"), rows, "duckdb"))
+    assert_sql_agrees(
+        model, rows, run_sql(view + to_sql(model._model, "typed", "duckdb"), rows, "duckdb")
+    )
 
 
 @engines
@@ -94,6 +106,8 @@ def test_a_value_that_cannot_be_read_gives_null(engine):
     model, rows = fitted("rule-elm", "number"), new_rows()[30:40].map(str).reset_index(drop=True)
     bad = [(SIZE, "1,200"), (SIZE, "$5"), (SIZE, "inf"), (SIZE, "1e999"), ("garden", "yes")]
     bad += [(DATE, "31/01/2020"), (DATE, "2020-13-01"), (DATE, "1580000000")]
+    if engine == "postgres":  # which raises an error for what only looks like a date or a number
+        bad[3], bad[6] = (SIZE, "1e"), (DATE, "soon")
     for row, (name, value) in enumerate(bad):
         rows.loc[row, name] = value
     assert results(model, rows, engine)["prediction"].isna().tolist() == [True] * 8 + [False] * 2
@@ -102,8 +116,10 @@ def test_a_value_that_cannot_be_read_gives_null(engine):
 @engines
 def test_labels_can_be_read_as_a_files_are(engine):
     model, rows = fitted("rule-elm", "number"), new_rows()
-    written = rows.assign(**{SHOP: " " + rows[SHOP].fillna("N/A") + " "})
-    assert_sql_agrees(model, rows, results(model, written, engine, gaps=["N/A"]))
+    written = rows.assign(**{SHOP: "\xa0" + rows[SHOP].fillna("N/A").str.normalize("NFD") + "\t"})
+    model = copy.copy(model)
+    model._fitted = model._model.with_schema(gaps=("N/A",))
+    assert_sql_agrees(model, rows, results(model, written, engine))
 
 
 @engines
@@ -115,23 +131,56 @@ def test_a_missing_column_is_an_error(engine):
 @engines
 def test_quotes_the_names_of_tables_and_results(engine):
     (model, rows), name = synthetic(classes=3), 'my "table";\n--'
-    found = run_sql(to_sql(model, f"main.{name}", engine), rows, engine, name)
+    found = run_sql(to_sql(model._model, f"main.{name}", engine), rows, engine, name)
     assert [*found] == ["prediction", *(f"probability_{label}" for label in CLASSES)]
-
-
-@pytest.mark.parametrize("dialect", ["postgres", "mysql", "bigquery", "snowflake"])
-def test_other_dialects_get_one_statement(dialect):
-    (query,) = sqlglot.parse(to_sql(fitted("rule-elm", "number"), dialect=dialect), read=dialect)
-    assert query.named_selects == ["prediction"]
 
 
 def test_refusals_name_their_cause():
     model = fitted("rule-elm", "number")
-    with pytest.raises(ValueError, match=r"no SQL dialect 'postgre'.* postgres,"):
-        to_sql(model, dialect="postgre")
+    with pytest.raises(
+        ValueError, match=r"no SQL dialect 'mysql': choose from sqlite, duckdb, postgres$"
+    ):
+        to_sql(model._model, dialect="mysql")
     with pytest.raises(ValueError, match="2 columns are named 'income'"):
-        to_sql(renamed(model, {"garden": "INCOME"}))
+        to_sql(renamed(model, {"garden": "INCOME"})._model)
     with pytest.raises(ValueError, match=r"NUL, which is in 'in\\x00come'"):
-        to_sql(renamed(model, {"income": "in\0come"}))
+        to_sql(renamed(model, {"income": "in\0come"})._model)
     with pytest.raises(ValueError, match=r"columns in one step, and the limit is 2,000"):
-        to_sql(synthetic(classes=2, numbers=1500, rules=999)[0])
+        to_sql(synthetic(classes=2, numbers=1500, rules=999)[0]._model)
+
+
+@pytest.mark.slow
+def test_the_widest_query_on_offer_runs_in_postgres():
+    model, rows = synthetic(classes=2, numbers=1545, texts=30, members=8, rules=256)
+    assert len(model._model.rules.readings) > 1600
+    assert_sql_agrees(model, rows[:3], results(model, rows[:3], "postgres"))
+    with pytest.raises(ValueError, match="the limit is 1,664"):
+        to_sql(
+            synthetic(classes=2, numbers=1800, members=8, rules=256)[0]._model, dialect="postgres"
+        )
+
+
+@engines
+def test_reads_codes_in_a_decimal_column_and_dates_typed_as_digits(engine):
+    model, rows = fitted("rule-elm", "number"), new_rows()[20:50]
+    rows[DATE] = rows[DATE].dt.normalize()
+    typed = rows.assign(**{DATE: rows[DATE].dt.strftime("%Y%m%d").astype(int)})
+    typed["zone"] = [
+        decimal.Decimal(f"{zone:.2f}") if engine == "duckdb" else f"{zone:.2f}"
+        for zone in rows["zone"]
+    ]
+    assert_sql_agrees(model, rows, results(model, typed, engine))
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
+@pytest.mark.parametrize("short", [False, True])
+def test_a_collation_that_ignores_case_changes_nothing(engine, short):
+    model, rows = fitted("rule-elm", "number"), new_rows()
+    model, rows[SHOP] = (
+        model.simplify(table()[0], 8) if short else model,
+        rows[SHOP].replace("a\\b", "o'brien"),
+    )
+    others = ", ".join(quoted(name) for name in rows if name != SHOP)
+    view = f'WITH shops AS (SELECT {others}, "select" COLLATE NOCASE AS "select" FROM input),'
+    query = to_sql(model._model, "shops", engine).replace("WITH", view, 1)
+    assert_sql_agrees(model, rows, run_sql(query, rows, engine))

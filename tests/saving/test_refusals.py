@@ -80,8 +80,8 @@ def test_a_changed_byte_is_refused_or_harmless(path, model):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"version":1', b'"version":2', "version 2, which is newer .* upgrade jelm"),
-        (b'"version":1', b'"version":"1"', "no valid format version"),
+        (b'"version":2', b'"version":3', "version 3, which is newer .* upgrade jelm"),
+        (b'"version":2', b'"version":"2"', "no valid format version"),
         (b'"sigmoid"', b'"math.sqrt"', "needs 'math.sqrt'"),
         (b'"ELMRegressor"', b'"ELMClassifier"', "do not fit"),
         (b'"flat_target"', b'"other"', "do not fit"),
