@@ -25,6 +25,11 @@ from jelm.runtime.mesh import AnyMesh
 from jelm.runtime.schedule import Member
 
 MAX_MEMBERS = 10_000
+_NO_GRADIENT = (
+    "this fit has no gradient: a growing, pruning or pooling method chooses its neurons, and a "
+    "choice has no derivative. Differentiate through jelm.elm or jelm.solve_readout, or put "
+    "jax.lax.stop_gradient around the fit's arguments."
+)
 
 
 def fit(
@@ -197,20 +202,8 @@ class _Plan(NamedTuple):
 @functools.partial(jax.jit, static_argnums=0)
 def _fit_traced(plan: _Plan, key: Key, data: Data, method: Method) -> Any:
     def program(mesh: AnyMesh | None, *arguments: Any) -> Any:
-        plain = functools.partial(plan.run, mesh)
-        guarded = jax.custom_jvp(meshes.sweep(plain, plan.lockstep))
-
-        @guarded.defjvp
-        def derivative(primals: Any, tangents: Any) -> Any:
-            if not method.differentiable:
-                raise TypeError(
-                    "this fit has no gradient: a growing, pruning or pooling method chooses its "
-                    "neurons, and a choice has no derivative. Differentiate through jelm.elm or "
-                    "jelm.solve_readout, or put jax.lax.stop_gradient around the fit's arguments."
-                )
-            return jax.jvp(plain, primals, tangents)
-
-        return guarded(*arguments)
+        refusal = None if method.differentiable else _NO_GRADIENT
+        return meshes.sweep(functools.partial(plan.run, mesh), plan.lockstep, refusal)(*arguments)
 
     return meshes.on_devices(plan.mesh, program, key, data, method)
 
@@ -222,4 +215,4 @@ def _checked(key: Key, data: Data, method: Method, mesh: Mesh | None, n_jobs: An
     checked_method(method)
     devices.workers_for(n_jobs)  # a bad value is refused while tracing too
     data = checked(data)
-    return data, mesh or meshes.mesh_in_use(data), devices.device_of(data)
+    return data, mesh or meshes.mesh_in_use((data, key, method)), devices.device_of(data)

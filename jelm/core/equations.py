@@ -4,6 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
@@ -59,6 +60,11 @@ def tempered(weight: Any, most: float = 0.05) -> Any:
     dominated = (rows < 10) & (4 * rows < effective_rows(light)) & (heavy.sum() > allowed)
     scaled = xp.maximum(heavy * (allowed / heavy.sum().clip(1e-30)), light.max())
     return xp.where(dominated & (heavy > 0), scaled, weight)
+
+
+def coarse(gains: Array) -> Array:
+    """To 12 bits. Many rules part the rows alike, and rounding must not choose among them."""
+    return lax.reduce_precision(gains, exponent_bits=8, mantissa_bits=12)
 
 
 def epsilon(dtype: DTypeLike) -> float:

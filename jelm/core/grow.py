@@ -17,6 +17,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jelm.core import draws, lockstep, neurons, small_tables, subsample
 from jelm.core.criteria import Shortlist, StatefulCriterion, Trial
 from jelm.core.driver import Driver, elementwise
+from jelm.core.equations import coarse
 from jelm.core.indexing import ceil_div, take, write_if
 from jelm.core.model import Network
 from jelm.core.neurons import GuidedFamily, NetworkSoFar, NeuronFamily
@@ -256,7 +257,8 @@ def _shortlist(job: GrowthJob, state: GrowthState, clusters: Array) -> tuple[PyT
     together = jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), drawn)
     layer, signs = functools.partial(job.activate, together), job.method.family.signs(together)
     gains = readout.gains(state.readout, layer, problem, signs).reshape(len(clusters), -1)
-    places = jnp.arange(len(clusters)), jnp.argmax(gains, axis=1)
+    ranked = coarse(gains) if job.method.family.has_thresholds else gains
+    places = jnp.arange(len(clusters)), jnp.argmax(ranked, axis=1)
     winners = jax.tree.map(lambda leaf: take(leaf, places), drawn)
     return winners, Shortlist(
         mse=errors.mse - take(gains, places),

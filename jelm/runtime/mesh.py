@@ -46,16 +46,20 @@ def on_devices(mesh: AnyMesh | None, program: Callable[..., Result], *arguments:
     whole = PartitionSpec()
     if mesh is not None and mesh.explicit_axes:
         arguments = jax.sharding.reshard(arguments, NamedSharding(mesh, whole))
-    if mesh is None or _taken_by_vmap(mesh):
+    if mesh is None:
         return _on_own_device(partial(program, None), arguments)
+    if _taken_by_vmap(mesh):
+        with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):  # so that constants are on it too
+            return sweep(partial(program, None))(*arguments)  # type: ignore[no-any-return]
     spread = _shard_map(partial(program, mesh), mesh=mesh, in_specs=whole, out_specs=whole)
     return spread(*arguments)  # type: ignore[no-any-return]
 
 
-def sweep(function: Callable[..., Result], lockstep: bool) -> Callable[..., Result]:
+def sweep(function: Any, lockstep: bool = True, refusal: str | None = None) -> Any:
     """`function`, whose calls under `vmap` go in turn unless in `lockstep`.
 
-    If the batch is sharded over explicit axes, each device takes the calls that it holds.
+    If the batch is sharded over explicit axes, each device takes the calls that it holds. Given
+    a `refusal`, asking for a derivative raises it.
     """
     function = jax.jit(function)  # so that it is traced only once
     swept, each = custom_vmap(function), function if lockstep else sequential_vmap(function)
@@ -69,10 +73,17 @@ def sweep(function: Callable[..., Result], lockstep: bool) -> Callable[..., Resu
             own = PartitionSpec(sharding.spec[0])
             specs = jax.tree.map(lambda flag: own if flag else PartitionSpec(), tuple(batched))
             mapped = _shard_map(mapped, mesh=sharding.mesh, in_specs=specs, out_specs=own)
-        results = mapped(*arguments)
+        results = sweep(mapped, lockstep)(*arguments)  # there may be a further `vmap` around this
         return results, jax.tree.map(lambda _: True, results)
 
-    return swept
+    def derivative(primals: Any, tangents: Any) -> Any:  # `custom_vmap` has none in reverse
+        if refusal:
+            raise TypeError(refusal)
+        return jax.jvp(function, primals, tangents)
+
+    guarded = jax.custom_jvp(swept)
+    guarded.defjvp(derivative)
+    return guarded
 
 
 def _taken_by_vmap(mesh: AnyMesh) -> bool:
@@ -103,9 +114,14 @@ def _on_own_device(function: Callable[..., Result], arguments: Any) -> Result:
     return jax.tree.map(partial(_retype.bind, axes=axes), results)  # type: ignore[no-any-return]
 
 
+def _retyped(aval: Any, axes: frozenset[str]) -> Any:
+    sharding = aval.sharding.update(mesh=jax.sharding.get_abstract_mesh())  # a constant has none
+    return aval.update(sharding=sharding, manual_axis_type=ManualAxisType(varying=axes))
+
+
 # The identity, whose result has the type of a value that varies over `axes`.
 _retype = Primitive("retype")
-_retype.def_abstract_eval(lambda a, axes: a.update(manual_axis_type=ManualAxisType(varying=axes)))
+_retype.def_abstract_eval(_retyped)
 mlir.register_lowering(_retype, lambda _, array, axes: [array])
 batching.defvectorized(_retype)
 ad.deflinear2(_retype, lambda out, a, axes: [_retype.bind(out, axes=a.aval.mat.varying)])

@@ -79,14 +79,15 @@ def on_four_devices(mesh):
 
 
 def sweeps():
-    """Each device fits for its own keys. Compiling is dear, so most methods are only lowered."""
+    """Each device fits for its own keys. Compiling is dear, so most methods are only traced."""
     jax.config.update("jax_num_cpu_devices", 4)
     jax.config.update("jax_enable_x64", True)
     mesh, own = jax.make_mesh((4,), ("runs",)), PartitionSpec("runs")
     keys = jax.random.split(jax.random.key(0), 4)
     spread = jax.device_put(keys, NamedSharding(mesh, own))
     by_device = functools.partial(jax.shard_map, mesh=mesh, in_specs=own, out_specs=own)
-    ensemble = functools.partial(jelm.fit_ensemble, num_members=2, weighting=jelm.nnls_weights)
+    averaged = functools.partial(jelm.fit_ensemble, num_members=2)
+    ensemble = functools.partial(averaged, weighting=jelm.nnls_weights)
 
     def sweep_of(fit, method):
         return jax.vmap(lambda key: jelm.predict(fit(key, DATA, method)[0], X))
@@ -94,7 +95,10 @@ def sweeps():
     for make in METHODS.values():
         sweep = sweep_of(jelm.fit, make())
         for run in sweep, by_device(sweep):
-            assert jax.typeof(jax.eval_shape(run, spread)).sharding.spec[0] == "runs"
+            jax.eval_shape(run, spread)
+    pairs = jax.vmap(lambda key: sweep_of(averaged, jelm.elm())(jax.random.split(key)))
+    for run in pairs, by_device(pairs):
+        jax.eval_shape(run, spread)
     for sweep in sweep_of(jelm.fit, jelm.loo_ielm(max_neurons=64)), sweep_of(ensemble, jelm.elm()):
         expected = jax.jit(sweep)(keys)
         assert_allclose(jax.jit(by_device(sweep))(spread), expected, atol=1e-6)

@@ -8,7 +8,6 @@ r is the residual, λ the ridge, and h⊥ the part of a candidate h that the net
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jelm.core.equations import span_tolerance
@@ -70,6 +69,4 @@ def scores(
     each /= jnp.maximum(surprise / curvature, 1) ** unequal_noise
     if signs is not None:
         each = jnp.where(signs[:, None] * correlation < 0, 0, each)
-    # Many candidates part the rows alike, and rounding must not be what picks among them.
-    total = lax.reduce_precision(each.sum(axis=1), exponent_bits=8, mantissa_bits=12)
-    return jnp.where(novel > span_tolerance(h.dtype) * second[:, 0], total, -jnp.inf)
+    return jnp.where(novel > span_tolerance(h.dtype) * second[:, 0], each.sum(axis=1), -jnp.inf)

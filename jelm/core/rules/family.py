@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jelm.core.calls import remembers_call
+from jelm.core.equations import coarse
 from jelm.core.hashing import hashed, pick, uniforms
 from jelm.core.indexing import take
 from jelm.core.neurons import GuidedFamily, NetworkSoFar, NeuronFamily
@@ -116,7 +117,7 @@ def _draw_next(
     h = (h.reshape(PARENTS, CHILDREN, -1) * covered[:, None]).reshape(len(h), -1)
 
     def near_the_best(rules: Rules, h: Array, few: int, count: int, turn: int) -> Rules:
-        best = lax.top_k(network.gains(h.T, _signs(rules, settings)), few)[1]
+        best = lax.top_k(coarse(network.gains(h.T, _signs(rules, settings))), few)[1]
         chosen = Rules(*(take(part, best[np.arange(count) % few]) for part in rules))
         u = uniforms(hashed(seed, turn), (5, count), problem.x.dtype)
         return _varied(chosen, np.arange(count) >= few, table, settings, u)
