@@ -79,7 +79,10 @@ def sweep(function: Any, lockstep: bool = True, refusal: str | None = None) -> A
     def derivative(primals: Any, tangents: Any) -> Any:  # `custom_vmap` has none in reverse
         if refusal:
             raise TypeError(refusal)
-        return jax.jvp(function, primals, tangents)
+        # Under `vmap`, every result must be batched here as it is above, even a constant one.
+        batched = sweep(lambda *_: jnp.array(True))(*lax.stop_gradient(primals))
+        results, slopes = jax.jvp(function, primals, tangents)
+        return jax.tree.map(lambda a: jnp.where(batched, a, a), results), slopes
 
     guarded = jax.custom_jvp(swept)
     guarded.defjvp(derivative)

@@ -14,6 +14,7 @@ from jax import lax
 from jax.scipy.linalg import block_diag, solve_triangular
 from jaxtyping import Array, Float
 
+from jelm.core import lockstep
 from jelm.core.driver import Block, Driver, elementwise
 from jelm.core.equations import epsilon, leave_one_out, span_tolerance
 from jelm.core.lstsq import moments, spectrum
@@ -143,7 +144,8 @@ def _solve_measured(ridge: Ridge, basis: _Basis, sums: Moments) -> LinearFit:
     if ridge.penalty is None:  # a chosen penalty is far above `rounding`
         in_basis, weights, whitener = full_rank()
     else:
-        unpenalised = basis.penalties[-1] < rounding
+        # `least_norm` suits any penalty, and a `cond` that varies under `vmap` has no gradient.
+        unpenalised = lockstep.greatest(basis.penalties[-1] < rounding)
         in_basis, weights, whitener = lax.cond(unpenalised, least_norm, full_rank)
     intercept = centred.mean_y - centred.mean_h @ in_basis - basis.mean @ weights
     return LinearFit(weights, intercept, basis.mean, centred.mean_leverage, whitener)
