@@ -44,20 +44,19 @@ def delta_test(
 
 def effective_rows(weight: Any) -> Any:
     """N = (Σ w)² / Σ w², after Kish: so many equal rows give a mean that is as precise."""
-    share = weight / weight.sum().clip(1e-30)
-    return share.sum() / (share**2).sum().clip(1e-30)
+    return weight.sum() * (weight.sum() / (weight**2).sum().clip(1e-30))
 
 
-def tempered(weight: Any, most: float = 0.05) -> Any:
+def tempered(weight: Any, most: float) -> Any:
     """If a few rows outweigh many others, scale them down to `most` times the others' total.
 
-    The default suits N and the inputs' scale: a few neurons fit the heavy rows, and the light ones
-    decide all the rest. `weight` may be NumPy's or JAX's.
+    `weight` is NumPy's or JAX's, and its largest is about 1.
     """
     xp, count = weight.__array_namespace__(), (weight > 0).sum(dtype=weight.dtype)
     light = xp.where(weight * count < weight.sum(), weight, 0)
     heavy, rows, allowed = weight - light, effective_rows(weight), most * light.sum()
-    dominated = (rows < 10) & (4 * rows < effective_rows(light)) & (heavy.sum() > allowed)
+    light_rows = effective_rows(light / light.max().clip(1e-30))
+    dominated = (rows < 10) & (4 * rows < light_rows) & (heavy.sum() > allowed)
     scaled = xp.maximum(heavy * (allowed / heavy.sum().clip(1e-30)), light.max())
     return xp.where(dominated & (heavy > 0), scaled, weight)
 

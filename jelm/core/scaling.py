@@ -121,13 +121,13 @@ def prepare(data: Data, settings: PyTree = ()) -> Prepared:
     if logistic := isinstance(settings, Method) and settings.logistic:
         binary = jnp.all((y == 0) | (y == 1) | (weight == 0)[:, None])
         status = jnp.where(binary | (status < 0), status, jnp.int32(Status.TARGET_NOT_BINARY))
-    weight, count = normalised(jnp.where(status < 0, 0, weight))
+    given = jnp.where(status < 0, 0, weight)
     # Past these bounds least squares hardly changes, and rounding starts to hide the light rows.
     eps, most = epsilon(weight.dtype), getattr(settings, "most_dominance", None)
-    weight, _ = normalised(tempered(weight, min(most, eps ** (-1 / 3)) if most else 1 / eps))
+    weight, count = normalised(given, min(most, eps ** (-1 / 3)) if most else 1 / eps)
     exists = (weight > 0)[:, None]
     x, y = jnp.where(exists, x, 0), jnp.where(exists, y, 0)
-    even, _ = normalised(tempered(weight))
+    even, _ = normalised(given, 0.05)  # a few neurons fit heavy rows, and the rest decide N
     inputs, targets = _measure(x, even / count), _measure(y, weight / count)
     if logistic:
         targets = Scaler(jnp.zeros_like(y[0]), jnp.ones_like(y[0]))
@@ -137,9 +137,10 @@ def prepare(data: Data, settings: PyTree = ()) -> Prepared:
     return Prepared(problem, Units(inputs, targets, flat_target, logistic), status)
 
 
-def normalised(weight: Float[Array, " n"]) -> tuple[Float[Array, " n"], Float[Array, ""]]:
-    """The weights at a mean of 1 over the rows that exist, and the number of those rows."""
+def normalised(weight: Float[Array, " n"], most: float | None = None) -> tuple[Array, Array]:
+    """The weights, `tempered` to `most`, at a mean of 1 over the rows that exist; their number."""
     weight /= lax.stop_gradient(jnp.where(weight.max() > 0, weight.max(), 1))  # or sums overflow
+    weight = weight if most is None else tempered(weight, most)
     count = jnp.maximum(jnp.sum(weight > 0, dtype=weight.dtype), 1)
     return weight / jnp.where(weight.sum() > 0, weight.sum(), 1) * count, count
 
