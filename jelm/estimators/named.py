@@ -206,7 +206,7 @@ class PoolELMRegressor(_PoolELM, RegressorBase):
     It also has the settings that all regressors share: see `Regressor`.
 
     Args:
-        max_centres: bounds the radial neurons, of which a fold gets at most half as many.
+        max_centres: bounds the radial neurons. The pool has none, so every value gives one model.
         max_grids: the most boosted trees in a fold.
         effort: multiplies the steps that train the networks.
     """

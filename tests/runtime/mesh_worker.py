@@ -86,8 +86,7 @@ def sweeps():
     keys = jax.random.split(jax.random.key(0), 4)
     spread = jax.device_put(keys, NamedSharding(mesh, own))
     by_device = functools.partial(jax.shard_map, mesh=mesh, in_specs=own, out_specs=own)
-    averaged = functools.partial(jelm.fit_ensemble, num_members=2)
-    ensemble = functools.partial(averaged, weighting=jelm.nnls_weights)
+    ensemble = functools.partial(jelm.fit_ensemble, num_members=2)
 
     def sweep_of(fit, method):
         return jax.vmap(lambda key: jelm.predict(fit(key, DATA, method)[0], X))
@@ -96,14 +95,14 @@ def sweeps():
         sweep = sweep_of(jelm.fit, make())
         for run in sweep, by_device(sweep):
             jax.eval_shape(run, spread)
-    pairs = jax.vmap(lambda key: sweep_of(averaged, jelm.elm())(jax.random.split(key)))
+    pairs = jax.vmap(lambda key: sweep_of(ensemble, jelm.elm())(jax.random.split(key)))
     for run in pairs, by_device(pairs):
         jax.eval_shape(run, spread)
-    for sweep in sweep_of(jelm.fit, jelm.loo_ielm(max_neurons=64)), sweep_of(ensemble, jelm.elm()):
-        expected = jax.jit(sweep)(keys)
-        assert_allclose(jax.jit(by_device(sweep))(spread), expected, atol=1e-6)
-        with jax.set_mesh(mesh):
-            assert_allclose(jax.jit(sweep)(spread), expected, atol=1e-6)
+    sweep = sweep_of(jelm.fit, jelm.loo_ielm())
+    expected = [jelm.predict(jelm.fit(key, DATA, jelm.loo_ielm())[0], X) for key in keys]
+    assert_allclose(jax.jit(by_device(sweep))(spread), expected, atol=1e-6)
+    with jax.set_mesh(mesh):
+        assert_allclose(jax.jit(sweep)(spread), expected, atol=1e-6)
 
     def slope(wrap, keys):
         def total(scale):

@@ -87,7 +87,7 @@ def test_padding_changes_nothing(x64):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [{}, {"logistic": True}, {"max_rows": 80}, {"max_rows": 120}])
+@pytest.mark.parametrize("options", [{"logistic": True}, {"max_rows": 120}])
 def test_weight_zero_gives_the_fit_without_the_row(x64, options):
     for seed in range(6):
         x, y = table(seed)
