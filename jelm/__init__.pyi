@@ -24,6 +24,7 @@ from .core.parts import draw_layer as draw_layer
 from .core.parts import hidden as hidden
 from .core.parts import readout as readout
 from .core.parts import solve_readout as solve_readout
+from .core.parts import with_readout as with_readout
 from .core.pool import pool_elm as pool_elm
 from .core.rules.family import rules as rules
 from .core.steps import grower as grower

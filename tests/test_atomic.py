@@ -70,7 +70,7 @@ import resource, sys
 from pathlib import Path
 from jelm.cli import main
 from jelm.cli.app import app
-from jelm.cli.messages import reporting
+from jelm.cli.terminal import reporting
 from jelm.cli.destinations import check_model_path
 
 @app.command()

@@ -30,6 +30,10 @@ assert log_scale[:2].min() > 0 > log_scale[2:].max()
 """,
     "differential-equation": "assert error.max() < 1e-8",
     "deep-rvfl": "assert together[-1] < alone.min()",
+    "own-readout": """
+errors = [jnp.mean((jelm.predict(m, x) - truth) ** 2) for m in (jelm.load("robust.jelm"), plain)]
+assert errors[0] < 0.01 < 0.1 < errors[1]
+""",
     "drift": """
 never, slowly, quickly = curves[:, -50:].mean(axis=1)
 assert quickly < 0.02 < slowly < 0.3 < never

@@ -8,7 +8,6 @@ from typer import Option
 
 from jelm import __version__
 from jelm.cli.destinations import check_model_path, check_plot_path
-from jelm.cli.messages import reporting
 from jelm.cli.options import (
     ColumnRoles,
     File,
@@ -28,6 +27,7 @@ from jelm.cli.options import (
     single,
     with_flags,
 )
+from jelm.cli.terminal import reporting
 
 if TYPE_CHECKING:
     from jelm.tables import Hints

@@ -10,8 +10,8 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator
 
 from jelm.cli.plot import BAND, COLOUR, Floats, Panel, save_panels, wrapped
+from jelm.explain.conditions import moment, roundest
 from jelm.explain.effects import Effects, Sweep
-from jelm.explain.wording import moment, roundest
 from jelm.tabular.dates import DAY
 
 _COLUMNS, _PAIRS = 6, 3

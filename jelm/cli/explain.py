@@ -11,7 +11,7 @@ from jelm.evaluation import Report, note
 from jelm.explain.contributions import base_values, find_output, output_names
 from jelm.explain.effects import Effects
 from jelm.explain.listing import constant_values
-from jelm.tables import Hints, counted, listed, quoted, spell
+from jelm.tables import Hints, Kind, counted, listed, quoted, read_table, spell
 
 
 def run(
@@ -28,7 +28,7 @@ def run(
     base_values(model._model)  # another method is refused before any file is read
     plotted = _output_named(model, output)
     if simplify_on is not None:
-        model = model.simplify(read_rows(model, simplify_on, hints, others={}).inputs, count)
+        model = _simplified(model, simplify_on, hints, count)
     if out is not None:
         jelm.save(out, model)
     rules, names = model.rules_, [_name(model, each) for each in output_names(model._model)]
@@ -41,7 +41,7 @@ def run(
         "intercept": constant_values(model._model).tolist(),
         "base": base_values(model._model).tolist(),
         "total_rules": len(rules),
-        "rules": rules.head(count).to_dict("records"),
+        "rules": (rules if hasattr(model, "fidelity_") else rules.head(count)).to_dict("records"),
         "out": out and str(out),
         "plot": plot and str(plot),
     }
@@ -53,6 +53,17 @@ def run(
         show_json(report)
     else:
         _show(report, model)
+
+
+def _simplified(model: Any, file: Path, hints: Hints, count: int) -> Any:
+    """If the file holds the target, a regressor's scorecard gets intervals."""
+    target = model.metadata_.get("target")
+    if hasattr(model, "classes_") or target not in read_table(file, hints).columns:
+        return model.simplify(read_rows(model, file, hints, {}).inputs, count)
+    inputs, others, _ = read_rows(model, file, hints, {target: Kind.NUMBER})
+    if (known := others[target].notna()).sum() < 0.5 * len(known):
+        return model.simplify(inputs, count)
+    return model.simplify(inputs[known], count, y=others[target][known])
 
 
 def _name(model: Any, output: Any) -> str:
@@ -99,15 +110,16 @@ def _show(report: Report, model: Any) -> None:
         subject += f" in {report['target']}" if report["target"] else ""
     some = f"The {len(rules):,} strongest of " if len(rules) < report["total_rules"] else ""
     show(f"{some}{counted(report['total_rules'], 'rule')} for {subject}", "bold")
+    written = signed if report["fidelity"] is None else "{:+,.15g}".format  # a scorecard is exact
     rows = [
-        [signed(rule["effect"]), _share(rule["coverage"])]
+        [written(rule["effect"]), _share(rule["coverage"])]
         + ([_name(model, rule["output"])] if several else [])
         + [rule["rule"]]
         for rule in rules
     ]
     show_table(["effect", "rows", *["for"] * several, "rule"], rows, text_columns=(2, 3))
     show()
-    starts = (signed(value).removeprefix("+") for value in report["intercept"])
+    starts = (written(value).removeprefix("+") for value in report["intercept"])
     starts = (f"{x} for {name}" if several else x for x, name in zip(starts, names, strict=True))
     show(f"Start from {', '.join(starts)}, and add the effect of each rule that holds.")
     if any("±" in rule["rule"] for rule in rules):

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_curve
 
 from jelm.atomic import atomic_write
-from jelm.cli.messages import printable
+from jelm.cli.terminal import printable
 from jelm.evaluation.scores import COVERAGE, Answers, rarer_class
 from jelm.evaluation.splits import LabelledRows
 from jelm.tables import counted

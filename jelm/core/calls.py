@@ -91,7 +91,7 @@ def _call_of(part: Any) -> _Call:
 
 
 def _is_default(value: Any, default: Any) -> bool:
-    return value is default or (np.isscalar(value) and bool(value == default))
+    return value is default or (np.isscalar(value) and np.array_equal(value, default))
 
 
 def _as_text(value: Any) -> str:

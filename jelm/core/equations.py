@@ -8,6 +8,8 @@ from jax import lax
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+EVEN = 0.05  # for `tempered`: a few neurons fit the heavy rows, so the others decide N
+
 
 def bic(mse: Array, num_neurons: Array, num_rows: Array) -> Array:
     """BIC = N ln MSE + M ln N, for M neurons and N rows."""
@@ -59,6 +61,12 @@ def tempered(weight: Any, most: float) -> Any:
     dominated = (rows < 10) & (4 * rows < light_rows) & (heavy.sum() > allowed)
     scaled = xp.maximum(heavy * (allowed / heavy.sum().clip(1e-30)), light.max())
     return xp.where(dominated & (heavy > 0), scaled, weight)
+
+
+def dominance_bound(method: object, dtype: DTypeLike) -> float:
+    """Past it least squares hardly changes, and rounding starts to hide the light rows."""
+    eps, most = epsilon(dtype), getattr(method, "most_dominance", None)
+    return float(min(most, eps ** (-1 / 3)) if most else 1 / eps)
 
 
 def coarse(gains: Array) -> Array:

@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -159,6 +160,21 @@ def readout(model: Model) -> tuple[Array, Array]:
         return (weights[:, 0], intercept[0]) if model.units.flat_target else (weights, intercept)
 
     return _for_members(model, of_member)  # type: ignore[no-any-return]
+
+
+def with_readout(model: Model, weights: ArrayLike, intercept: ArrayLike) -> Model:
+    """The model with another readout, given in the units and the shapes that `readout` gives."""
+    old, targets = readout(model), model.units.targets
+    new = tuple(jnp.asarray(each, old[0].dtype) for each in (weights, intercept))
+    if (given := [each.shape for each in new]) != (shapes := [each.shape for each in old]):
+        raise ValueError(f"weights and intercept must have the shapes {shapes}, not {given}")
+    scaled, offset = (each[..., None] if model.units.flat_target else each for each in new)
+    spread = jnp.where(targets.spread > 0, targets.spread, 1)  # a constant target has none
+    with jax.numpy_rank_promotion("allow"):
+        scaled, offset = scaled / spread, (offset - targets.centre) / spread
+    network = replace(cast(Network, model.network), readout=scaled, intercept=offset)
+    units = replace(model.units, targets=replace(targets, spread=spread))
+    return replace(model, network=network, units=units)
 
 
 def _for_members(model: Model, function: Callable[[Network], Any]) -> Any:

@@ -10,7 +10,7 @@ from jax import lax
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core.equations import effective_rows, epsilon, tempered
+from jelm.core.equations import EVEN, dominance_bound, effective_rows, tempered
 from jelm.core.settings import pytree, static
 from jelm.core.types import Data, Method, Problem, PyTree, Status
 
@@ -122,12 +122,10 @@ def prepare(data: Data, settings: PyTree = ()) -> Prepared:
         binary = jnp.all((y == 0) | (y == 1) | (weight == 0)[:, None])
         status = jnp.where(binary | (status < 0), status, jnp.int32(Status.TARGET_NOT_BINARY))
     given = jnp.where(status < 0, 0, weight)
-    # Past these bounds least squares hardly changes, and rounding starts to hide the light rows.
-    eps, most = epsilon(weight.dtype), getattr(settings, "most_dominance", None)
-    weight, count = normalised(given, min(most, eps ** (-1 / 3)) if most else 1 / eps)
+    weight, count = normalised(given, dominance_bound(settings, weight.dtype))
     exists = (weight > 0)[:, None]
     x, y = jnp.where(exists, x, 0), jnp.where(exists, y, 0)
-    even, _ = normalised(given, 0.05)  # a few neurons fit heavy rows, and the rest decide N
+    even, _ = normalised(given, EVEN)
     inputs, targets = _measure(x, even / count), _measure(y, weight / count)
     if logistic:
         targets = Scaler(jnp.zeros_like(y[0]), jnp.ones_like(y[0]))

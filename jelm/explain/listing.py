@@ -10,9 +10,8 @@ import pandas as pd
 
 from jelm.core.model import Model, checked_model
 from jelm.core.scaling import checked_rows
-from jelm.explain.background import background_of
 from jelm.explain.conditions import Describer, Phrase
-from jelm.explain.contributions import output_names
+from jelm.explain.contributions import background_of, output_names
 from jelm.tabular.cells import Floats, Ints, column_labels
 from jelm.tabular.encoder import Encoder, Staged
 from jelm.tabular.fitted import Fitted

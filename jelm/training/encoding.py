@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -12,6 +12,7 @@ import pandas as pd
 
 from jelm.core.calls import with_changes
 from jelm.core.ensemble import Weighting, equal_weights
+from jelm.core.equations import EVEN, dominance_bound, tempered
 from jelm.core.settings import number, switch
 from jelm.core.types import Method, Problem
 from jelm.runtime import devices, memory
@@ -87,6 +88,8 @@ def encode(
         _warn_if_misread(pd.DataFrame(rows, copy=False).iloc[:, place], schema.names[place], text)
     if groups is None and not spec.forgets:  # or else a row's place matters
         cells, outputs, weight = merge_copies(cells, outputs, weight, bool(labels), time)
+    even = _tempered(weight, EVEN)
+    weight = _tempered(weight, dominance_bound(method, float_type()))
     if not labels:
         tame_targets(outputs, cells)
     cells = without_mistyped(schema, cells, outputs, time, links)
@@ -97,9 +100,9 @@ def encode(
     scale = linear.scale(outputs, weight, is_regression=not labels)
     target = scale.standardise(outputs - linear.values)
     wishes = not method.handles_skew, method.wants_level_means
-    encoder, staged = Encoder.fit(schema, cells, target, weight, groups, rng, *wishes)
+    encoder, staged = Encoder.fit(schema, cells, target, even, groups, rng, *wishes)
     encoder, staged = _in_order(linear.with_cycles(encoder), staged, rows, cells, signs)
-    stand_ins = StandIns.of(encoder, staged, target, weight, rng)
+    stand_ins = StandIns.of(encoder, staged, target, even, rng)
     if method.logistic:
         scale, target = OutputScale.of_log_odds(width), outputs
 
@@ -197,10 +200,17 @@ def without_rows(problem: Problem, rows: Ints) -> Problem:
 def _row_weights(weight: Floats, alike: float) -> dict[str, Any]:
     weight = np.where(weight > 0, np.maximum(weight, 1e-20), 0)  # or it could round to nothing
     count = np.count_nonzero(weight)
-    effective = max(weight.sum() ** 2 / np.sum(weight**2) / alike, 2)
+    even = _tempered(weight, EVEN)
+    effective = max(even.sum() ** 2 / np.sum(even**2) / alike, 2)
     weight = weight / weight.sum() * count
     parts = {"weight": weight, "num_rows": count, "effective_rows": effective}
     return {name: np.asarray(part, float_type()) for name, part in parts.items()}
+
+
+def _tempered(weight: Floats, most: float) -> Floats:
+    """With the bound that `jelm.fit` puts on a few rows that outweigh all the others."""
+    bounded = np.asarray(tempered(cast(Any, share := weight / weight.max()), most))
+    return weight if np.array_equal(bounded, share) else bounded * weight.max()
 
 
 def _column_signs(given: Any, schema: Schema, labels: tuple[Labels, ...]) -> Ints:

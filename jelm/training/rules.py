@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from jelm.core.model import Model
-from jelm.explain.background import background_of
+from jelm.explain.contributions import background_of
 from jelm.tabular.cells import Floats, Rows, take
 from jelm.tabular.encoder import Encoder, Staged
 from jelm.tabular.fitted import Fitted

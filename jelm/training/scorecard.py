@@ -10,10 +10,9 @@ from scipy.special import log_softmax, xlogy
 
 from jelm.core.types import Info, Status
 from jelm.runtime import threads
-from jelm.tabular.answers import answers
 from jelm.tabular.cells import Floats, Rows, take
 from jelm.tabular.encoder import Staged
-from jelm.tabular.fitted import Fitted
+from jelm.tabular.fitted import Fitted, answers
 from jelm.tabular.intervals import Sample
 from jelm.tabular.rule_set import Reading, RuleSet, Shape
 from jelm.training.candidates import Axis, axes_of

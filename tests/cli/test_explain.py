@@ -53,6 +53,11 @@ def test_a_simplified_model_says_so_wherever_it_is_used(run, model, rules_csv, t
     short = tmp_path / "short.jelm"
     outcome = run("explain", model, "--simplify", rules_csv, "--rules", 3, "--out", short)
     assert f"R² of {jelm.load(short).fidelity_:.3f}" in outcome.out
+    assert list(run("predict", short, rules_csv).table()) == ["prediction", "lower", "upper"]
+    printed = [float(line.split()[0].replace(",", "")) for line in outcome.out.splitlines()[2:5]]
+    assert printed == jelm.load(short).rules_["effect"][:3].tolist()
+    pd.read_csv(rules_csv, dtype=str).drop(columns="price").to_csv(bare := tmp_path / "x.csv")
+    run("explain", model, "--simplify", bare, "--rules", 3, "--out", short)
     predicted = run("predict", short, rules_csv)
     assert list(predicted.table()) == ["prediction"]
     assert "is a simplified model" in predicted.err

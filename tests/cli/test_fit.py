@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import jelm
-from jelm.cli.messages import reporting
+from jelm.cli.terminal import reporting
 from jelm.tables import read_table
 from jelm.training.table import _warn_if_full
 

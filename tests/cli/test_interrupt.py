@@ -67,7 +67,7 @@ main()
 """
 
 
-@pytest.mark.parametrize("module", ["jelm.cli.interrupt", "typer", "jelm.cli.options"])
+@pytest.mark.parametrize("module", ["jelm.cli.process", "typer", "jelm.cli.options"])
 def test_ctrl_c_during_start_up_prints_no_traceback(module):
     done = subprocess.run([sys.executable, "-c", STARTING, module], capture_output=True, text=True)
     assert done.returncode == 130

@@ -185,18 +185,21 @@ def test_a_time_is_called_a_number_only_if_that_would_sort_it(training, times, a
 
 
 @pytest.mark.parametrize(
-    ("spelling", "misplaced"),
+    ("spelling", "refused"),
     [
         *(("{month:02}.{short}", True), ("{month}{year}", True), ("15{month:02}{year}", True)),
-        *(("{year}.{month}", True), ("{year}.{month:02}", False), ("{year}{month:02}", False)),
+        *(("{year}.{month}", True), ("{year}.{month:02}", True), ("{year}{month:02}", False)),
         *(("{month}.5", False), ("{year}", False), ("{month:02}.{year}", False)),
     ],
 )
-def test_numbers_that_may_be_dates_out_of_order_are_named(training, caplog, spelling, misplaced):
+def test_numbers_that_would_bend_time_are_refused(training, spelling, refused):
     months = pd.date_range("2020", periods=20, freq="MS")
     times = [spelling.format(month=t.month, year=t.year, short=t.year % 100) for t in months]
-    training(TARGET, z=times, time="z")
-    assert ("the order is wrong" in caplog.text) == misplaced
+    if refused:
+        with pytest.raises(ValueError, match="write them as 2024-01"):
+            training(TARGET, z=times, time="z")
+    else:
+        assert training(TARGET, z=times, time="z").rows.time.notna().all()
 
 
 @pytest.mark.filterwarnings("error")

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 
 from jelm.core.neighbours import brute_force, cells, lists
-from jelm.core.neighbours.twins import first_twin
+from jelm.core.neighbours.criterion import first_twin
 from tests import reference
 
 start = jax.jit(lists.start, static_argnums=(2, 3))

@@ -28,6 +28,18 @@ def test_the_hidden_layer_and_the_readout_make_the_prediction(x64, name):
     assert_allclose(members.mean(axis=0), jelm.predict(model, X), atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    "y", [DATA.y, np.column_stack([DATA.y, np.ones(len(DATA.y))])], ids=np.ndim
+)
+def test_a_readout_of_your_own_is_what_predicts(y):
+    model, _ = jelm.fit(KEY, jelm.Data(DATA.x, y), jelm.elm())
+    weights, intercept = (np.asarray(each) / 2 + 0.01 for each in jelm.readout(model))
+    found = jelm.predict(jelm.with_readout(model, weights, intercept), X)
+    assert_allclose(found, jelm.hidden(model, X) @ weights + intercept[None], atol=1e-3)
+    with pytest.raises(ValueError, match="must have the shapes"):
+        jelm.with_readout(model, weights[1:], intercept)
+
+
 def test_some_members_make_an_ensemble():
     model, _ = jelm.fit_ensemble(KEY, DATA, jelm.elm(), 3)
     expected = np.asarray(jelm.predict_members(model, X))[[0, 2]].mean(axis=0)

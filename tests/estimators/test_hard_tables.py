@@ -52,7 +52,7 @@ def test_copies_give_what_their_originals_give(regressor, classifier):
         (classifier, y > 0, "predict_proba"),
     ]:
         expected = getattr(model.fit(x, target), answer)(x_new)
-        with pytest.warns(UserWarning, match="200 of the 400 rows are exact copies"):
+        with pytest.warns(UserWarning, match="200 of the 400 rows are copies"):
             model.fit(x[twice], target[twice])
         np.testing.assert_allclose(getattr(model, answer)(x_new), expected, atol=1e-3)
 
@@ -61,7 +61,8 @@ def test_copies_give_what_their_originals_give(regressor, classifier):
 def test_a_lookup_table_is_not_taken_for_copies():
     key = np.arange(240) % 60
     frame = pd.DataFrame({"key": pd.Categorical(key)})
-    assert jelm.ELMRegressor(num_neurons=40).fit(frame, key**2 % 7).score(frame, key**2 % 7) > 0.9
+    model = jelm.ELMRegressor(num_neurons=40, min_frequency=4)
+    assert model.fit(frame, key**2 % 7).score(frame, key**2 % 7) > 0.9
 
 
 def test_rounded_numbers_that_meet_by_chance_are_not_copies():
@@ -78,6 +79,13 @@ def test_rows_that_repeat_by_nature_are_all_evidence(classifier):
     chance = np.where(x[:, 0] != x[:, 1], 0.85, 0.15)
     classifier.fit(x, rng.random(len(x)) < chance)
     assert np.mean(np.abs(classifier.predict_proba(x)[:, 1] - chance)) < 0.08
+
+
+@pytest.mark.parametrize("heavy", [1e4, 1e9])
+def test_two_heavy_rows_do_not_silence_the_others(regressor, heavy):
+    (x, y), new = table(0, 256), table(1, 1000)
+    even = regressor.fit(x, y).score(*new)
+    assert regressor.fit(x, y, np.where(np.arange(256) < 2, heavy, 1)).score(*new) > even - 0.25
 
 
 def test_tiny_weights_do_no_harm(regressor):

@@ -53,7 +53,7 @@ def test_rare_labels_are_not_stored(regressor, times, tmp_path):
 
 def test_few_labels_need_two_rows_and_many_need_min_frequency(tmp_path):
     x = pd.DataFrame({"treatment": [*"aaabbbcccddd", "alone"]})
-    model = elm().fit(x, [*np.repeat([0, 10, 20, 30], 3), 15] + rng().normal(0, 0.1, 13))
+    model = elm().fit(x, np.r_[np.repeat([0, 10, 20, 30], 3), 15] + rng().normal(0, 0.1, 13))
     np.testing.assert_allclose(model.predict(x[:12:3]), [0, 10, 20, 30], atol=1)
     assert b"alone" not in contents(model, tmp_path)
 

@@ -8,9 +8,8 @@ import pytest
 import jelm
 from jelm.core.model import Model, Network
 from jelm.core.rules.neurons import Rules, rule
-from jelm.explain.conditions import Describer
+from jelm.explain.conditions import Describer, roundest
 from jelm.explain.listing import constant_values
-from jelm.explain.wording import roundest
 from jelm.tabular.dates import DAY, CycleEncoder
 from jelm.tabular.encoder import Encoder
 from jelm.tabular.rule_set import rules_in_raw_units

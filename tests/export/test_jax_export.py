@@ -10,7 +10,7 @@ import jelm
 from tests.export.tables import fitted
 
 SAVED = Path(__file__).parents[1] / "saving" / "version-1"
-QUICK = ["dt-elm-regressor", "pool-elm-functional", "rule-elm"]
+QUICK = ["dt-elm-regressor", "pool-elm-functional", "rule-elm-functional"]
 NAMES = [*QUICK, "pool-elm", "elm-functional", "op-elm-functional", "loo-ielm-functional"]
 
 

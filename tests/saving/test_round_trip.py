@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 import jelm
 from jelm.saving import archive, codec
-from jelm.saving.registry import Registry
+from jelm.saving.codec import Registry
 
 KEY = jax.random.key(0)
 X = np.random.default_rng(0).normal(size=(60, 2))

@@ -84,21 +84,3 @@ def _ridge_path(rows: Shuffled, plain: Float[Array, "n d"], fold: Array) -> _Rea
     weight = jnp.where(jnp.arange(len(h), dtype=jnp.int32) < count, weight, 0)
     errors = jnp.tensordot(h, readouts, axes=1) + intercepts[None] - y[:, None]
     return _Readouts(span, readouts, intercepts, weight @ jnp.sum(errors**2, axis=2))
-
-
-@pytree
-class Centres:
-    """Matérn neurons. Only saved models hold them: their points are training rows."""
-
-    points: Float[Array, "m d"]
-    sharpness: Float[Array, " d"]
-    whitener: Float[Array, "m m"] | None = None  # None if the readout has taken it in
-
-
-def radial(centres: Centres, x: Float[Array, "n d"]) -> Float[Array, "n m"]:
-    """The Matérn 5/2 kernel."""
-    a, b = (centres.sharpness[None] * (rows - centres.points[:1]) for rows in (x, centres.points))
-    squares = jnp.sum(a**2, axis=1)[:, None] + jnp.sum(b**2, axis=1)[None] - 2 * a @ b.T
-    distance = jnp.sqrt(jnp.maximum(squares, 1e-12))
-    h = (1 + distance + distance**2 / 3) * jnp.exp(-distance)
-    return h if centres.whitener is None else h @ centres.whitener

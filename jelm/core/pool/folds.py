@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt32
 
+from jelm.core.draws import hashed
 from jelm.core.driver import BLOCK_ROWS, map_blocks
-from jelm.core.hashing import hashed
 from jelm.core.indexing import take
 from jelm.core.pool.link import Link
 from jelm.core.types import Predictor, Problem

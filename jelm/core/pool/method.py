@@ -5,24 +5,52 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jax import lax
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core.driver import Driver, elementwise
-from jelm.core.indexing import take
+from jelm.core.indexing import cut, take
+from jelm.core.lstsq.nnls import nnls
 from jelm.core.pool import folds
 from jelm.core.pool.elms import Linear
 from jelm.core.pool.folds import LayerFit, Shuffled
 from jelm.core.pool.link import find_link
 from jelm.core.pool.net import Trained
-from jelm.core.pool.shares import best_shares
 from jelm.core.pool.trees import Boosted
-from jelm.core.pool.warp import Warp, measure_warp
 from jelm.core.scaling import Scaler
 from jelm.core.settings import pytree, static
 from jelm.core.types import Info, Key, Method, Predictor, Problem, PyTree, Solution, Status
 
 _WARP_ROWS = 1024
 _SHARE_ROWS = 2**18  # whose held-out rows choose the shares
+_SEGMENTS = 16
+_RIDGE = 1e-5  # so that layers with equal errors, or none, share equally
+
+
+@pytree
+class Warp:
+    """The sum of a softly squashed input and its rank, interpolated between quantiles."""
+
+    knots: Float[Array, "segments+1 d"]
+    ranks: Float[Array, "segments+1 d"]  # at each knot
+
+    def __call__(self, x: Float[Array, "n d"]) -> Float[Array, "n d"]:
+        def climb(warped: Array, segment: tuple[Array, Array, Array]) -> tuple[Array, None]:
+            start, gap, rise = (part[None] for part in segment)
+            return warped + rise * jnp.clip((x - start) / jnp.maximum(gap, 1e-12), 0, 1), None
+
+        segments = self.knots[:-1], jnp.diff(self.knots, axis=0), jnp.diff(self.ranks, axis=0)
+        return lax.scan(climb, jnp.arcsinh(x / 2) + self.ranks[:1], segments)[0]
+
+    def columns(self, x: Float[Array, "n d"], order: Int[Array, " n"]) -> Float[Array, "d n"]:
+        """`self(x[order]).T`, made a column at a time, so that the table is copied only once."""
+
+        def column(index: Array) -> Array:
+            own, values = jax.tree.map(lambda table: cut(table, index, 1, axis=1), (self, x))
+            return own(take(values, order))[:, 0]  # type: ignore[no-any-return]
+
+        return lax.map(column, jnp.arange(x.shape[1], dtype=jnp.int32))  # type: ignore[no-any-return]
 
 
 @pytree
@@ -120,3 +148,27 @@ def blend(pool: Pool, rows: Shuffled, warp: Warp, units: Scaler, fits: list[Laye
 
 def _seed(key: Key) -> Array:
     return jax.random.bits(key, (), jnp.uint32)
+
+
+def measure_warp(x: Float[Array, "n d"], exists: Bool[Array, " n"], rank_share: ArrayLike) -> Warp:
+    """With a `rank_share` of 1, each half of the warp has a standard deviation near ½."""
+    count = jnp.maximum(exists.sum(dtype=jnp.int32), 1)
+    ordered = jnp.sort(jnp.where(exists[:, None], x, jnp.inf), axis=0, stable=False)
+    knots = ordered[jnp.arange(_SEGMENTS + 1, dtype=jnp.int32) * (count - 1) // _SEGMENTS]
+    knots = jnp.where(jnp.isfinite(knots), knots, 0)
+    # Rows below less rows above: tied values share their middle rank.
+    balance = lax.map(lambda knot: jnp.sign(knot[None] - x).sum(0, where=exists[:, None]), knots)
+    return Warp(
+        knots, jnp.asarray(rank_share, x.dtype) * 3**0.5 / 2 * balance / count.astype(x.dtype)
+    )
+
+
+def best_shares(errors: Float[Array, "m n k"], weight: Float[Array, " n"]) -> Float[Array, " m"]:
+    """The non-negative shares, summing to 1, whose blend has the least squared error."""
+    gram = jnp.einsum("ank,bnk->ab", errors * weight[None, :, None], errors)
+    identity = jnp.eye(len(gram), dtype=gram.dtype)
+    gram = gram / (jnp.diag(gram).min() + 1e-12)
+    gram += _RIDGE * identity * (1 + gram)
+    # The w ≥ 0 that minimises wᵀGw − 2 Σw is a multiple of those shares.
+    shares = nnls(gram, jnp.ones_like(gram[0]))
+    return shares / shares.sum()

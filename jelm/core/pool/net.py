@@ -10,8 +10,8 @@ from jax import lax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float, Int
 
+from jelm.core.draws import hashed, uniforms
 from jelm.core.driver import BLOCK_ROWS, Driver
-from jelm.core.hashing import hashed, uniforms
 from jelm.core.indexing import positions, take
 from jelm.core.pool.folds import SMALL_TABLE, LayerFit, Shuffled, out_of_fold
 from jelm.core.pool.link import Link

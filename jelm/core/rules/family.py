@@ -10,12 +10,11 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jelm.core.calls import remembers_call
+from jelm.core.draws import hashed, pick, uniforms
 from jelm.core.equations import coarse
-from jelm.core.hashing import hashed, pick, uniforms
 from jelm.core.indexing import take
 from jelm.core.neurons import GuidedFamily, NetworkSoFar, NeuronFamily
-from jelm.core.rules.factors import Table
-from jelm.core.rules.neurons import Rules, on_columns, rule
+from jelm.core.rules.neurons import Rules, Table, on_columns, rule
 from jelm.core.settings import pytree, size, static
 from jelm.core.types import Key, Problem
 

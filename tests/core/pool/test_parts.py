@@ -11,13 +11,10 @@ from scipy.stats import rankdata
 
 from jelm.core.driver import Driver
 from jelm.core.pool import folds, pool_elm
-from jelm.core.pool.cuts import Cuts, choose, leaf_of, leaf_sums
 from jelm.core.pool.elms import Linear
 from jelm.core.pool.link import find_link
-from jelm.core.pool.method import set_up
-from jelm.core.pool.shares import best_shares
-from jelm.core.pool.trees import _window_start
-from jelm.core.pool.warp import measure_warp
+from jelm.core.pool.method import best_shares, measure_warp, set_up
+from jelm.core.pool.trees import Cuts, _window_start, choose, leaf_of, leaf_sums
 from jelm.core.types import Problem
 
 KEY, SEED = jax.random.key(0), np.uint32(0)
