@@ -50,8 +50,9 @@ assert 0.04 < delta < flipped.min()
     "rules": """
 import jelm
 short = jelm.load("short.jelm")
-rules = short.rules_.set_index("rule")["effect"]
-assert abs(rules.filter(like="area above 12").filter(like="centre").sum() - 80_000) < 8000
+central, other = (short.predict(homes.assign(district=name)) for name in ("centre", "hills"))
+assert np.allclose((central - other)[area > 130], 80_000, atol=8000)
+assert np.allclose((central - other)[area < 110], 0, atol=8000)
 older = short.predict(homes.assign(age=55)) - short.predict(homes.assign(age=45))
 assert abs(older.mean() + 40_000) < 4000
 reasons = pd.read_csv("prices.csv")[(area > 130) & (district == "centre")]

@@ -55,6 +55,7 @@ nav:
       - tutorials/tuning.md
       - tutorials/differential-equation.md
       - tutorials/deep-rvfl.md
+      - tutorials/own-readout.md
       - tutorials/drift.md
       - tutorials/inputs.md
       - tutorials/stochastic-configuration.md

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import jelm
 from jelm.cli.describe import signed
 from jelm.cli.saved import load_estimator, read_rows
@@ -109,7 +111,9 @@ def _show(report: Report, model: Any) -> None:
         subject = f"the log-odds of {'each class' if several else names[0]}"
         subject += f" in {report['target']}" if report["target"] else ""
     some = f"The {len(rules):,} strongest of " if len(rules) < report["total_rules"] else ""
-    show(f"{some}{counted(report['total_rules'], 'rule')} for {subject}", "bold")
+    own = report["total_rules"] if report["fidelity"] is None else int(model.n_neurons_[0])
+    more = f", then {len(rules) - own} for blanks and new labels" * (len(rules) > own)
+    show(f"{some}{counted(own, 'rule')} for {subject}{more}", "bold")
     written = signed if report["fidelity"] is None else "{:+,.15g}".format  # a scorecard is exact
     rows = [
         [written(rule["effect"]), _share(rule["coverage"])]
@@ -122,6 +126,10 @@ def _show(report: Report, model: Any) -> None:
     starts = (written(value).removeprefix("+") for value in report["intercept"])
     starts = (f"{x} for {name}" if several else x for x, name in zip(starts, names, strict=True))
     show(f"Start from {', '.join(starts)}, and add the effect of each rule that holds.")
+    if any("each " in rule["rule"] for rule in rules) and report["fidelity"] is not None:
+        show('With "each", the effect counts once for each unit that a row is into the range.')
+    if report["fidelity"] is not None and np.any(model._model.scale.floor == 0):
+        show("A sum below 0 counts as 0.")
     if any("±" in rule["rule"] for rule in rules):
         show("A threshold with ± is gradual: across that range it goes from 10% to 90% true.")
     if model._model.linear:

@@ -145,7 +145,7 @@ def test_every_part_is_in_a_fixture():
     for path in HERE.glob("version-*/*.jelm"):
         with zipfile.ZipFile(path) as file:
             held |= set(
-                re.findall(r'"(?:part|function)":"(\w+)"', file.read("model.json").decode())
+                re.findall(r'{"(?:part|function)":"(\w+)"', file.read("model.json").decode())
             )
     assert held == set(registry.NAMES)
 
