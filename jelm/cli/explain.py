@@ -13,7 +13,7 @@ from jelm.evaluation import Report, note
 from jelm.explain.contributions import base_values, find_output, output_names
 from jelm.explain.effects import Effects
 from jelm.explain.listing import constant_values
-from jelm.tables import Hints, Kind, counted, listed, quoted, read_table, spell
+from jelm.tables import Hints, Kind, TableError, counted, listed, quoted, spell
 
 
 def run(
@@ -60,12 +60,15 @@ def run(
 def _simplified(model: Any, file: Path, hints: Hints, count: int) -> Any:
     """If the file holds the target, a regressor's scorecard gets intervals."""
     target = model.metadata_.get("target")
-    if hasattr(model, "classes_") or target not in read_table(file, hints).columns:
-        return model.simplify(read_rows(model, file, hints, {}).inputs, count)
-    inputs, others, _ = read_rows(model, file, hints, {target: Kind.NUMBER})
-    if (known := others[target].notna()).sum() < 0.5 * len(known):
-        return model.simplify(inputs, count)
-    return model.simplify(inputs[known], count, y=others[target][known])
+    if target and file.is_file() and not hasattr(model, "classes_"):  # a pipe is read only once
+        try:
+            inputs, others, _ = read_rows(model, file, hints, {target: Kind.NUMBER})
+        except TableError as error:
+            note(f"the scorecard gets no intervals, since {error}")
+        else:
+            if (known := others[target].notna()).mean() >= 0.5:
+                return model.simplify(inputs[known], count, y=others[target][known])
+    return model.simplify(read_rows(model, file, hints, {}).inputs, count)
 
 
 def _name(model: Any, output: Any) -> str:

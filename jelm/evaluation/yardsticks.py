@@ -95,7 +95,7 @@ def _preparation() -> Any:
 
 def as_floats(frame: pd.DataFrame) -> NDArray[np.float64]:
     columns = (
-        (column - pd.Timestamp(0, unit="s")).dt.total_seconds()
+        (column - pd.Timestamp(0, unit="s", tz=column.dt.tz)).dt.total_seconds()
         if column.dtype.kind == "M"
         else column
         for _, column in frame.items()

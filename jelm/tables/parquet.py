@@ -58,7 +58,7 @@ def _series(column: Any) -> pd.Series:
     if types.is_duration(column.type):
         series = series.dt.total_seconds()
     elif types.is_timestamp(column.type) or types.is_date(column.type):
-        series = pd.to_datetime(series, utc=True).dt.tz_localize(None).dt.as_unit("us")
+        series = pd.to_datetime(series).dt.as_unit("us")  # with its time zone, if it has one
     return series
 
 

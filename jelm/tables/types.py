@@ -26,7 +26,7 @@ class Kind(enum.Enum):
 
     NUMBER = "number"  # float64
     TEXT = "text"  # category
-    DATE = "date"  # datetime64, in UTC where the file gives an offset
+    DATE = "date"  # datetime64, in UTC where a text gives an offset
     BOOLEAN = "boolean"  # pandas' nullable boolean
 
 

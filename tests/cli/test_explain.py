@@ -68,6 +68,16 @@ def test_a_simplified_model_says_so_wherever_it_is_used(run, model, rules_csv, t
     assert "full model" in run("explain", model, "--simplify", rules_csv, "--out", model).error()
 
 
+def test_a_parquet_file_is_explained_in_its_local_time(run, tmp_path):
+    at = pd.Series(pd.date_range("2023-01-01", periods=250, freq="29h", tz="Asia/Tokyo"))
+    sales = 50.0 * (at.dt.day_of_week == 6) + np.sin(np.arange(250) ** 2)
+    pd.DataFrame({"at": at, "sales": sales}).to_parquet(table := tmp_path / "sales.parquet")
+    flags = "--target", "sales", "--method", "rule-elm", "--out", (model := tmp_path / "m.jelm")
+    assert run("fit", table, *flags).status == 0
+    assert "weekday of at is Sunday" in run("explain", model, "--simplify", table, "--rules", 1).out
+    np.testing.assert_allclose(run("predict", model, table).table()["prediction"], sales, atol=3)
+
+
 def test_reasons_are_the_largest_parts_and_stay_text(run, model, rules_csv):
     table = run("predict", model, rules_csv, "--reasons", 2).table()
     assert list(table)[3:] == ["reason_1", "reason_2"]
