@@ -153,6 +153,7 @@ def test_refusals_name_their_cause():
 def test_the_widest_query_on_offer_runs_in_postgres():
     model, rows = synthetic(classes=2, numbers=1545, texts=30, members=8, rules=256)
     assert len(model._model.rules.readings) > 1600
+    rows.iloc[:, 500:1545] = float("nan")  # PostgreSQL stores no row of over 8 kB
     assert_sql_agrees(model, rows[:3], results(model, rows[:3], "postgres"))
     with pytest.raises(ValueError, match="the limit is 1,664"):
         to_sql(

@@ -31,7 +31,7 @@ def path(tmp_path):
 
 def test_each_type_keeps_its_meaning(path):
     frame = read_table(path, drop=["tags"])
-    times = [pd.Timestamp("2024-01-02"), pd.Timestamp("2024-01-02 10:00")]
+    times = [pd.Timestamp("2024-01-02"), pd.Timestamp("2024-01-02 12:00+02:00")]
     assert frame.iloc[0].tolist() == [1, 1.234, "1", "007", True, *times]
     assert frame.iloc[1].isna().all()
 
