@@ -261,7 +261,7 @@ class DecimalMarks:
         if len(candidates := set(proven) or self.possible) != 1:
             _refuse_number(column, ambiguous)
         (decimal,) = candidates
-        thousands = ambiguous & mask(decimal not in text for text in column.values)
+        thousands = mask(number and number.is_thousands(decimal) for number in column.numbers)
         if thousands.any():
             self._check_thousands(column, thousands, decimal)
         if self._by_training:

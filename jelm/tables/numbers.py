@@ -81,6 +81,10 @@ class Number(NamedTuple):
     def is_ambiguous(self) -> bool:
         return self.proven_mark is None and self.with_point != self.with_comma
 
+    def is_thousands(self, decimal: str) -> bool:
+        """Whether there are two readings, and `decimal` gives the larger."""
+        return abs(self.value(decimal)) > min(abs(self.with_point), abs(self.with_comma))
+
 
 def parse_number(text: str) -> Number | None:
     """The readings of `text`, or None if it is not a number."""

@@ -92,3 +92,8 @@ def test_text_cells_of_a_sheet_that_mix_marks_are_refused(tmp_path, rows):
 def test_a_missing_code_is_found_with_either_mark(file, code):
     frame = read_table(file("a;b\n0,5;x\n-9,5;y\n"), Hints(missing=[code]))
     np.testing.assert_array_equal(frame["a"], [0.5, np.nan])
+
+
+def test_a_full_width_point_is_a_decimal_mark_too(file, caplog):
+    assert read_table(file("a,b\n１．１２５,x\n0.5,y\n"))["a"].tolist() == [1.125, 0.5]
+    assert "thousands" not in caplog.text
