@@ -86,7 +86,9 @@ class Growth(Method):
 
     @property
     def most_dominance(self) -> float:  # type: ignore[override]
-        return jnp.inf if type(self.readout) is LeastSquares else 0.25  # or a ridge hides the rest
+        """A ridge would hide the light rows, and so would the heavy rows' leave-one-out errors."""
+        by_press = any(getattr(criterion, "name", None) == "press" for criterion in self.rule)
+        return 0.25 if by_press or type(self.readout) is not LeastSquares else jnp.inf
 
     def _grow(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         job = GrowthJob(self, key, problem)

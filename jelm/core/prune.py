@@ -30,6 +30,8 @@ class Pruning(Method):
     max_neurons: int = static()  # ranked
     trop: bool = static()
 
+    most_dominance = 0.25  # or the heavy rows' leave-one-out errors alone would choose the size
+
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         layer, rows = driver.run(_draw, self, key, problem), problem.block
         sums = driver.sum_rows(moments.measure, layer, rows)

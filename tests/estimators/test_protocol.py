@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import jelm
+from jelm.runtime import compiler
 
 
 @pytest.mark.slow
@@ -37,7 +38,8 @@ def test_pickle_saving_and_clone_repeat_the_predictions(regressor, wave, tmp_pat
 
 
 @pytest.fixture
-def compiles():
+def compiles(monkeypatch):
+    monkeypatch.setattr(compiler, "_mappings_used", lambda: 0)  # or a long run drops its programs
     seen = []
 
     def listen(event, seconds, **details):
