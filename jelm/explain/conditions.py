@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jelm.tabular.cells import Floats, Ints, Text
+from jelm.tabular.cells import Floats, Ints
 from jelm.tabular.dates import DAY, PERIODS
 from jelm.tabular.fitted import Fitted
 from jelm.tabular.linear import cycle_of
@@ -26,7 +26,7 @@ _IN_PART = 0.25, 0.75  # between these, a label is said to count in part
 _FEW_LABELS = 6
 _MONDAY = 4 * DAY
 _OR_MISSING = " (or missing)"
-_SPANS = {"year": 365.2425 * DAY, "day": DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0}
+_SPANS = {"year": PERIODS["year"], "day": DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0}
 MOST_LABELS = 20
 _NEEDS_QUOTES = re.compile(r",|\(|^\"|\b(and|or|not|missing|other)\b|^\s|\s$|^$")
 
@@ -113,7 +113,7 @@ class Describer:
         """A set of labels in full. "is not" holds for every label that it does not list."""
         text = self._encoder.texts[self._schema.slot(reading.column)]
         held = np.append(np.asarray(reading.scores) * (shape != Shape.CONSTANT) > 0, if_unknown)
-        other, blank = held[text.look_up(Text(np.array([0, -1]), [OTHER]))].tolist()
+        other, blank = held[text.other_and_gap].tolist()
         stored = [
             (each, held[p]) for p, each in enumerate(text.levels) if each not in (None, OTHER)
         ]

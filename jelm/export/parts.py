@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jelm.tabular.cells import Floats, Ints, Text, Values
+from jelm.tabular.cells import Floats, Ints, Values
 from jelm.tabular.fitted import Fitted
 from jelm.tabular.targets import by_target
 from jelm.tabular.text import OTHER, TextEncoder
@@ -35,7 +35,7 @@ def label_places(text: TextEncoder) -> tuple[dict[str, int], int, int]:
     }
     if labels.keys() <= _TRUTH.keys():
         labels |= {other: place for label, place in labels.items() for other in _TRUTH[label]}
-    other, gap = text.look_up(Text(np.array([0, -1]), [OTHER])).tolist()
+    other, gap = text.other_and_gap
     return labels, other, gap
 
 

@@ -216,7 +216,8 @@ def interval(fitted: Fitted, rows: Rows, coverage: float, n_jobs: int | None) ->
 
     def bounds(staged: Staged) -> Floats:
         raw, x = staged.numbers, fitted.encoder.encode(staged)
-        mean, disagreement = fitted.estimate(fitted.inputs(staged))
+        inputs = fitted.inputs(staged) if isinstance(fitted.model, RuleSet) else x
+        mean, disagreement = fitted.estimate(inputs)
         whole = scale.bounded(mean) + fitted.linear_outputs(raw) / scale.spread
         estimates = zip(intervals, whole.T, disagreement.T, strict=True)
         half = factors * np.column_stack([i.expected_size(x, Estimate(*e)) for i, *e in estimates])

@@ -22,7 +22,7 @@ class OutputScale:
     spread: Floats
     low: Floats  # the bounds of a prediction
     high: Floats
-    floor: Floats | float = -np.inf  # of an interval: 0 for a target that was never negative
+    floor: Floats | float = -np.inf  # of every answer: 0 for a target that was never negative
 
     @classmethod
     def fit(cls, outputs: Floats, weight: Floats) -> Self:

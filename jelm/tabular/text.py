@@ -78,6 +78,11 @@ class TextEncoder:
         return len(self.flag_shares) + int(self.means.shape[1])
 
     @property
+    def other_and_gap(self) -> list[int]:
+        """The places of a label that is not stored, and of a gap; each is -1 if not learnt."""
+        return [self._places[OTHER], self._places[None]]
+
+    @property
     def learnt(self) -> Values:
         """Which of the levels a new row can have."""
         return ~np.isin(np.arange(len(self.levels)), self.unlearnt)

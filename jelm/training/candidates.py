@@ -12,13 +12,13 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from scipy import sparse
 
-from jelm.tabular.cells import Floats, Ints, Text, Values
+from jelm.tabular.cells import Floats, Ints, Values
 from jelm.tabular.dates import DAY, place_in
 from jelm.tabular.encoder import Staged
 from jelm.tabular.fitted import Fitted
 from jelm.tabular.numbers import mean_and_spread
 from jelm.tabular.rule_set import Conditions, Reading, Shape
-from jelm.tabular.text import OTHER, TextEncoder
+from jelm.tabular.text import TextEncoder
 
 _MOST_COLUMNS = 40  # that the full model leans on most
 _QUANTILES = np.r_[0.002, 0.007, 0.02, np.linspace(0.05, 0.95, 19), 0.98, 0.993, 0.998]
@@ -204,7 +204,7 @@ def _label_axis(column: int, places: Values, text: TextEncoder, sign: int | None
         sets = np.vstack([sets, learnt[:_MOST_SETS, None] == np.arange(count)])
     sets, signs = np.vstack([sets, ~sets]), np.r_[signs, -signs]
     # A label that is not known goes with "other", or else with the larger side.
-    other = text.look_up(Text(np.zeros(1, int), [OTHER]))[0]
+    other, _ = text.other_and_gap
     unknown = sets[:, other] if other >= 0 else 2 * sets[:, learnt].sum(axis=1) > len(learnt)
     known = np.where(places < 0, np.nan, places)
     return _set_axis(
