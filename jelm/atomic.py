@@ -21,8 +21,12 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     if not given.resolve().parent.is_dir():
         raise FileNotFoundError(f"{failure}: its folder does not exist")
     try:
-        with _in_place(given) if is_stream(given) else _by_renaming(given.resolve()) as file:
-            yield file
+        if is_stream(given):
+            contents = io.BytesIO()  # so that writers can seek, and a failure sends nothing
+            yield contents
+            given.write_bytes(contents.getbuffer())
+        else:
+            yield from _by_renaming(given.resolve())
     except OSError as error:
         # Python's message would name the draft, or no file at all. And a BrokenPipeError must not
         # pass for the harmless one of `jelm predict | head`.
@@ -44,14 +48,6 @@ def remove_drafts() -> None:
             draft.unlink()
 
 
-@contextmanager
-def _in_place(target: Path) -> Iterator[BinaryIO]:
-    contents = io.BytesIO()  # so that writers can seek, and a failure sends nothing
-    yield contents
-    target.write_bytes(contents.getbuffer())
-
-
-@contextmanager
 def _by_renaming(target: Path) -> Iterator[BinaryIO]:
     draft = target.with_name(f".jelm-{secrets.token_hex(8)}.tmp")
     _drafts.add(draft)

@@ -21,11 +21,15 @@ def tidy(text: str) -> str:
     """`text` without stray spaces, and with each accent in its one standard form."""
     if text.isascii():
         return text.strip()
-    return (
-        unicodedata.normalize("NFC", re.sub(f"[{INVISIBLE}]", "", text))
-        .replace("\xa0", " ")
-        .strip()
-    )
+    visible = re.sub(f"[{INVISIBLE}]", "", text)
+    return unicodedata.normalize("NFC", visible).replace("\xa0", " ").strip()
+
+
+def spell(value: object) -> str:
+    """A typed cell as a text file would have it: 7, not 7.0."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
+        return str(int(value))
+    return str(value)
 
 
 def utc_times(values: Any) -> NDArray[np.datetime64]:

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -15,20 +15,16 @@ from jelm.tables.text import parse_rows
 from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, listed, quoted
 
 _START = re.compile(rb"(?:\s|%[^\n]*+)*+@(?:relation|attribute)\s", re.IGNORECASE)
-_DECLARATIONS = re.compile(
-    rb"\n[ \t]*@attribute\s.*\n(?:\s|%.*+)*+@(?:attribute|data)\b", re.IGNORECASE
-)
+_DECLARATIONS = re.compile(rb"(?i)\n[ \t]*@attribute\s.*\n(?:\s|%.*+)*+@(?:attribute|data)\b")
 _HEAD_BYTES = 2**18
+_NO_USE = "sheet", "delimiter", "header_row", "decimal", "day_first", "year_first"
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
 _TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}},]|[^\s{{}},%]+")
 _NEEDS_TOKENS = re.compile(r"""['"%{]""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
-_KINDS = {
-    **dict.fromkeys(("numeric", "real", "integer"), Kind.NUMBER),
-    "string": Kind.TEXT,
-    "date": Kind.DATE,
-}
+_KINDS = dict.fromkeys(("numeric", "real", "integer"), Kind.NUMBER)
+_KINDS |= {"string": Kind.TEXT, "date": Kind.DATE}
 _JAVA_DATE_FIELDS = {
     **{"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d"},
     **{"d": "%d", "HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": "%S"},
@@ -36,8 +32,7 @@ _JAVA_DATE_FIELDS = {
 }
 
 
-@dataclass(frozen=True)
-class Attribute:
+class Attribute(NamedTuple):
     name: str
     kind: Kind
     labels: tuple[str, ...] = ()  # of a nominal attribute
@@ -58,9 +53,7 @@ def is_arff(data: bytes) -> bool:
 
 def read_arff(data: bytes, request: Request, hints: Hints) -> RawTable:
     """The cells of `data`, which is UTF-8 with line feeds. Rows are numbered by their line."""
-    hints.refuse(
-        "an ARFF file", "sheet", "delimiter", "header_row", "decimal", "day_first", "year_first"
-    )
+    hints.refuse("an ARFF file", *_NO_USE)
     types.check_shape(data.count(b"\n") - types.MAX_COLUMNS, 0)  # allow for the declarations
     lines = {
         number: text
@@ -96,16 +89,12 @@ def read_arff(data: bytes, request: Request, hints: Hints) -> RawTable:
     labels = frame.iloc[:, [folded(name) in as_text for name in names]].select_dtypes(float)
     if (labels.abs() >= LONG).any(axis=None):
         frame = parse({i for i in numeric if folded(names[i]) not in as_text}).set_axis(rows)
-    typed = {
-        name: _typed(cells, attribute)
-        for name, attribute, (_, cells) in zip(names, attributes, frame.items(), strict=True)
-    }
+    columns = map(_typed, (cells for _, cells in frame.items()), attributes)
+    typed = pd.DataFrame(dict(zip(names, columns, strict=True)))
     kinds = {name: attribute.kind for name, attribute in zip(names, attributes, strict=True)}
     texts = parse(()).set_axis(rows) if request.keep else frame
     kept = {name: texts.iloc[:, names.index(name)] for name in kept_columns(request, names)}
-    return RawTable(
-        pd.DataFrame(typed), kept, declared=kinds, decimal_marks=dict.fromkeys(names, ".")
-    )
+    return RawTable(typed, kept, declared=kinds, decimal_marks=dict.fromkeys(names, "."))
 
 
 def _attribute(line: str, number: int) -> Attribute:

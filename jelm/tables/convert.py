@@ -12,19 +12,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api import types as dtypes
 
-from jelm.spelling import from_digits, season_start
+from jelm.spelling import from_digits, spell
 from jelm.tables import inference
 from jelm.tables.dates import from_iso
 from jelm.tables.inference import BOOLEANS, DecimalMarks, Mask, TextColumn, mask
-from jelm.tables.numbers import (
-    CURRENCIES,
-    DURATION,
-    MISSING_TEXT,
-    Number,
-    parse_duration,
-    parse_number,
-    spell,
-)
+from jelm.tables.numbers import CURRENCIES, DURATION, MISSING_TEXT, SEASON, parse_number, parse_time
 from jelm.tables.text import thread_pool
 from jelm.tables.types import Habits, Hints, Kind, RawTable, TableError, counted, log, quoted
 
@@ -35,14 +27,7 @@ _DATE_DIGITS = r"[12][0-9]+(?:\.0+)?"  # pandas writes 20220131.0 in a column wi
 _LABELS_COMPARED = 1000
 _MONTHS_COMPARED = 200
 _UNLIKELY_YEARS = (2050, 2068)  # 55 is read as 2055, but was probably a year of birth
-
-_SEASON = "yyyy-yy"  # the unit of 2005-06, which keeps it apart from plain numbers
-
-_READINGS = {
-    "%": "hundredths: 5% is 0.05",
-    DURATION: "seconds",
-    _SEASON: "each season's first year",
-}
+_READINGS = {"%": "hundredths: 5% is 0.05", DURATION: "seconds", SEASON: "each season's first year"}
 
 
 def convert(
@@ -81,7 +66,7 @@ def convert(
     if is_doubtful and parsed and cells.reread and not hints.decimal:
         for name, texts in cells.reread(parsed).items():
             pending[Kind.NUMBER].append(TextColumn(texts.loc[done.pop(name).index], missing))
-        marks = DecimalMarks(cells, pending[Kind.NUMBER], (), habits)
+        marks = DecimalMarks(cells, pending[Kind.NUMBER], [], habits)
     years = {inference.settle_year(column, hints, habits) for column in pending[Kind.DATE]}
     orders = {order for column in pending[Kind.DATE] for order in inference.proven_orders(column)}
     units = {name: "" for name, series in done.items() if series.dtype == np.float64}
@@ -90,11 +75,7 @@ def convert(
         numbers, units[column.name] = _to_numbers(column, decimal, kinds[column.name] is None)
         done[column.name] = _mask_missing(numbers, missing, decimal)
     for column in pending[Kind.DATE]:
-        day_first = (
-            inference.is_day_first(column, orders, habits)
-            if hints.day_first is None
-            else hints.day_first
-        )
+        day_first = inference.is_day_first(column, orders, hints, habits)
         done[column.name] = _to_dates(column, day_first, kinds[column.name] is None)
     done |= {column.name: _to_booleans(column) for column in pending[Kind.BOOLEAN]}
     done |= {column.name: _to_text(column) for column in pending[Kind.TEXT]}
@@ -142,10 +123,7 @@ def _mask_missing(series: pd.Series, missing: Collection[str], *marks: str) -> p
 
 def _to_numbers(column: TextColumn, decimal: str, inferred: bool) -> tuple[pd.Series, str]:
     """The numbers, and their unit."""
-    numbers = [
-        number or parse_duration(text) or _parse_season(text)
-        for number, text in zip(column.numbers, column.values, strict=True)
-    ]
+    numbers = [n or parse_time(text) for n, text in zip(column.numbers, column.values, strict=True)]
     values = np.array([n.value(decimal) if n else np.nan for n in numbers], np.float64)
     units: Counter[str] = Counter()
     for number, count in zip(numbers, column.counts, strict=True):
@@ -170,19 +148,12 @@ def _to_numbers(column: TextColumn, decimal: str, inferred: bool) -> tuple[pd.Se
     return column.expand(values), unit
 
 
-def _parse_season(text: str) -> Number | None:
-    return Number(year, year, _SEASON) if (year := season_start(text)) else None
-
-
 def _note_odd_minus(column: TextColumn, values: NDArray[np.float64]) -> None:
     """Accountants write -2 as 2- or (2), but so are a grade and a footnote written."""
     odd = values < 0
     odd[odd] = [_MINUS_FIRST.match(text) is None for text in column.texts[odd].tolist()]
     if odd.any():
-        log.warning(
-            f"{column.cite(odd)}, read as a negative number "
-            f"(--text {quoted(column.name)} if the column holds categories)"
-        )
+        column.note(odd, f"read as a negative number ({column.text_advice})")
 
 
 def _to_dates(column: TextColumn, day_first: bool, inferred: bool) -> pd.Series:
@@ -193,15 +164,13 @@ def _to_dates(column: TextColumn, day_first: bool, inferred: bool) -> pd.Series:
     invalid = column.present & times.isna()
     if invalid.any():
         order = f" with the {'day' if day_first else 'month'} first"
-        _refuse(
-            column, invalid, "a date" + (order if inference.proven_orders(column) else ""), inferred
-        )
+        expected = "a date" + (order if inference.proven_orders(column) else "")
+        _refuse(column, invalid, expected, inferred)
     late = (times.year >= _UNLIKELY_YEARS[0]) & (times.year <= _UNLIKELY_YEARS[1])
-    late[late] = [
-        str(t.year) not in v for t, v in zip(times[late], column.texts[late], strict=True)
-    ]
+    written = zip(times.year[late], column.texts[late], strict=True)
+    late[late] = [f"{year:.0f}" not in text for year, text in written]
     if late.any():
-        log.warning(f"{column.cite(late)}, read as after 2049: write years with four digits if not")
+        column.note(late, "read as after 2049: write years with four digits if not")
     return column.expand(times.array)
 
 
@@ -226,8 +195,7 @@ def _note_similar_labels(column: TextColumn) -> None:
     for value in column.texts[:_LABELS_COMPARED]:
         plain = unicodedata.normalize("NFKC", value).casefold().rstrip(".")
         if plain and (twin := spellings.setdefault(plain, value)) != value:
-            place = column.cite(mask(other == value for other in column.values))
-            log.warning(f"{place}, which is kept apart from {quoted(twin)}")
+            column.note(column.texts == value, f"which is kept apart from {quoted(twin)}")
             return
 
 
@@ -236,7 +204,7 @@ def _refuse(column: TextColumn, invalid: Mask, expected: str, inferred: bool) ->
     others = int(column.counts[invalid].sum()) - 1
     ways = [f"--missing {quoted(value)} if it means no value", f"--skip-row {row}"]
     if inferred:
-        ways.append(f"--text {quoted(column.name)} if the column holds categories")
+        ways.append(column.text_advice)
     raise TableError(
         f"{column.cite(invalid)}, which is not {expected}"
         + (f" (and {counted(others, 'more such cell')})" if others else "")
@@ -256,14 +224,13 @@ def _refuse_infinity(series: pd.Series) -> None:
 def _note_unit(numbers: pd.Series, unit: str, trained: str | None) -> None:
     """Say how `unit` was read. It is "" for plain numbers, and `trained` is None if unknown."""
     name = f"column {quoted(numbers.name)}"
+    has = f"is in {quoted(unit)}" if unit else "has no unit"
     reading = _READINGS.get(unit, f"numbers, without {quoted(unit)}")
     if trained in (None, unit) or not numbers.any():  # 0 needs no unit
         if unit:
             log.warning(f"{name} is read as {reading}")
     elif not trained:
-        log.warning(
-            f"{name} is in {quoted(unit)} but had no unit in training. It is read as {reading}"
-        )
+        log.warning(f"{name} {has} but had no unit in training. It is read as {reading}")
     elif trained == "%" and not unit:
         place = int(numbers.abs().argmax())
         row, value = numbers.index[place], numbers.iloc[place]
@@ -273,7 +240,6 @@ def _note_unit(numbers: pd.Series, unit: str, trained: str | None) -> None:
             raise TableError(f"{cited}, so it would mean {percent}. Give each value its % sign")
         log.warning(f"{cited}, so it is read as {percent}")
     elif not unit or _stem(unit) == _stem(trained):
-        has = f"is in {quoted(unit)}" if unit else "has no unit"
         log.warning(f"{name} {has}, and is taken to be in {quoted(trained)} as in training")
     else:
         raise TableError(
@@ -292,7 +258,5 @@ def gap_spellings(habits: Habits) -> dict[str, Any]:
     """What stood for no value in a training file: `gaps` among texts, and `codes` among numbers."""
     words, marks = habits.get("missing", []), habits.get("decimal", ".,")
     codes = {number.value(mark) for number in map(parse_number, words) if number for mark in marks}
-    return {
-        "gaps": tuple(sorted(MISSING_TEXT.union(words))),
-        "codes": tuple(sorted(c for c in codes if c == c)),
-    }
+    gaps = sorted(MISSING_TEXT.union(words))
+    return {"gaps": tuple(gaps), "codes": tuple(sorted(c for c in codes if c == c))}

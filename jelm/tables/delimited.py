@@ -52,19 +52,14 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> RawTable:
 
     as_text = {folded(name) for name, kind in request.kinds.items() if kind is Kind.TEXT}
     columns = [[r[i].strip() for r in body if i < len(r)] for i in range(len(header))]
+    columns = [[cell for cell in cells if cell not in MISSING_NUMBER] for cells in columns]
     # Months such as 01.2020 are not plain numbers, and say nothing of the decimal mark.
     columns = [[] if are_decimal_months(cells) else cells for cells in columns]
-    samples = {
-        n: cells for n, cells in zip(names, columns, strict=True) if folded(n) not in as_text
-    }
-    marks = {
-        name: mark for name, cells in samples.items() if (mark := _shown_mark(cells, delimiter))
-    }
+    samples = {n: c for n, c in zip(names, columns, strict=True) if folded(n) not in as_text}
+    marks = {n: mark for n, cells in samples.items() if (mark := _shown_mark(cells, delimiter))}
     usual = _usual_decimal(delimiter, samples.values())
     decimal = hints.decimal or (min(marks.values()) if len(set(marks.values())) == 1 else usual)
-    numeric = {
-        i for i, name in enumerate(names) if _is_plain(samples.get(name, ()), decimal or ".")
-    }
+    numeric = {i for i, n in enumerate(names) if _is_plain(samples.get(n, ()), decimal or ".")}
     blocks = row_blocks(data, _end_of(sample[:header_row], data), width, rows_are_lines)
     frame = parse_rows(blocks, delimiter, width, decimal, numeric)
     if len(frame) != len(counts):
@@ -72,7 +67,7 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> RawTable:
     frame.index = pd.RangeIndex(header_row + 1, header_row + 1 + len(frame))
     reread = partial(_as_written, data, delimiter, names, header_row)
     kept = reread(layout.kept_columns(request, names)) if request.keep else {}
-    frame = _whole_rows(frame, counts, header, hints.skip_rows, request.exact)
+    frame = _whole_rows(frame, counts, header, request, hints)
     return RawTable(
         frame.set_axis(names, axis=1),
         kept,
@@ -84,15 +79,13 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> RawTable:
     )
 
 
-def _settle_delimiter(
-    data: bytes, delimiter: str | None, known: Collection[str]
-) -> tuple[bytes, str]:
+def _settle_delimiter(data: bytes, hint: str | None, known: Collection[str]) -> tuple[bytes, str]:
     if declared := _SEPARATOR_LINE.match(data):
         data = data[declared.end() - 1 :]  # keep the line, so that rows keep their numbers
-        delimiter = delimiter or declared[1].decode("latin-1")
+        hint = hint or declared[1].decode("latin-1")
     if data.startswith(b"```"):  # copied from Markdown
         data = data[data.find(b"\n") :].rstrip().removesuffix(b"```")
-    delimiter = delimiter or _find_delimiter(data, known)
+    delimiter = hint or _find_delimiter(data, known)
     return (_squeeze_spaces(data) if delimiter == " " else data), delimiter
 
 
@@ -153,21 +146,18 @@ def _end_of(rows: Sequence[Row], data: bytes) -> int:
 
 def _shown_mark(cells: Sequence[str], delimiter: str) -> str | None:
     """The first decimal mark that a column of numbers shows."""
-    present = [cell for cell in cells if cell not in MISSING_NUMBER]
-    if not all(map(parse_number, present[:10])):
+    if not all(map(parse_number, cells[:10])):
         return None
-    numbers = map(parse_number, (cell for cell in present if not cell.isdecimal()))
+    numbers = map(parse_number, (cell for cell in cells if not cell.isdecimal()))
     proven = next((n.proven_mark for n in numbers if n and n.proven_mark), None)
     # Where commas separate the cells, hardly anyone means a thousand by 1.000.
-    return proven or ("." if delimiter == "," and any("." in cell for cell in present) else None)
+    return proven or ("." if delimiter == "," and any("." in cell for cell in cells) else None)
 
 
 def _usual_decimal(delimiter: str, columns: Iterable[Sequence[str]]) -> str | None:
     """The point, unless the file gives reason to doubt it."""
-    if delimiter == ",":
-        return "."
-    if delimiter == ";":
-        return None
+    if delimiter in ",;":
+        return "." if delimiter == "," else None
     for cells in columns:
         # 1.234 is a plain decimal; beside 567 it may be thousands. 1,234 is never plain.
         doubtful = [cell for cell in cells if (n := parse_number(cell)) and n.is_ambiguous]
@@ -178,8 +168,7 @@ def _usual_decimal(delimiter: str, columns: Iterable[Sequence[str]]) -> str | No
 
 def _is_plain(cells: Sequence[str], decimal: str) -> bool:
     """Whether pandas' own fast parser is likely to read the column, and rightly."""
-    present = [cell for cell in cells if cell not in MISSING_NUMBER]
-    return all(_PLAIN[decimal].fullmatch(c) and not is_code(c) for c in present) and bool(present)
+    return all(_PLAIN[decimal].fullmatch(c) and not is_code(c) for c in cells) and bool(cells)
 
 
 def _as_written(
@@ -199,15 +188,11 @@ def _as_written(
 
 
 def _whole_rows(
-    frame: pd.DataFrame,
-    counts: NDArray[np.intp],
-    header: Row,
-    skip_rows: Collection[int],
-    keep_empty: bool,
+    frame: pd.DataFrame, counts: NDArray[np.intp], header: Row, request: Request, hints: Hints
 ) -> pd.DataFrame:
     """The rows that hold data, cut to the header's width. A row of another width is refused."""
     named = max((i + 1 for i, cell in enumerate(header) if cell.strip()), default=len(header))
-    wanted = ~frame.index.isin(list(skip_rows))
+    wanted = ~frame.index.isin(list(hints.skip_rows))
     blank = layout.empty_rows(frame)
     overflows = ~layout.empty_rows(frame.iloc[:, len(header) :])
     if (ragged := wanted & ~blank & ((counts < named) | overflows)).any():
@@ -218,7 +203,7 @@ def _whole_rows(
             f"{counted(len(header), 'column')}. Correct it or pass --skip-row {row}; if the file "
             "is misread, pass --delimiter or --header-row"
         )
-    if keep_empty:
+    if request.exact:
         blank &= counts < named
     return layout.without_blank_rows(frame.iloc[:, : len(header)], blank & wanted)
 
@@ -240,10 +225,9 @@ def _find_delimiter(data: bytes, known: Collection[str]) -> str:
         return " "
     if not scores[best][0]:  # a single column
         return unused
-    rivals = [mark for mark in scores if scores[mark] == scores[best]]
-    if len(rivals) > 1:
+    if rivals := [mark for mark in scores if mark != best and scores[mark] == scores[best]]:
         raise TableError(
-            f"both {rivals[0]!r} and {rivals[1]!r} split every row evenly: "
+            f"both {best!r} and {rivals[0]!r} split every row evenly: "
             "name the separator with --delimiter"
         )
     return best
@@ -273,8 +257,7 @@ def _score(head: bytes, delimiter: str) -> tuple[float, float, int]:
 
 
 def _is_header(row: list[str]) -> bool:
-    words = sum(parse_number(cell.strip()) is None for cell in row[:50] if cell.strip())
-    return len(row) > 1 and words > 0
+    return len(row) > 1 and not all(parse_number(c.strip()) for c in row[:50] if c.strip())
 
 
 def _squeeze_spaces(data: bytes) -> bytes:

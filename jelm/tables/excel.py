@@ -13,29 +13,15 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pandas as pd
+import python_calamine as calamine
 from numpy.typing import NDArray
-from python_calamine import (
-    CalamineError,
-    CalamineSheet,
-    CalamineWorkbook,
-    SheetTypeEnum,
-    SheetVisibleEnum,
-)
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
+from jelm.spelling import spell
 from jelm.tables import layout, types
 from jelm.tables.layout import SAMPLE_ROWS, folded
-from jelm.tables.numbers import MISSING_NUMBER, parse_duration, spell
-from jelm.tables.types import (
-    Hints,
-    Kind,
-    RawTable,
-    Request,
-    TableError,
-    counted,
-    listed,
-    log,
-    quoted,
-)
+from jelm.tables.numbers import MISSING_NUMBER, parse_duration
+from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, counted, log, quoted
 
 Rows = Sequence[Sequence[object]]
 
@@ -64,29 +50,22 @@ def read_excel(data: bytes, request: Request, hints: Hints) -> RawTable:
             f"it is damaged, protected by a password, or an archive that is no workbook ({error})"
         ) from error
 
-    sample = [
-        [spell(cell) for cell in row] for row in rows[: (hints.header_row or 0) + SAMPLE_ROWS]
-    ]
+    sample = [list(map(spell, row)) for row in rows[: (hints.header_row or 0) + SAMPLE_ROWS]]
     header_row = layout.find_header(sample, request, hints)
     grid = np.array(rows, object)
     if hints.header_row is None:
         header_row = _lower_header(grid, merges, header_row)
     _fill_merges(grid, merges, header_row)
-    names = layout.column_names(
-        map(spell, grid[header_row - 1]) if header_row else [""] * grid.shape[1]
-    )
+    header = map(spell, grid[header_row - 1]) if header_row else [""] * grid.shape[1]
+    names = layout.column_names(header)
     index = pd.RangeIndex(header_row + 1, len(rows) + 1)
     columns = dict(zip(names, grid[header_row:].T.tolist(), strict=True))
 
     dates = {folded(name) for name, kind in request.kinds.items() if kind is Kind.DATE}
-    timed = [
-        n for n, cells in columns.items() if folded(n) not in dates and _holds_times(cells, is_ods)
-    ]
+    timed = [n for n in names if folded(n) not in dates and _holds_times(columns[n], is_ods)]
     columns |= {name: [_since_epoch(cell) or cell for cell in columns[name]] for name in timed}
-    kept = {
-        n: pd.Series(list(map(spell, columns[n])), index)
-        for n in layout.kept_columns(request, names)
-    }
+    keep = layout.kept_columns(request, names)
+    kept = {name: pd.Series(list(map(spell, columns[name])), index) for name in keep}
     frame = pd.DataFrame({name: _column(cells, index) for name, cells in columns.items()})
     frame = layout.without_blank_rows(frame, layout.empty_rows(frame))
     return RawTable(frame, kept, declared=dict.fromkeys(timed, Kind.NUMBER), usual_decimal=None)
@@ -98,7 +77,10 @@ def _load(data: bytes, request: Request, hints: Hints) -> tuple[Rows, list[Merge
     if archive:
         _check_size(archive)
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-    sheet = _choose_sheet(book, hints.sheet, request.kinds)
+    if hints.sheet is None:
+        sheet = _choose_sheet(book, request.kinds)
+    else:
+        sheet = book.get_sheet_by_name(_sheet_name(hints.sheet, book.sheet_names))
     rows, merges = _rows(sheet), sheet.merged_cell_ranges or []
     is_ods = archive is not None and "content.xml" in archive.namelist()
     if archive and is_ods:
@@ -135,17 +117,10 @@ def _fill_merges(grid: NDArray[np.object_], merges: list[Merge], header_row: int
             cells[cells == ""] = value
 
 
-def _choose_sheet(
-    book: CalamineWorkbook, asked: str | None, known: Collection[str]
-) -> CalamineSheet:
-    if asked is not None:
-        return book.get_sheet_by_name(_sheet_name(asked, book.sheet_names))
-    visible = (
-        book.get_sheet_by_name(about.name)
-        for about in book.sheets_metadata
-        if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
-    )
-    sheets = [sheet for sheet in visible if sheet.end is not None]
+def _choose_sheet(book: CalamineWorkbook, known: Collection[str]) -> CalamineSheet:
+    usual = calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible
+    names = [about.name for about in book.sheets_metadata if (about.typ, about.visible) == usual]
+    sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.end is not None]
     if not sheets:
         raise TableError("the workbook is empty")
     if len(sheets) == 1:
@@ -156,8 +131,8 @@ def _choose_sheet(
         if any(layout.holds_all(map(spell, row), known) for row in _rows(sheet, SAMPLE_ROWS))
     ]
     if len(fitting) != 1:
-        names = listed([sheet.name for sheet in sheets])
-        raise TableError(f"the workbook has the sheets {names}: choose one with --sheet")
+        choices = types.listed([sheet.name for sheet in sheets])
+        raise TableError(f"the workbook has the sheets {choices}: choose one with --sheet")
     log.warning(f"reading {quoted(fitting[0].name)}, the only sheet with the columns needed")
     return fitting[0]
 
@@ -168,7 +143,7 @@ def _sheet_name(asked: str, names: Sequence[str]) -> str:
             return name
     if asked.isdecimal() and 1 <= int(asked) <= len(names):
         return names[int(asked) - 1]
-    raise TableError(f"there is no sheet {quoted(asked)}. --sheet is one of {listed(names)}")
+    raise TableError(f"there is no sheet {quoted(asked)}. --sheet is one of {types.listed(names)}")
 
 
 def _rows(sheet: CalamineSheet, count: int | None = None) -> Rows:

@@ -4,7 +4,7 @@ A value with two readings is settled by its column, then by the file, then by th
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import NoReturn
 
@@ -13,25 +13,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionArray
 
-from jelm.spelling import are_seasons, season_start, tidy
-from jelm.tables.dates import (
-    Date,
-    are_decimal_months,
-    from_iso,
-    may_be_days,
-    parse_date,
-    parse_period,
-)
-from jelm.tables.numbers import (
-    CURRENCIES,
-    DURATION,
-    MISSING_NUMBER,
-    Number,
-    is_code,
-    looks_like_duration,
-    parse_number,
-    spell,
-)
+from jelm.spelling import are_seasons, season_start, spell, tidy
+from jelm.tables import dates, numbers
+from jelm.tables.dates import Date, parse_date, parse_period
+from jelm.tables.numbers import CURRENCIES, DURATION, MISSING_NUMBER, Number, parse_number
 from jelm.tables.types import Habits, Hints, Kind, RawTable, TableError, log, quoted
 
 Mask = NDArray[np.bool_]
@@ -53,8 +38,14 @@ class TextColumn:
 
     def __init__(self, cells: pd.Series, missing: Collection[str]) -> None:
         self.name = str(cells.name)
+        self.text_advice = f"--text {quoted(self.name)} if the column holds categories"
         self.rows = cells.index
-        codes, self._distinct = _factorize(cells)
+        try:
+            codes, distinct = pd.factorize(cells.to_numpy() if cells.dtype == object else cells)
+        except TypeError:
+            name = quoted(cells.name)
+            raise TableError(f"column {name} holds lists or records: pass --drop {name}") from None
+        self._distinct = pd.Index(distinct, dtype=distinct.dtype, tupleize_cols=False)
         self.codes, self.texts = _as_texts(codes, self._distinct, missing)
         self.present = ~self.texts.isin(MISSING_NUMBER)
 
@@ -87,7 +78,7 @@ class TextColumn:
             return None
         if (self.present & ~self.texts.str.fullmatch(pattern)).any():
             return None
-        times = from_iso(self.texts.where(self.present, ""))
+        times = dates.from_iso(self.texts.where(self.present, ""))
         return None if (times.isna() & self.present).any() else times
 
     def share(self, chosen: Mask) -> float:
@@ -103,18 +94,12 @@ class TextColumn:
         row, value = self.first(chosen)
         return f"row {row} of column {quoted(self.name)} has {quoted(value)}"
 
+    def note(self, chosen: Mask, remark: str) -> None:
+        log.warning(f"{self.cite(chosen)}, {remark}")
+
     def expand(self, converted: ExtensionArray | NDArray[np.float64]) -> pd.Series:
         """The whole column, from what each distinct value converts to."""
         return pd.Series(converted.take(self.codes), index=self.rows, name=self.name)
-
-
-def _factorize(cells: pd.Series) -> tuple[NDArray[np.intp], pd.Index]:
-    try:
-        codes, distinct = pd.factorize(cells.to_numpy() if cells.dtype == object else cells)
-    except TypeError:
-        name = quoted(cells.name)
-        raise TableError(f"column {name} holds lists or records: pass --drop {name}") from None
-    return codes, pd.Index(distinct, dtype=distinct.dtype, tupleize_cols=False)
 
 
 def _as_texts(
@@ -144,37 +129,31 @@ def infer_kind(column: TextColumn) -> Kind:
         return Kind.NUMBER
     if all(value.lower() in BOOLEANS for value in sample):
         return Kind.BOOLEAN
-    if any(map(season_start, sample)) and are_seasons(_like_dates(sample)):
+    like_dates = (t for t in sample if season_start(t) or parse_date(t) or parse_period(t))
+    if any(map(season_start, sample)) and are_seasons(list(like_dates)):
         return Kind.TEXT
     if any(map(parse_date, sample)) and _holds_dates(column):
         return Kind.DATE
     if _are_periods(sample):
-        first_day = next(date for date in column.dates if date).value(day_first=True)
-        log.warning(
-            f"{column.cite(mask(column.dates))}, read as the date {first_day!s:.10} "
-            f"(--text {quoted(column.name)} if the column holds categories)"
-        )
+        start = next(date for date in column.dates if date).value(day_first=True)
+        column.note(mask(column.dates), f"read as the date {start!s:.10} ({column.text_advice})")
         return Kind.DATE
-    if len(sample) > _FEW_LABELS and sum(map(looks_like_duration, sample)) >= 0.9 * len(sample):
-        log.warning(
-            f"{column.cite(column.present)}, but times are read as labels (--number "
-            f"{quoted(column.name)} reads them as seconds, if they are written as {DURATION})"
-        )
+    flag, durations = f"--number {quoted(column.name)}", map(numbers.looks_like_duration, sample)
+    if len(sample) > _FEW_LABELS and sum(durations) >= 0.9 * len(sample):
+        advice = f"{flag} reads them as seconds, if they are written as {DURATION}"
+        column.note(column.present, f"but times are read as labels ({advice})")
         return Kind.TEXT
     if not any(map(parse_number, sample)):
         return Kind.TEXT
     numeric = _numeric(column)
     if not _is_mostly(column, numeric):
         if column.share(numeric) >= 0.25:
-            words = column.present & ~numeric
-            log.warning(f"{column.cite(words)}, one of many non-numbers: the column is text")
+            column.note(column.present & ~numeric, "one of many non-numbers: the column is text")
         return Kind.TEXT
-    codes = mask(map(is_code, column.values))
+    codes = mask(map(numbers.is_code, column.values))
     if codes.any() and all(value.isdecimal() for value in sample):
-        log.warning(
-            f"{column.cite(codes)}, so the column is read as codes, not quantities "
-            f"(--number {quoted(column.name)} overrides this)"
-        )
+        advice = f"{flag} overrides this"
+        column.note(codes, f"so the column is read as codes, not quantities ({advice})")
         return Kind.TEXT
     return Kind.NUMBER
 
@@ -185,27 +164,23 @@ def _holds_dates(column: TextColumn) -> bool:
     return _is_mostly(column, usual) or column.share(mask(column.dates)) >= 0.95
 
 
-def _like_dates(texts: list[str]) -> list[str]:
-    return [text for text in texts if season_start(text) or parse_date(text) or parse_period(text)]
-
-
 def _are_periods(texts: list[str]) -> bool:
     """Nearly all must be, since invoices are numbered 1/2021 too."""
     if not any(map(parse_period, texts[:_FEW_LABELS])):
         return False
     periods = [text for text in texts if parse_period(text)]
-    if len(periods) < 0.9 * len(texts) or may_be_days(periods):
+    if len(periods) < 0.9 * len(texts) or dates.may_be_days(periods):
         return False
     decimals = any(text.replace(".", "").isdecimal() for text in periods)
-    return not decimals or are_decimal_months(periods)
+    return not decimals or dates.are_decimal_months(periods)
 
 
 def _numeric(column: TextColumn) -> Mask:
     """The values that are numbers. 4G and 36 months are labels, unless there are many such."""
-    numbers = [number for number in column.numbers if number]
-    units = {number.unit for number in numbers}
-    many = len(numbers) > _FEW_LABELS and not _are_seat_letters(units)
-    measured = len(units) <= 3 and (many or any(number.proven_mark for number in numbers))
+    found = [number for number in column.numbers if number]
+    units = {number.unit for number in found}
+    many = len(found) > _FEW_LABELS and not _are_seat_letters(units)
+    measured = len(units) <= 3 and (many or any(number.proven_mark for number in found))
     return mask(n and (measured or n.unit in ("", "%", *CURRENCIES)) for n in column.numbers)
 
 
@@ -229,11 +204,7 @@ class DecimalMarks:
     """What a file, and failing that the training file, shows of its decimal mark."""
 
     def __init__(
-        self,
-        cells: RawTable,
-        columns: Sequence[TextColumn],
-        parsed: Collection[str],
-        habits: Habits,
+        self, cells: RawTable, columns: list[TextColumn], parsed: list[str], habits: Habits
     ) -> None:
         """Its columns of numbers are `columns`, which are still text, and those named `parsed`."""
         self._columns, self._trained = columns, habits.get("decimal")
@@ -264,9 +235,9 @@ class DecimalMarks:
         if thousands.any():
             self._check_thousands(column, thousands, decimal)
         if self._by_training:
-            log.warning(f"{column.cite(ambiguous)}, read as in training (--decimal overrides this)")
+            column.note(ambiguous, "read as in training (--decimal overrides this)")
         elif thousands.any():
-            log.warning(f"{column.cite(thousands)}, read as thousands (--decimal overrides this)")
+            column.note(thousands, "read as thousands (--decimal overrides this)")
         return decimal
 
     def _check_thousands(self, column: TextColumn, thousands: Mask, decimal: str) -> None:
@@ -319,25 +290,23 @@ def settle_year(column: TextColumn, hints: Hints, habits: Habits) -> bool | None
 
 
 def _is_year_first(column: TextColumn, short: Mask, hints: Hints, habits: Habits) -> bool:
-    dates = [date for date in column.dates if date and date.ends]
+    found = [date for date in column.dates if date and date.ends]
     # One mistyped date must not decide the order of the rest.
-    if hints.day_first is not None or sum(not date.year_first for date in dates) > len(dates) / 20:
+    if hints.day_first is not None or sum(not date.year_first for date in found) > len(found) / 20:
         return False
     # Training settles it, unless these dates cannot be read that way.
     trained = habits.get("year_first", False if "day_first" in habits else None)
-    can_be_last = all(date.day_first or date.month_first for date in dates)
+    can_be_last = all(date.day_first or date.month_first for date in found)
     if trained or (trained is not None and can_be_last):
-        place = (
-            "first as in training (--day-first" if trained else "last as in training (--year-first"
-        )
-        log.warning(f"{column.cite(short)}, read with the year {place} overrides this)")
+        place, flag = ("first", "--day-first") if trained else ("last", "--year-first")
+        column.note(short, f"read with the year {place} as in training ({flag} overrides this)")
         return trained
-    if not can_be_last or _ends_in_days([date.ends for date in dates if date.ends]):
+    if not can_be_last or _ends_in_days([date.ends for date in found if date.ends]):
         raise TableError(
             f"{column.cite(short)}, which may begin or end with its year: pass --year-first, "
             f"--day-first or --month-first, or --text {quoted(column.name)} if it is no date"
         )
-    log.warning(f"{column.cite(short)}, read with the year last (--year-first overrides this)")
+    column.note(short, "read with the year last (--year-first overrides this)")
     return False
 
 
@@ -354,16 +323,16 @@ def proven_orders(column: TextColumn) -> Counter[bool]:
     return Counter(proof for proof in proofs if proof is not None)
 
 
-def is_day_first(column: TextColumn, file_orders: set[bool], habits: Habits) -> bool:
+def is_day_first(column: TextColumn, file_orders: set[bool], hints: Hints, habits: Habits) -> bool:
+    if hints.day_first is not None:
+        return hints.day_first
     if votes := proven_orders(column):
         return votes.most_common(1)[0][0]
     ambiguous = mask(date and date.is_ambiguous for date in column.dates)
     if ambiguous.any() and not file_orders and "day_first" in habits:
-        first, other = ("day", "month") if habits["day_first"] else ("month", "day")
-        log.warning(
-            f"{column.cite(ambiguous)}, read with the {first} first as in training "
-            f"(--{other}-first overrides this)"
-        )
+        first, flag = ("day", "--month-first") if habits["day_first"] else ("month", "--day-first")
+        remark = f"read with the {first} first as in training ({flag} overrides this)"
+        column.note(ambiguous, remark)
         return habits["day_first"]
     if ambiguous.any() and len(file_orders) != 1:
         raise TableError(

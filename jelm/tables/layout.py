@@ -11,16 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jelm.spelling import tidy
+from jelm.spelling import spell, tidy
 from jelm.tables.dates import parse_date
-from jelm.tables.numbers import (
-    MISSING_NUMBER,
-    MISSING_TEXT,
-    Number,
-    parse_duration,
-    parse_number,
-    spell,
-)
+from jelm.tables.numbers import MISSING_NUMBER, MISSING_TEXT, Number, parse_duration, parse_number
 from jelm.tables.types import Hints, Request, TableError, counted, listed, log, quoted
 
 Row = Sequence[str]
@@ -83,10 +76,8 @@ def find_columns(names: Iterable[str], columns: Sequence[str]) -> dict[str, str]
     found, absent = {}, []
     for name in names:
         matches = alike.get(folded(name), [])
-        if name in matches:
-            found[name] = name
-        elif len(matches) == 1:
-            found[name] = matches[0]
+        if name in matches or len(matches) == 1:
+            found[name] = name if name in matches else matches[0]
         elif matches:
             raise TableError(f"{quoted(name)} could mean any of the columns {listed(matches)}")
         else:
@@ -166,11 +157,8 @@ def _is_above_header(row: Row, below: Row) -> bool:
 def _check_names(rows: dict[int, Row], number: int, gaps: Collection[str]) -> None:
     """Refuse a header that has a value or a gap above every column of values."""
     body = [row for n, row in rows.items() if n > number]
-    columns = [
-        (cell.strip(), [row[position].strip() for row in body if position < len(row)])
-        for position, cell in enumerate(rows[number])
-        if cell.strip()
-    ]
+    header = {i: cell.strip() for i, cell in enumerate(rows[number]) if cell.strip()}
+    columns = [(name, [r[i].strip() for r in body if i < len(r)]) for i, name in header.items()]
     above_values = [name for name, cells in columns if _begins_with_values(cells, gaps)]
     values = [name for name in above_values if _is_value(name)]
     only_data = all(name in gaps or name in values for name in above_values)
@@ -263,9 +251,8 @@ def without_blank_rows(frame: pd.DataFrame, blank: NDArray[np.bool_]) -> pd.Data
 
 def is_padding(frame: pd.DataFrame, position: int) -> bool:
     """Whether a column has neither a name nor a value, as after a separator that ends each row."""
-    return frame.columns[position] == _unnamed(position) and bool(
-        empty_rows(frame.iloc[:, [position]]).all()
-    )
+    is_unnamed = frame.columns[position] == _unnamed(position)
+    return is_unnamed and bool(empty_rows(frame.iloc[:, [position]]).all())
 
 
 def without_totals(frame: pd.DataFrame) -> pd.DataFrame:

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from typing import NamedTuple
 
+from jelm.spelling import season_start
+
 # What a spreadsheet shows for a formula that failed.
 ERRORS = {
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
@@ -34,7 +36,8 @@ _INFINITY = re.compile(r"[-+]?(?:inf|infinity|∞)", re.IGNORECASE)
 _ZERO_PADDED = re.compile(r"0\d+")
 _LOOKALIKES = str.maketrans("−–’", "--'")
 
-DURATION = "h:mm:ss"  # their unit, which keeps them apart from plain numbers
+# The units of 1:02:03 and of 2005-06, which keep them apart from plain numbers.
+DURATION, SEASON = "h:mm:ss", "yyyy-yy"
 
 _SECONDS = r"(?P<seconds>\d{1,9}(?:[.,]\d{1,9})?)"
 _CLOCK = re.compile(  # as Python and pandas write them, where the days carry their own sign
@@ -102,9 +105,9 @@ def parse_number(text: str) -> Number | None:
     signs = "-" * bracketed + written["sign"] + written["inner_sign"] + written["last_sign"]
     if len(signs) > 1:
         return None
-    unit = written["currency"] + written["unit"]
-    digits = ("-" if signs == "-" else "", written["digits"])
-    point, comma = _reading(*digits, ".", unit), _reading(*digits, ",", unit)
+    digits, unit = written["digits"], written["currency"] + written["unit"]
+    divisor = (-1 if signs == "-" else 1) * (100 if unit == "%" else 1)
+    point, comma = _reading(digits, ".") / divisor, _reading(digits, ",") / divisor
     return None if math.isnan(point) and math.isnan(comma) else Number(point, comma, unit)
 
 
@@ -118,23 +121,15 @@ def _plain_characters(text: str) -> str:
     return unicodedata.normalize("NFKC", text).translate(_LOOKALIKES)
 
 
-def _reading(sign: str, digits: str, decimal: str, unit: str) -> float:
+def _reading(digits: str, decimal: str) -> float:
     if not _GRAMMARS[decimal].fullmatch(digits):
         return math.nan
-    value = float(sign + digits.translate(_TO_PYTHON[decimal]))
-    return value / 100 if unit == "%" else value
+    return float(digits.translate(_TO_PYTHON[decimal]))
 
 
 def is_code(text: str) -> bool:
     """Whether `text` is like 007, whose zeros would be lost in a number."""
     return _ZERO_PADDED.fullmatch(text) is not None
-
-
-def spell(value: object) -> str:
-    """A typed cell as a text file would have it: 7, not 7.0."""
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
-        return str(int(value))
-    return str(value)
 
 
 def parse_duration(text: str) -> Number | None:
@@ -145,6 +140,11 @@ def parse_duration(text: str) -> Number | None:
     seconds = sum(float((written[p] or "0").replace(",", ".")) * n for p, n in _PARTS.items())
     seconds = -seconds if written["sign"] == "-" else seconds
     return Number(seconds, seconds, DURATION)
+
+
+def parse_time(text: str) -> Number | None:
+    """A season's first year, or a duration's seconds."""
+    return Number(year, year, SEASON) if (year := season_start(text)) else parse_duration(text)
 
 
 def looks_like_duration(text: str) -> bool:

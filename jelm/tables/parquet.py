@@ -5,9 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from jelm.spelling import spell
 from jelm.tables import types
 from jelm.tables.layout import column_names, find_columns, kept_columns
-from jelm.tables.numbers import LONG, spell
+from jelm.tables.numbers import LONG
 from jelm.tables.types import Hints, Kind, RawTable, Request, TableError
 
 

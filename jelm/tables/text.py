@@ -150,9 +150,8 @@ def _holds(block: memoryview, character: str) -> bool:
 def records(data: bytes, delimiter: str, skip_spaces: bool = True) -> Iterator[list[str]]:
     """Each row's cells, split as pandas splits them. A blank line has none."""
     lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
-    reader = csv.reader(
-        lines, delimiter=delimiter, skipinitialspace=skip_spaces and delimiter != " "
-    )
+    skip_spaces &= delimiter != " "
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=skip_spaces)
     last_line = 0
     try:
         for record in reader:

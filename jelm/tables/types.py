@@ -15,6 +15,7 @@ MAX_COLUMNS = 10_000
 MAX_CELLS = 250_000_000  # 2 GB as float64
 MAX_SHEET_CELLS = 50_000_000  # a spreadsheet's cells each pass through a Python object
 MAX_BYTES = 4 * 2**30
+_DELIMITERS = {mark for mark in map(chr, range(128)) if not mark.isalnum()} - set('"\r\n\0')
 
 
 class TableError(ValueError):
@@ -47,20 +48,14 @@ class Hints:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise TableError(f"--decimal is '.' or ',', not {self.decimal!r}")
-        if self.delimiter is not None and not _can_delimit(self.delimiter):
-            raise TableError(
-                f"--delimiter is one punctuation mark, 'tab' or 'space', not {self.delimiter!r}"
-            )
+        if (mark := self.delimiter) is not None and mark not in _DELIMITERS:
+            raise TableError(f"--delimiter is one punctuation mark, 'tab' or 'space', not {mark!r}")
 
     def refuse(self, file_format: str, *names: str) -> None:
         """Refuse the hints in `names`, which mean nothing in `file_format`."""
         for name in names:
             if getattr(self, name) != getattr(Hints, name):
                 raise TableError(f"--{name.replace('_', '-')} does not apply to {file_format}")
-
-
-def _can_delimit(mark: str) -> bool:
-    return len(mark) == 1 and mark.isascii() and not mark.isalnum() and mark not in '"\r\n\0'
 
 
 class Habits(TypedDict, total=False):

@@ -17,14 +17,11 @@ _BLOCK_ROWS = 50_000
 def write_csv(frame: pd.DataFrame, stream: BinaryIO) -> None:
     """Write `frame` as UTF-8, without its index."""
     columns = [
-        column
-        if is_numeric_dtype(column)
-        else column.astype("category").map(_as_safe_text, "ignore")
-        for _, column in frame.items()
+        cells if is_numeric_dtype(cells) else cells.astype("category").map(_as_safe_text, "ignore")
+        for _, cells in frame.items()
     ]
-    safe = pd.concat(columns, axis=1).set_axis(
-        [_as_safe_text(name) for name in frame.columns], axis=1
-    )
+    names = [_as_safe_text(name) for name in frame.columns]
+    safe = pd.concat(columns, axis=1).set_axis(names, axis=1)
     for start in range(0, max(len(safe), 1), _BLOCK_ROWS):
         block = safe.iloc[start : start + _BLOCK_ROWS]
         data = block.to_csv(index=False, header=not start, lineterminator="\n").encode()
