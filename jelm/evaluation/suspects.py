@@ -72,9 +72,8 @@ def _is_identifier(column: pd.Series) -> bool:
 
 
 def _names_subjects(column: pd.Series) -> bool:
-    if not _SUBJECT_NAME.search(str(column.name)):
-        return False
-    return _FEWEST_ROWS <= column.nunique() < 0.9 * column.count()
+    is_named = _SUBJECT_NAME.search(str(column.name)) is not None
+    return is_named and _FEWEST_ROWS <= column.nunique() < 0.9 * column.count()
 
 
 def _unexplained(column: pd.Series, outcome: NDArray[np.number], has_classes: bool) -> float:

@@ -26,6 +26,8 @@ _IN_PART = 0.25, 0.75  # between these, a label is said to count in part
 _FEW_LABELS = 6
 _MONDAY = 4 * DAY
 _OR_MISSING = " (or missing)"
+_PART_OF = {"day": "the time of ", "year": "the day of the year of "}
+_NUMBER_WORDS, _DATE_WORDS = ("above", "below", "unit"), ("after", "before", "day")
 _SPANS = {"year": PERIODS["year"], "day": DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0}
 MOST_LABELS = 20
 _NEEDS_QUOTES = re.compile(r",|\(|^\"|\b(and|or|not|missing|other)\b|^\s|\s$|^$")
@@ -69,19 +71,17 @@ class Describer:
         for cycle in (None, *PERIODS):
             if (chosen := (np.array(cycles) == cycle) & (own.shape == Shape.SIGMOID)).any():
                 some = own.take(chosen)
-                parts.append(
-                    self._in_cycle(name, cycle, some, self._step(slot))
-                    if cycle
-                    else self._between(name, column, some, clearances[chosen])
-                )
+                if cycle:
+                    parts.append(self._in_cycle(name, cycle, some, self._step(slot)))
+                else:
+                    parts.append(self._between(name, column, some, clearances[chosen]))
         words = " and ".join(part.text for part in parts if part.text)
         peak = present * math.prod(part.peak for part in parts)
-        if has_gaps and if_missing >= peak / 2:
-            words = words and (
-                f"{words[:-1]}, or missing)" if words[-1] == ")" else words + _OR_MISSING
-            )
-        elif has_gaps:
-            words = words or f"{name} is not missing"
+        or_missing = if_missing >= peak / 2
+        if has_gaps and words and or_missing:
+            words = f"{words[:-1]}, or missing)" if words[-1] == ")" else words + _OR_MISSING
+        elif has_gaps and not words and not or_missing:
+            words = f"{name} is not missing"
         return Phrase(words, peak)
 
     def _sharp(self, place: int, shape: int, a: float, b: float, if_missing: float) -> str:
@@ -95,12 +95,8 @@ class Describer:
             days = [calendar.day_name[day] for day in np.flatnonzero(reading.scores).tolist()]
             return f"the weekday of {name} is {either(days)}{_OR_MISSING * bool(if_missing)}"
         low, high = (_value(each, reading, kind == "date") for each in (a, b))
-        name = {"day": "the time of ", "year": "the day of the year of "}.get(
-            reading.part, ""
-        ) + name
-        above, below, unit = (
-            ("after", "before", "day") if kind == "date" else ("above", "below", "unit")
-        )
+        name = _PART_OF.get(reading.part, "") + name
+        above, below, unit = _DATE_WORDS if kind == "date" else _NUMBER_WORDS
         words: dict[int, str] = {
             Shape.ABOVE: f"{name} is true" if kind == "boolean" else f"{name} {above} {low}",
             Shape.BELOW: f"{name} is false" if kind == "boolean" else f"{name} {below} {low}",
@@ -114,13 +110,10 @@ class Describer:
         text = self._encoder.texts[self._schema.slot(reading.column)]
         held = np.append(np.asarray(reading.scores) * (shape != Shape.CONSTANT) > 0, if_unknown)
         other, blank = held[text.other_and_gap].tolist()
-        stored = [
-            (each, held[p]) for p, each in enumerate(text.levels) if each not in (None, OTHER)
-        ]
+        stored = [(each, p) for p, each in enumerate(text.levels) if each not in (None, OTHER)]
         stored = stored if text.is_ranked else sorted(stored)
-        inside, outside = (
-            [label(each) for each, h in stored if h == side] for side in (True, False)
-        )
+        inside = [label(each) for each, place in stored if held[place]]
+        outside = [label(each) for each, place in stored if not held[place]]
         if other and inside and len(outside) <= max(len(inside), MOST_LABELS):
             parts = [f"{name} is not {either(outside, whole=True)}"] if outside else []
             if not blank:
@@ -143,19 +136,15 @@ class Describer:
         grid = np.sort(own.a + _AROUND[:, None] / own.b, axis=None)
         held = own(np.tile(grid, (len(own.a), 1))).prod(axis=0)
         top, rises, falls = held.argmax(), own.b.max() > 0, own.b.min() < 0
-        peak, is_date = (
-            float(held[top]) if rises and falls else 1.0,
-            self._schema.kinds[column] == "date",
-        )
+        peak = float(held[top]) if rises and falls else 1.0
+        reading = self._rules.readings[own.reading[0]]
+        is_date = self._schema.kinds[column] == "date"
 
         def edge(side: slice, upward: bool) -> str:
             """Rounded by a tenth of its width, or by half the way to the nearest training value."""
             places = np.interp(np.multiply(_LEVELS, peak), held[side], grid[side])
             clearance = max(np.max(clearances - np.abs(own.a - places[1])), 0)
-            raw, reading = (
-                np.append(places, places[1] + clearance),
-                self._rules.readings[own.reading[0]],
-            )
+            raw = np.append(places, places[1] + clearance)
             if reading.transform:
                 raw = np.sinh(raw) * reading.unit + reading.origin
             start, middle, end, nearest = raw.tolist()
@@ -188,13 +177,11 @@ class Describer:
         if not len(starts):
             return Phrase("", peak)
         ends = np.roll(ends, -1) if ends[0] < starts[0] else ends
-        runs = " or ".join(
-            f"from {names[a]} to {names[b]}" for a, b in zip(starts, ends, strict=True)
-        )
+        runs = [f"from {names[a]} to {names[b]}" for a, b in zip(starts, ends, strict=True)]
         gradual = np.count_nonzero((held > _LEVELS[0] * peak) & (held < _LEVELS[-1] * peak))
         steps = gradual / (4 * len(starts))  # each run has two edges, and each edge two halves
         margin = f" (± {span(steps * (seconds[1] - seconds[0]))})" if steps >= 1 else ""
-        return Phrase(f"{name} {runs} each {cycle}{margin}", peak)
+        return Phrase(f"{name} {' or '.join(runs)} each {cycle}{margin}", peak)
 
 
 def _cycle_of(reading: Reading) -> str | None:
@@ -274,9 +261,8 @@ def moment(seconds: float, tolerance: float, to_day: Callable[[float], int] | No
         return str(np.datetime64(to_day(seconds / DAY), "D"))
     step = next((size for size in (3600, 60, 1) if size <= 2 * tolerance), 0.001)
     time = np.datetime64(round(math.floor(seconds / step + 0.5) * step * 1000), "ms")
-    return str(time.astype(f"M8[{'m' if step >= 60 else 's' if step == 1 else 'ms'}]")).replace(
-        "T", " "
-    )
+    unit = "m" if step >= 60 else "s" if step == 1 else "ms"
+    return str(time.astype(f"M8[{unit}]")).replace("T", " ")
 
 
 def label(text: str | None) -> str:

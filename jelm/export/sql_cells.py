@@ -14,8 +14,6 @@ from jelm.tabular.schema import Schema
 
 MOST_TERMS = 64  # in one sum or call; SQLite allows a depth of 1,000, and 127 arguments
 _GAPS = "", "?", "-", ".", "NA", "N/A", "<NA>", "NAN", "-NAN", "NAT", "NONE", "NULL"
-
-
 _NUMERAL = "^[-+]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:E[-+]?[0-9]+)?$"
 _JULIAN = "ROUND((JULIANDAY({0}) - 2440587.5) * 86400, 3)"
 _DATE = "DATE '1970-01-01' + CAST(FLOOR({0} / 86400) AS INTEGER)"
@@ -81,9 +79,8 @@ class Query:
 
     def __init__(self, dialect: str) -> None:
         if dialect not in DIALECTS:
-            raise ValueError(
-                f"there is no SQL dialect {dialect!r}: choose from {', '.join(DIALECTS)}"
-            )
+            choices = ", ".join(DIALECTS)
+            raise ValueError(f"there is no SQL dialect {dialect!r}: choose from {choices}")
         self.name, self.dialect = dialect, DIALECTS[dialect]
         self.steps: list[str] = []
         self.last, self.carried = "", ["jelm_row"]  # the columns that every step hands on
@@ -128,9 +125,7 @@ def read_cells(query: Query, encoder: Encoder, columns: list[int], keep: Sequenc
         # Without "t.", SQLite would take the name of a column that is not there for a text.
         cast = (dialect.date_text if kind == "date" else "CAST({0} AS TEXT)").format(f"t.{name}")
         if kind == "text":
-            texts.append(
-                f"{_tidied(f'({cast} COLLATE {dialect.exact})', schema, dialect)} AS {text}"
-            )
+            texts.append(f"{_tidied(cast, schema, dialect)} AS {text}")
             value, gaps = text, schema.gaps
             if parts.are_numerals(parts.label_places(encoder.texts[schema.slot(column)])[0]):
                 bare = f"RTRIM(RTRIM({text}, '0'), '.')"
@@ -165,7 +160,8 @@ def read_cells(query: Query, encoder: Encoder, columns: list[int], keep: Sequenc
 
 
 def _tidied(text: str, schema: Schema, dialect: Dialect) -> str:
-    """As `tidy`, if the model was fitted on a file."""
+    """Under the exact collation, and as `tidy` if the model was fitted on a file."""
+    text = f"({text} COLLATE {dialect.exact})"
     if not schema.gaps:
         return text
     for odd, plain in {"\xa0": "' '", **dict.fromkeys(INVISIBLE, "''")}.items():
@@ -186,12 +182,11 @@ def _seconds(text: str, dialect: Dialect) -> str:
         f"'{mark}' || SUBSTR({full}, {start}, {2 if mark else 4})"
         for mark, start in zip(["", *"-- ::"], [1, 5, 7, 9, 11, 13], strict=True)
     )
+    # One cast drops an offset, and without one the other takes the session's time zone.
+    has_offset = " OR ".join(f"{text} LIKE '____-__-__%{mark}%'" for mark in "+-Z")
     forms = {
         f"{text} LIKE '____-__'": dialect.seconds.format(f"{text} || '-01'"),
-        # One cast drops an offset, and without one the other takes the session's time zone.
-        " OR ".join(
-            f"{text} LIKE '____-__-__%{mark}%'" for mark in "+-Z"
-        ): dialect.zoned_seconds.format(text),
+        has_offset: dialect.zoned_seconds.format(text),
         f"{text} LIKE '____-__-__%'": dialect.seconds.format(text),
         f"RTRIM({text}, '0123456789') = '' AND LENGTH({text}) IN (6, 8, 10, 12, 14) "
         f"AND SUBSTR({text}, 1, 2) IN ('19', '20', '21')": dialect.seconds.format(digits),

@@ -3,7 +3,7 @@
 import datetime
 import numbers
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -125,10 +125,8 @@ def kind_of(column: pd.Series, name: str) -> Kind:
 
 def are_dates(texts: list[str]) -> Values:
     """Which texts spell a date in ISO 8601. Other spellings leave the day and month in doubt."""
-    spelled = pd.Series(
-        [text if _ISO_DATE.fullmatch(text) else None for text in texts], dtype=object
-    )
-    return ~np.isnan(_seconds(spelled, "string"))
+    spelled = [text if _ISO_DATE.fullmatch(text) else None for text in texts]
+    return ~np.isnat(utc_times(np.array(spelled, object)))
 
 
 def read_numbers(column: pd.Series, name: str, kind: Kind, strict: bool) -> Floats:
@@ -144,7 +142,8 @@ def read_numbers(column: pd.Series, name: str, kind: Kind, strict: bool) -> Floa
     values = np.full(len(column), np.nan)
     if not missing.all():
         present = column[~missing]
-        values[~missing] = _CONVERTERS[kind](present, _content(present, name))
+        convert = {"number": _quantities, "boolean": _truths, "date": _seconds}[kind]
+        values[~missing] = convert(present, _content(present, name))
     if strict and (unread := np.isnan(values) & ~missing).any():
         raise ValueError(
             f"column {name!r} held {kind}s in training, but row {column.index[unread][0]} "
@@ -200,10 +199,3 @@ def _seconds(values: pd.Series, content: str) -> Floats:
         times = utc_times(values)
     seconds: Floats = (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     return seconds
-
-
-_CONVERTERS: dict[Kind, Callable[[pd.Series, str], Floats]] = {
-    "number": _quantities,
-    "boolean": _truths,
-    "date": _seconds,
-}

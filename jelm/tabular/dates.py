@@ -76,9 +76,8 @@ class CycleEncoder:
         span, step = moments[-1] - moments[0], np.diff(moments).min()
         turning = (name for name, turn in PERIODS.items() if 2 * step < turn < span / 1.5)
         waves = {name: cls(0, (name,)).encode(seconds[:, None]) for name in turning}
-        return cls(
-            slot, tuple(n for n in waves if rules or _follows(target, waves[n], share)), rules
-        )
+        kept = tuple(name for name in waves if rules or _follows(target, waves[name], share))
+        return cls(slot, kept, rules)
 
     @property
     def width(self) -> int:

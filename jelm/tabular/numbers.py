@@ -1,6 +1,6 @@
 """Numbers on their way to a network: filled, clipped, compressed if skewed, and standardised."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -17,20 +17,6 @@ _LONG_TAIL = 2.0  # root-mean-square over typical distance: 1.5 if normal, 2.2 i
 _KNEE = 2.0  # in typical distances
 _LARGEST = 1e300  # beyond it, the distance between two numbers could overflow
 _FLAG = 2.0  # the step of a 0/1 input, at which an even split has variance 1
-
-
-class _Statistics(NamedTuple):
-    median: float = 0.0
-    low: float = 0.0
-    high: float = 0.0
-    knee: float = 0.0
-    centre: float = 0.0
-    spread: float = 0.0
-    missing_share: float = 0.0
-    num_missing: int = 0
-    num_wild: int = 0
-    outside_share: float = 0.0
-    far: float = np.inf
 
 
 @dataclass(frozen=True)
@@ -52,7 +38,7 @@ class NumberEncoder:
     @classmethod
     def fit(cls, numbers: Floats, target: Floats, share: Floats, compress: bool) -> Self:
         columns = [_fit_column(column, target, share, compress) for column in numbers.T]
-        return cls(*np.array(columns, np.float64).reshape(-1, len(_Statistics._fields)).T.copy())
+        return cls(*np.array(columns, np.float64).reshape(-1, len(fields(cls))).T.copy())
 
     @cached_property
     def flagged(self) -> Ints:
@@ -74,9 +60,8 @@ class NumberEncoder:
 
     def encode(self, numbers: Floats) -> Floats:
         missing, bent, flagged = np.isnan(numbers), self._bent, self.flagged
-        values = np.minimum(
-            np.maximum(np.where(missing, self.median, numbers), self.low), self.high
-        )
+        values = np.where(missing, self.median, numbers)
+        values = np.minimum(np.maximum(values, self.low), self.high)
         if len(bent):
             values[:, bent] = _bend(values[:, bent], self.median[bent], self.knee[bent])
         values -= self.centre
@@ -157,11 +142,12 @@ def mean_and_spread(values: Floats, share: Floats) -> tuple[float, float]:
     return float(values[0] + reach * mean), float(reach * np.sqrt(variance))
 
 
-def _fit_column(values: Floats, target: Floats, share: Floats, compress: bool) -> _Statistics:
+def _fit_column(values: Floats, target: Floats, share: Floats, compress: bool) -> tuple[float, ...]:
+    """One column's entry in each field of a `NumberEncoder`."""
     values, missing = values.clip(-_LARGEST, _LARGEST), np.isnan(values)
     num_missing = int(np.count_nonzero(missing))
     if num_missing == len(values):
-        return _Statistics()
+        return *np.zeros(10), np.inf  # no distance is `far`
     known = values[~missing] if num_missing else values
     median, typical, tame = measure_tails(known, _WILD_GAP)
     wild = np.abs(target[(values < tame[0]) | (values > tame[-1])]).max(axis=1)
@@ -175,9 +161,7 @@ def _fit_column(values: Floats, target: Floats, share: Floats, compress: bool) -
     num_wild = len(values) - num_missing - len(tame)
     missing_share = float(share[missing].sum())
     chance = (num_wild + 2) / (len(known) + 1), _far(known, median)
-    return _Statistics(
-        median, low, high, knee, centre, spread, missing_share, num_missing, num_wild, *chance
-    )
+    return median, low, high, knee, centre, spread, missing_share, num_missing, num_wild, *chance
 
 
 def _far(values: Floats, median: float) -> float:

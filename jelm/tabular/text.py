@@ -95,9 +95,8 @@ class TextEncoder:
     def look_up(self, text: Text) -> Ints:
         """Each row's place among the levels, or -1 for a case that training did not learn."""
         other = self._places[OTHER]
-        return np.array([self._places.get(each, other) for each in [*text.levels, None]])[
-            text.codes
-        ]
+        places = [self._places.get(each, other) for each in [*text.levels, None]]
+        return np.array(places)[text.codes]
 
     def encode(self, places: Ints, means: Floats | None = None) -> Floats:
         flags = as_flags(places[:, None] == np.arange(len(self.flag_shares)), self.flag_shares)
@@ -186,8 +185,7 @@ def _variance_between(codes: Ints, alike: Ints, output: Floats, weight: Floats) 
     """
 
     def over_pairs(values: Floats) -> float:
-        return float(
-            np.sum(np.bincount(codes, values) ** 2) - np.sum(np.bincount(alike, values) ** 2)
-        )
+        by_level, by_group = np.bincount(codes, values), np.bincount(alike, values)
+        return float(np.sum(by_level**2) - np.sum(by_group**2))
 
     return float(np.clip(over_pairs(weight * output) / (over_pairs(weight) + 2), 1e-3, 0.99))

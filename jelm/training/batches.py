@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jelm.core.lstsq.moments import Moments
 from jelm.tabular.cells import Floats, Ints, Text
 from jelm.tabular.encoder import Encoder, Staged
 from jelm.tabular.fitted import Fitted
@@ -132,7 +131,9 @@ def _with_classes(
         softmax if len(old.classes) == len(new.classes) else _widened(softmax, len(new.classes))
         for softmax, (old, new) in zip(fitted.softmaxes, pairs, strict=True)
     )
-    sums = replace(fitted.sums, sums=_new_sums(fitted.sums.sums, sources))
+    before = fitted.sums.sums
+    y, hy, yy = (sources.linear(np.asarray(part)) for part in (before.y, before.hy, before.yy))
+    sums = replace(fitted.sums, sums=before._replace(y=y, hy=hy, yy=np.abs(yy)))  # type: ignore[arg-type]
     scale = _new_scale(fitted.scale, sources)
     fitted = replace(fitted, labels=labels, softmaxes=softmaxes, sums=sums, scale=scale)
     return fitted, None if sample is None else sample._replace(y=sources.linear(sample.y))
@@ -152,15 +153,9 @@ def _find_sources(pairs: list[tuple[Labels, Labels]]) -> _Sources:
     return _Sources(*np.array(found).T)
 
 
-def _new_sums(sums: Moments, sources: _Sources) -> Moments:
-    y, hy, yy = (sources.linear(np.asarray(part)) for part in (sums.y, sums.hy, sums.yy))
-    return sums._replace(y=y, hy=hy, yy=np.abs(yy))  # type: ignore[arg-type]
-
-
 def _new_scale(scale: OutputScale, sources: _Sources) -> OutputScale:
-    centre, *bounds = sources.offset + sources.linear(
-        np.array([scale.centre, scale.low, scale.high])
-    )
+    old = np.array([scale.centre, scale.low, scale.high])
+    centre, *bounds = sources.offset + sources.linear(old)
     low, high = np.maximum(np.sort(bounds, axis=0), 0)
     spread = np.where(sources.sign, scale.spread[sources.output], 1)
     return OutputScale(centre, spread, low, high, floor=0 * low)

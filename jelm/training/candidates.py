@@ -7,7 +7,9 @@ bins score all of a column's conditions at once.
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -29,19 +31,33 @@ _TIME = [1, 1 / 24, 1 / 96, 1 / 1440, 1 / DAY, 1e-3 / DAY]  # in days
 _STEPS = {"day": [24 * step for step in _TIME[1:]], "year": [1.0]}
 
 
-class Axis(NamedTuple):
+@dataclass(frozen=True)
+class Axis:
     """The candidates on one reading. The last bin holds the rows whose value is unknown."""
 
     reading: Reading
     bins: Ints  # (rows,)
     x: Floats  # (rows,): the reading, less its mean, over `unit`
     unit: float
-    powers: sparse.csr_array  # (3 · bins, rows): sums 1, x and x² over each bin
     table: Floats  # (candidates, 4): the shape, a, b and if_missing
     lines: Floats  # (candidates, 2 · bins): α, then β
-    squares: Floats  # (candidates, 3 · bins): α², 2αβ and β²
     signs: Floats  # that a rule's effect must have with this condition, for it to stay monotonic
     simple: Ints  # the candidates with one threshold, which show where to look closer
+
+    @cached_property
+    def powers(self) -> sparse.csr_array:
+        """(3 · bins, rows): sums 1, x and x² over each bin."""
+        bins, x, count = self.bins, self.x, self.lines.shape[1] // 2
+        places = np.r_[bins, bins + count, bins + 2 * count], np.tile(np.arange(len(bins)), 3)
+        powers = sparse.csr_array((np.r_[x**0, x, x**2], places), (3 * count, len(bins)))
+        powers.eliminate_zeros()
+        return powers
+
+    @cached_property
+    def squares(self) -> Floats:
+        """(candidates, 3 · bins): α², 2αβ and β²."""
+        alpha, beta = np.hsplit(self.lines, 2)
+        return np.hstack([alpha**2, 2 * alpha * beta, beta**2])
 
     def values(self, candidate: int) -> Floats:
         alpha, beta = self.lines[candidate].reshape(2, -1)
@@ -58,9 +74,8 @@ def axes_of(fitted: Fitted, staged: Staged) -> Iterator[Axis]:
     """For the columns that a full model uses, at the rows of `staged`."""
     (rules, background), encoder = fitted.explained, fitted.encoder
     cover = background.means[:, -1].clip(0, 1)
-    strength = np.abs(rules.weights / fitted.scale.spread).sum(axis=1) * np.sqrt(
-        cover * (1 - cover)
-    )
+    effects = np.abs(rules.weights / fitted.scale.spread).sum(axis=1)
+    strength = effects * np.sqrt(cover * (1 - cover))
     used, table = rules.columns >= 0, rules.table
     totals = np.bincount(rules.columns[used], (strength[:, None] * used)[used])
     for column in np.argsort(-totals)[: min(np.count_nonzero(totals), _MOST_COLUMNS)].tolist():
@@ -88,13 +103,12 @@ def axes_of(fitted: Fitted, staged: Staged) -> Iterator[Axis]:
         hints = np.array([a[order], 0.5 / np.abs(b[order])]) / reading.unit
         yield _number_axis(reading, kind, cells, gaps, sign, hints if len(a) else None)
         for cycle in (c for each in encoder.cycles if each.slot == slot for c in each.cycles):
+            reading = Reading(column, cast(Any, cycle))
             if cycle == "week":
                 sets = np.pad(_all_sets(7), [(0, 0), (0, 1)])
-                yield _set_axis(Reading(column, "week"), place_in(cycle, cells), sets, 0)
+                yield _set_axis(reading, place_in(cycle, cells), sets, 0)
             else:
-                yield _number_axis(
-                    Reading(column, cast(Any, cycle)), kind, cells, gaps, 0, hints[:, :0]
-                )
+                yield _number_axis(reading, kind, cells, gaps, 0, hints[:, :0])
 
 
 def _keeps_order(reading: Reading, text: TextEncoder | None) -> bool:
@@ -122,31 +136,23 @@ def _number_axis(
     centre, unit, ends = 0.0, 1.0, []
     if reading.part == "value" and len(over) > 1:
         centre, unit = mean_and_spread(known, np.full(len(known), 1 / len(known)))
-        slack = unit / 10
-        ends = [
-            _round(known[0] - slack, known[0], steps),
-            _round(known[-1], known[-1] + slack, steps),
-        ]
+        first, last, slack = known[0], known[-1], unit / 10
+        ends = [_round(first - slack, first, steps), _round(last, last + slack, steps)]
         knots = np.unique(np.r_[ends, over])
         rows += [(Shape.STRETCH, *pair, 0) for pair in itertools.combinations(knots, 2)]
     table = np.reshape(rows, (-1, 4)).astype(float)
     # A candidate's line on a bin is that through its values at two points of the bin.
-    tops = np.r_[
-        known[np.searchsorted(known, over, "right") - 1], known[-1:].max(initial=-1e300), np.nan
-    ]
+    tops = known[np.searchsorted(known, over, "right") - 1]
+    tops = np.r_[tops, known[-1:].max(initial=-1e300), np.nan]
     at_top = Conditions.of(np.pad(table, [(0, 0), (1, 0)]))(np.tile(tops, (len(table), 1)))
     shape, a, b = table.T[:3, :, None]
-    beta = 1.0 * ((shape == Shape.STRETCH) & (a < tops) & (tops <= b))
-    alpha = (
-        at_top / np.where(shape == Shape.STRETCH, unit, 1)
-        - beta * np.nan_to_num(tops - centre) / unit
-    )
+    stretch = shape == Shape.STRETCH
+    beta = 1.0 * (stretch & (a < tops) & (tops <= b))
+    alpha = at_top / np.where(stretch, unit, 1) - beta * np.nan_to_num(tops - centre) / unit
     signs = sign * np.select([shape == Shape.BELOW, shape == Shape.CONSTANT], [-1, 0], 1)[:, 0]
-    simple = (shape < Shape.BETWEEN) | (shape == Shape.STRETCH) & (
-        np.isin(a, ends) | np.isin(b, ends)
-    )
-    x = np.nan_to_num((x - centre) / unit) * bool(ends)
-    return _axis(reading, bins, x, unit, table, np.hstack([alpha, beta]), signs, simple)
+    simple = (shape < Shape.BETWEEN) | stretch & (np.isin(a, ends) | np.isin(b, ends))
+    x, lines = np.nan_to_num((x - centre) / unit) * bool(ends), np.hstack([alpha, beta])
+    return Axis(reading, bins, x, unit, table, lines, signs, np.flatnonzero(simple))
 
 
 def _cuts(known: Floats, hints: Floats, steps: Sequence[float]) -> Floats:
@@ -160,12 +166,9 @@ def _cuts(known: Floats, hints: Floats, steps: Sequence[float]) -> Floats:
         own = dict.fromkeys(_round(a - give, a + give, steps) for a, give in hints.T[:100])
         near = np.r_[near, list(own)[:_FROM_RULES]]
     above = np.setdiff1d(np.searchsorted(values, near, "right"), [0, len(values)])
-    pairs = zip(values[above - 1], values[above], strict=True)
-    found = [
-        (_round(a, np.nextafter(b, a), steps), _round(np.nextafter(a, b), b, steps))
-        for a, b in pairs
-    ]
-    return np.reshape(found, (-1, 2))
+    low, high = values[above - 1], values[above]
+    gaps = np.c_[low, np.nextafter(high, low), np.nextafter(low, high), high].reshape(-1, 2)
+    return np.reshape([_round(start, end, steps) for start, end in gaps], (-1, 2))
 
 
 def _round(low: float, high: float, steps: Sequence[float]) -> float:
@@ -174,9 +177,8 @@ def _round(low: float, high: float, steps: Sequence[float]) -> float:
     With no `steps`, they are the powers of 10 and their halves.
     """
     top = 1 + math.floor(math.log10(max(abs(low), abs(high), 1e-280)))
-    for step in steps or (
-        each * 10.0**power for power in range(top, top - 16, -1) for each in (1, 0.5)
-    ):
+    decimals = (each * 10.0**power for power in range(top, top - 16, -1) for each in (1, 0.5))
+    for step in steps or decimals:
         middle = round((low / 2 + high / 2) / step)
         for count in (middle, middle + 1, middle - 1):
             tidy = float(f"{count * step:.15g}") if not steps else count / round(1 / step)
@@ -207,40 +209,16 @@ def _label_axis(column: int, places: Values, text: TextEncoder, sign: int | None
     other, _ = text.other_and_gap
     unknown = sets[:, other] if other >= 0 else 2 * sets[:, learnt].sum(axis=1) > len(learnt)
     known = np.where(places < 0, np.nan, places)
-    return _set_axis(
-        Reading(column, "label"), known, np.c_[sets, unknown], signs if len(signs) else 0
-    )
+    sets = np.c_[sets, unknown]
+    return _set_axis(Reading(column, "label"), known, sets, signs if len(signs) else 0)
 
 
 def _all_sets(count: int) -> Values:
-    return np.array(list(itertools.product([False, True], repeat=count))[1:-1], bool).reshape(
-        -1, count
-    )
+    return np.array(list(itertools.product([False, True], repeat=count)))[1:-1]
 
 
 def _set_axis(reading: Reading, places: Floats, sets: Values, signs: Any) -> Axis:
     bins = np.nan_to_num(places, nan=sets.shape[1] - 1).astype(int)
     table = np.c_[np.tile([Shape.ABOVE, 0.5, 0], (len(sets), 1)), sets[:, -1]]
-    lines, every = np.hstack([sets, 0.0 * sets]), np.ones(len(sets), bool)
-    return _axis(reading, bins, 0.0 * bins, 1.0, table, lines, signs * every, every)
-
-
-def _axis(
-    reading: Reading,
-    bins: Ints,
-    x: Floats,
-    unit: float,
-    table: Floats,
-    lines: Floats,
-    signs: Floats,
-    simple: Values,
-) -> Axis:
-    count, rows = lines.shape[1] // 2, np.arange(len(bins))
-    places = np.r_[bins, bins + count, bins + 2 * count], np.tile(rows, 3)
-    powers = sparse.csr_array((np.r_[x**0, x, x**2], places), (3 * count, len(bins)))
-    powers.eliminate_zeros()
-    alpha, beta = np.hsplit(lines, 2)
-    squares = np.hstack([alpha**2, 2 * alpha * beta, beta**2])
-    return Axis(
-        reading, bins, x, unit, powers, table, lines, squares, signs, np.flatnonzero(simple)
-    )
+    lines, signs = np.hstack([sets, 0.0 * sets]), np.broadcast_to(signs, len(sets))
+    return Axis(reading, bins, 0.0 * bins, 1.0, table, lines, signs, np.arange(len(sets)))

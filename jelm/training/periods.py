@@ -127,10 +127,7 @@ def find_periods(regression: Regression, are_dates: bool) -> Floats:
     calendars = [[each / scale for each in calendar_periods(time * scale)] for scale in scales]
     usual = np.concatenate([each for calendar in calendars for each in calendar])
     choices = [_search(regression, calendar) for calendar in [*calendars, []]]
-    choices += [
-        periods[(periods * _SLOW_TURNS < span) | (periods < _SLOW_STEPS * step)]
-        for periods in choices
-    ]
+    choices += [p[(p * _SLOW_TURNS < span) | (p < _SLOW_STEPS * step)] for p in choices]
     order, weight = np.argsort(time, kind="stable"), regression.weight
     rows = weight.sum() ** 2 / np.sum(weight**2) + 1  # what uneven weights leave of them
 

@@ -37,9 +37,7 @@ class _Fit(NamedTuple):
 
 
 class Search:
-    def __init__(
-        self, axes: Sequence[Axis], goal: Goal, shape: tuple[int, int], depth: int
-    ) -> None:
+    def __init__(self, axes: list[Axis], goal: Goal, shape: tuple[int, int], depth: int) -> None:
         self._axes, self._goal, self._depth = axes, goal, depth
         self._rng, self._outputs = np.random.default_rng(0), np.zeros(shape)
         self._values: dict[Rule, Floats] = {}
@@ -81,10 +79,8 @@ class Search:
     def _refit(self, rules: list[Rule]) -> list[Rule]:
         """Take a step on the loss. Rules that then break a constraint in every output go."""
         _, slope, self._weight = self._goal(self._outputs)
-        self._target, self._ridge = (
-            self._weight * self._outputs + slope,
-            _RIDGE_ROWS * self._weight.mean(),
-        )
+        self._target = self._weight * self._outputs + slope
+        self._ridge = _RIDGE_ROWS * self._weight.mean()
         while True:
             fit = self._solve(rules)
             signs = np.array([self.sign(rule) for rule in rules])
@@ -97,10 +93,8 @@ class Search:
 
     def _solve(self, rules: Sequence[Rule]) -> _Fit:
         hidden = self.hidden(rules)
-        weighted, ridges = (
-            np.multiply(hidden.T, self._weight[:, None], order="C"),
-            np.r_[0, [self._ridge] * len(rules)],
-        )
+        weighted = np.multiply(hidden.T, self._weight[:, None], order="C")
+        ridges = np.r_[0, [self._ridge] * len(rules)]
         factor = np.linalg.cholesky(hidden @ weighted + np.diag(ridges))
         effects = cho_solve((factor, True), hidden @ self._target.T)
         residual = self._target - self._weight * (effects.T @ hidden)
@@ -110,17 +104,12 @@ class Search:
 
     def _parents(self, rules: list[Rule]) -> list[Rule]:
         """Parts of the rules so far, and conditions at random, which may matter only in pairs."""
-        parts = [
-            part for rule in rules for part in (*_shortened(rule), *((each,) for each in rule))
-        ]
+        parts = [part for rule in rules for part in (*_shortened(rule), *((c,) for c in rule))]
         parts = [part for part in dict.fromkeys(parts) if 0 < len(part) < self._depth]
         parts = [parts[place] for place in self._rng.permutation(len(parts))[: 3 * _PARENTS // 4]]
         axes = self._rng.integers(len(self._axes), size=(_PARENTS - len(parts)) * (self._depth > 1))
-        return [
-            (),
-            *parts,
-            *(((int(a), int(self._rng.choice(self._axes[a].simple))),) for a in axes),
-        ]
+        drawn = [((int(axis), int(self._rng.choice(self._axes[axis].simple))),) for axis in axes]
+        return [(), *parts, *drawn]
 
     def _bettered(self, fit: _Fit, rule: Rule) -> Rule:
         """The rule after the best change to one condition, for as long as that changes it."""
@@ -140,7 +129,7 @@ class Search:
         covered = self.hidden(parents)[1:]
         pulls = (covered[:, None] * fit.residual).reshape(-1, covered.shape[1]).T.copy()
         masses = (covered**2 * self._weight).T.copy()
-        sums = pulls.sum(axis=0).reshape(len(parents), -1), masses.sum(axis=0) + self._ridge
+        sums = [pulls.sum(axis=0).reshape(len(parents), -1), masses.sum(axis=0) + self._ridge]
         some = self._rng.permutation(len(self._axes))[: _FEW_AXES if old else None].tolist()
         rough = [self._rough_gains(self._axes[each], pulls, masses, sums) for each in some]
         close = np.argsort(-np.array(rough), axis=None)[: _CLOSE_LOOKS // (1 + bool(old))].tolist()
@@ -152,36 +141,29 @@ class Search:
             pull, overlap = own @ fit.residual.T, own @ fit.weighted
             overlap = solve_triangular(fit.factor, overlap.T, lower=True, check_finite=False).T
             # The last candidate is no condition at all.
-            pull, overlap = (
-                np.vstack([axis.lines @ t, t[: len(t) // 2].sum(0)]) for t in (pull, overlap)
-            )
-            norms = np.append(
-                axis.squares @ (axis.powers @ masses[:, place]), masses[:, place].sum()
-            )
+            bins, mass = len(pull) // 2, masses[:, place]
+            pull = np.vstack([axis.lines @ pull, pull[:bins].sum(axis=0)])
+            overlap = np.vstack([axis.lines @ overlap, overlap[:bins].sum(axis=0)])
+            norms = np.append(axis.squares @ (axis.powers @ mass), mass.sum())
             novel = np.maximum(norms - np.einsum("cm,cm->c", overlap, overlap), 0) + self._ridge
             signs = np.append(axis.signs, 0)
             gains = np.sum(pull**2 * ((signs + sign)[:, None] * pull >= 0), axis=1) / novel
-            gains *= (signs * sign >= 0) * np.append(
-                _DISCOUNT * self._allowed(axis, parent), len(old) > 1
-            )
+            discounts = np.append(_DISCOUNT * self._allowed(axis, parent), len(old) > 1)
+            gains *= (signs * sign >= 0) * discounts
             gains *= 1 - 0.01 * np.minimum(norms / sums[1][place], 1)  # of two sides, the smaller
             best = int(gains.argmax())
             rule = parent if best == len(axis.lines) else (*parent, (number, best))
             found.append((gains[best] * _DISCOUNT ** len(parent), rule))
         return max(found, key=lambda pair: pair[0])[1]
 
-    def _rough_gains(
-        self, axis: Axis, pulls: Floats, masses: Floats, sums: Sequence[Floats]
-    ) -> Floats:
+    def _rough_gains(self, axis: Axis, pulls: Floats, masses: Floats, sums: list[Floats]) -> Floats:
         """For each parent, the best simple candidate's gain beside that parent alone."""
         lines, moments = axis.lines[axis.simple], axis.powers @ masses
         pull = (lines @ (axis.powers @ pulls)[: lines.shape[1]]).reshape(-1, *sums[0].shape)
         cross = lines @ moments[: lines.shape[1]]
         pull -= (cross / sums[1])[:, :, None] * sums[0]
-        novel = (
-            np.maximum(axis.squares[axis.simple] @ moments - cross**2 / sums[1], 0) + self._ridge
-        )
-        return np.asarray(np.max(np.sum(pull**2, axis=2) / novel, axis=0))
+        novel = np.maximum(axis.squares[axis.simple] @ moments - cross**2 / sums[1], 0)
+        return np.asarray(np.max(np.sum(pull**2, axis=2) / (novel + self._ridge), axis=0))
 
     def _allowed(self, axis: Axis, parent: Rule) -> Values:
         """A rule has at most one straight stretch."""
