@@ -6,11 +6,11 @@ turn. That is compared too, and on any device.
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.datasets import make_friedman1
 
 import jelm
@@ -19,8 +19,7 @@ from jelm.cli.saved import keep_compiled_programs
 from jelm.cli.terminal import Advance, part_of, progress, show, show_json, show_table
 from jelm.estimators import ESTIMATORS
 from jelm.evaluation import Report
-
-Floats = NDArray[np.floating]
+from jelm.tabular.cells import Floats
 
 _MEMBERS = 4
 _TEST_ROWS = 1000
@@ -39,9 +38,8 @@ def run(methods: Sequence[MethodName], rows: int, as_json: bool) -> None:
     try:
         device, cpu = jax.devices()[0], jax.devices("cpu")[0]
     except RuntimeError as error:
-        raise ValueError(
-            f"JAX cannot start both its default backend and the CPU: {error}"
-        ) from None
+        fault = f"JAX cannot start both its default backend and the CPU: {error}"
+        raise ValueError(fault) from None
     x, y = make_friedman1(rows + _TEST_ROWS, noise=1.0, random_state=0)
     known, actual = y[:rows], y[rows:]
     results = []
@@ -63,41 +61,33 @@ def run(methods: Sequence[MethodName], rows: int, as_json: bool) -> None:
         "results": results,
     }
     (show_json if as_json else _show)(report)
-    if failed := [r["method"] for r in results if r["agreement"] == "differs"]:
-        raise ValueError(f"{report['device']} does not agree with the CPU on {', '.join(failed)}")
-    if failed := [r["method"] for r in results if r["schedule"]["agreement"] == "differs"]:
-        raise ValueError(
-            f"members together do not agree with members in turn on {', '.join(failed)}"
-        )
+    if failed := ", ".join(r["method"] for r in results if r["agreement"] == "differs"):
+        raise ValueError(f"{report['device']} does not agree with the CPU on {failed}")
+    if failed := ", ".join(r["method"] for r in results if r["schedule"]["agreement"] == "differs"):
+        raise ValueError(f"members together do not agree with members in turn on {failed}")
 
 
 def _fit_on(device: Any, method: MethodName, x: Floats, y: Floats, advance: Advance) -> TimedFit:
     """Fit an estimator on the rows that `y` covers, and predict the rest."""
     model = ESTIMATORS[method][0](random_state=0)
     with jax.default_device(device):
-        _, seconds = _timed(lambda step: model.fit(x[: len(y)], y, progress=step), advance)
+        _, seconds = _timed(partial(model.fit, x[: len(y)], y), advance)
         return TimedFit(model.predict(x[len(y) :]), seconds)
 
 
-def _fit_members(
-    chunk_size: int, method: MethodName, x: Floats, y: Floats, advance: Advance
-) -> TimedFit:
-    """The same for a small ensemble on the default device, `chunk_size` members at a time."""
+def _fit_members(chunk: int, method: MethodName, x: Floats, y: Floats, step: Advance) -> TimedFit:
+    """The same for a small ensemble on the default device, `chunk` members at a time."""
     problem = jax.random.key(0), jelm.Data(x[: len(y)], y), getattr(jelm, method.name.lower())()
-    (model, _), seconds = _timed(
-        lambda step: jax.block_until_ready(
-            jelm.fit_ensemble(*problem, _MEMBERS, chunk_size=chunk_size, progress=step)
-        ),
-        advance,
-    )
+    fit = partial(jelm.fit_ensemble, *problem, _MEMBERS, chunk_size=chunk)
+    (model, _), seconds = _timed(fit, step)
     return TimedFit(np.asarray(jelm.predict(model, x[len(y) :])), seconds)
 
 
-def _timed(fit: Callable[[Advance], Any], advance: Advance) -> tuple[Any, float]:
+def _timed(fit: Callable[..., Any], advance: Advance) -> tuple[Any, float]:
     """Fit twice, so that compiling is not timed."""
-    fit(part_of(advance, 0, 2))
+    jax.block_until_ready(fit(progress=part_of(advance, 0, 2)))
     start = time.perf_counter()
-    return fit(part_of(advance, 1, 2)), time.perf_counter() - start
+    return jax.block_until_ready(fit(progress=part_of(advance, 1, 2))), time.perf_counter() - start
 
 
 def compare_fits(actual: Floats, **fits: TimedFit) -> Report:
@@ -132,24 +122,21 @@ def _show(report: Report) -> None:
             "JAX sees no accelerator. Both runs are on the CPU, which shows only that fits repeat."
         )
     show()
-    by_method = {result["method"]: result for result in report["results"]}
-    _show_agreement(by_method, ("device", "cpu"), "on CPU", report["accelerator"])
+    _show_agreement(report["results"], ("device", "cpu"), "on CPU", report["accelerator"])
     show()
     show(f"{_MEMBERS} members together, as an accelerator solves them, and in turn", "bold")
     show()
-    schedules = {method: result["schedule"] for method, result in by_method.items()}
-    _show_agreement(schedules, ("together", "in_turn"), "in turn", with_speed=True)
+    schedules = [result | result["schedule"] for result in report["results"]]
+    _show_agreement(schedules, ("together", "in_turn"), "in turn", speed=True)
 
 
-def _show_agreement(
-    results: dict[str, Report], names: tuple[str, str], second: str, with_speed: bool
-) -> None:
+def _show_agreement(results: list[Report], names: Sequence[str], second: str, speed: bool) -> None:
     rows = []
-    for method, result in results.items():
+    for result in results:
         seconds = [result[f"{name}_seconds"] for name in names]
-        row = [method, result["agreement"], f"{result['difference']:.1e}"]
+        row = [result["method"], result["agreement"], f"{result['difference']:.1e}"]
         row += [f"{result[f'{name}_rmse']:.3f}" for name in names]
         row += [f"{each:.2f}" for each in seconds]
-        rows.append([*row, f"{seconds[1] / seconds[0]:.1f}x" if with_speed else "-"])
+        rows.append([*row, f"{seconds[1] / seconds[0]:.1f}x" if speed else "-"])
     header = ["method", "agreement", "difference", "RMSE", second, "seconds", second, "speed-up"]
     show_table(header, rows, text_columns=(0, 1))

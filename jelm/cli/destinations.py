@@ -19,9 +19,8 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xls", ".xlsx", ".ods", ".parquet", 
 def check_model_path(out: Path, table: Path) -> None:
     _check_writable("--out", out, table)
     if out.suffix.lower() in _TABLE_SUFFIXES and out.exists():
-        raise ValueError(
-            f"--out {out} would replace a table with a model: name a file like model.jelm"
-        )
+        advice = "name a file like model.jelm"
+        raise ValueError(f"--out {out} would replace a table with a model: {advice}")
 
 
 def check_plot_path(plot: Path | None, table: Path, model: Path) -> None:

@@ -4,7 +4,6 @@ import functools
 import io
 import json
 import logging
-import math
 import sys
 import unicodedata
 import warnings
@@ -53,32 +52,22 @@ def show_table(
 
 
 def show_json(report: Mapping[str, Any]) -> None:
-    print(json.dumps(_finite({**report, "warnings": said()}), allow_nan=False))
-
-
-def _finite(value: Any) -> Any:
-    """`value` with null in place of NaN and infinity, which JSON lacks."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    text = json.dumps({**report, "warnings": _LINES.said})
+    # Strict JSON lacks NaN and infinity, so they become null.
+    print(json.dumps(json.loads(text, parse_constant=lambda _: None)))
 
 
 @contextmanager
 def progress(description: str) -> Iterator[Advance]:
     """Yield a function that takes the fraction done. Only a terminal shows the bar."""
-    bar = Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
+    label = TextColumn("{task.description}", markup=False)
+    with Progress(
+        *(label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()),
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,
         disable=not sys.stderr.isatty(),
-    )
-    with bar:
+    ) as bar:
         task = bar.add_task(description, total=1)
         yield lambda fraction: bar.update(task, completed=fraction)
 
@@ -101,7 +90,7 @@ class _Lines(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self.said: list[str] = []
+        self.said: list[str] = []  # the notes and warnings of the running command
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage().partition(_IN_PYTHON)[0]
@@ -115,24 +104,26 @@ class _Lines(logging.Handler):
 _LINES = _Lines()
 
 
-def said() -> list[str]:
-    """The notes and warnings of the running command."""
-    return list(_LINES.said)
-
-
 def reporting(command: Callable[..., None]) -> Callable[..., None]:
     """Show a command's warnings plainly, and end a user's mistake with one line and status 1."""
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        with _collecting():
-            try:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not crash an ASCII locale
+            sys.stdout.reconfigure(errors="backslashreplace")
+        _LINES.said.clear()
+        logging.getLogger("jelm").addHandler(_LINES)
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning  # type: ignore[assignment]
                 command(**arguments)
-            except BrokenPipeError:
-                raise  # as in `jelm predict ... | head`, which typer ends quietly
-            except (ValueError, OSError, MemoryError) as error:
-                log.error(_describe(error))
-                raise typer.Exit(1) from None
+        except BrokenPipeError:
+            raise  # as in `jelm predict ... | head`, which typer ends quietly
+        except (ValueError, OSError, MemoryError) as error:
+            log.error(_describe(error))
+            raise typer.Exit(1) from None
+        finally:
+            logging.getLogger("jelm").removeHandler(_LINES)
 
     return run
 
@@ -146,18 +137,3 @@ def _describe(error: Exception) -> str:
 def _show_warning(message: Warning | str, category: type[Warning], *_: Any) -> None:
     """The estimators describe the data in plain UserWarnings."""
     (note if category is UserWarning else log.warning)(str(message))
-
-
-@contextmanager
-def _collecting() -> Iterator[None]:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name must not crash an ASCII locale
-    package_log = logging.getLogger("jelm")
-    _LINES.said.clear()
-    package_log.addHandler(_LINES)
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = _show_warning  # type: ignore[assignment]
-            yield
-    finally:
-        package_log.removeHandler(_LINES)
