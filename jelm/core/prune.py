@@ -103,12 +103,9 @@ def _best_prefix(
     full = (size == len(kept)) & (len(kept) < drawn)
     status = jnp.where(full, jnp.int32(Status.FULL), jnp.int32(Status.SOLVED))
     sound = jnp.isfinite(ranked.centred.mean_h).all()
-    return LinearFit.of(ranked.centred, whitener @ ranking.coordinates, whitener), Info(
-        status=jnp.where(sound, status, jnp.int32(Status.NEURONS_NOT_FINITE)),
-        num_neurons=size,
-        num_tried=drawn,
-        criteria={"press": jnp.where(kept, press[1:], 0)},
-    )
+    status = jnp.where(sound, status, jnp.int32(Status.NEURONS_NOT_FINITE))
+    info = Info(status, size, drawn, {"press": jnp.where(kept, press[1:], 0)})
+    return LinearFit.of(ranked.centred, whitener @ ranking.coordinates, whitener), info
 
 
 def _spectrum(ranked: _Ranked, size: Array) -> Spectrum:

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
-from jax.experimental import serialize_executable
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from platformdirs import user_cache_path
 
 from jelm.atomic import atomic_write
@@ -77,9 +77,7 @@ def load(entry: Path, arguments: Any, device: Any) -> Any:
         code, result_tree = pickle.loads(zlib.decompress(entry.read_bytes()))  # zlib has a checksum
         _start_lapack()
         trees = jax.tree.structure((arguments, {})), result_tree
-        executable = serialize_executable.deserialize_and_load(
-            code, *trees, device.client, [device]
-        )
+        executable = deserialize_and_load(code, *trees, device.client, [device])
     except Exception:
         return None
     with suppress(OSError):
@@ -90,7 +88,7 @@ def load(entry: Path, arguments: Any, device: Any) -> Any:
 def save(entry: Path, executable: Any) -> None:
     """Write an entry, over any damaged one."""
     with suppress(Exception):  # a full disk, or a backend that cannot serialise
-        code, _, result_tree = serialize_executable.serialize(executable)
+        code, _, result_tree = serialize(executable)
         contents = zlib.compress(_pickled((code, result_tree)), level=1)
         with atomic_write(entry) as file:
             file.write(contents)
@@ -165,10 +163,9 @@ def _secure(level: Path, folder: Path) -> bool:
 def _trim(folder: Path) -> None:
     """Remove the oldest files beyond `MAX_BYTES`. Another run may be doing the same."""
     files, size = [], 0
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with suppress(OSError):
-                files.append((Path(parent, name), Path(parent, name).lstat()))
+    for path in (Path(parent, name) for parent, _, names in os.walk(folder) for name in names):
+        with suppress(OSError):
+            files.append((path, path.lstat()))
     for path, status in sorted(files, key=lambda file: -file[1].st_mtime):
         size += status.st_size
         if size > MAX_BYTES:

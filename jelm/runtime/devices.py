@@ -11,7 +11,7 @@ import joblib
 from jax.extend.core import find_top_trace
 from joblib.externals.loky.backend.process import LokyProcess
 
-_first_process: list[int] = []
+_first_process = functools.cache(os.getpid)  # the one in which jelm first ran
 
 
 def default_device() -> Any:
@@ -59,9 +59,7 @@ def _cores() -> int:
 
 def refuse_after_fork() -> None:
     """A forked child has none of JAX's threads, and would wait for them for ever."""
-    if not _first_process:
-        _first_process.append(os.getpid())
-    if _first_process[0] != os.getpid():
+    if _first_process() != os.getpid():
         raise RuntimeError(
             "this process was forked after jelm had run, and JAX cannot work in it. Start workers "
             'with multiprocessing.get_context("spawn"), or with joblib.'

@@ -6,6 +6,7 @@ thread, which calls the method's stages one by one and runs its loops in short b
 
 import functools
 import itertools
+import operator
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -24,6 +25,7 @@ from jelm.runtime import compiler, devices, threads
 from jelm.runtime.lockstep import holds_stacked, stack
 
 Item = TypeVar("Item")
+Job: TypeAlias = Callable[[Item, Any], Result]  # of an item and its driver
 Progress: TypeAlias = Callable[[float], None]
 
 _BURST_SECONDS = 0.1
@@ -31,22 +33,19 @@ _LARGE_SQUARE = 1024  # the side of a matrix that LAPACK decomposes sooner on se
 
 
 def run_jobs(
-    solve: Callable[[Item, Driver], Result],
-    jobs: Sequence[Item],
-    workers: int,
-    progress: Progress | None = None,
+    solve: Job[Item, Result], jobs: Sequence[Item], workers: int, progress: Progress | None = None
 ) -> list[Result]:
     """Call `solve(job, driver)` for each job. `progress` is called on this thread."""
     devices.refuse_after_fork()
     with threads.blas_limit(1):
         driver = _HostDriver(workers, workers, threading.Event())
-        return driver.in_threads(solve, jobs, progress or (lambda _: None))
+        return driver.in_threads(solve, jobs, progress)
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> list[Result]:
     """Call `work` on each item, on threads that have the caller's JAX settings."""
     driver = _HostDriver(workers, workers, threading.Event())
-    return driver.in_threads(lambda item, _: work(item), items, lambda _: None) if items else []
+    return driver.in_threads(lambda item, _: work(item), items) if items else []
 
 
 class _HostDriver(Driver):
@@ -98,9 +97,8 @@ class _HostDriver(Driver):
     def map(self, jobs: Sequence[Callable[[Any, Driver], Any]], count: int) -> list[Any]:
         # One call of every job goes first, so that their programs compile side by side.
         calls = sorted(itertools.product(range(len(jobs)), range(count)), key=lambda c: c[1] > 0)
-        solved = self.in_threads(
-            lambda call, driver: jobs[call[0]](np.int32(call[1]), driver), calls, self.report
-        )
+        bound = [functools.partial(jobs[job], np.int32(index)) for job, index in calls]
+        solved = self.in_threads(operator.call, bound, self.report)
         results = dict(zip(calls, solved, strict=True))
         return [stack([results[job, index] for index in range(count)]) for job in range(len(jobs))]
 
@@ -108,7 +106,7 @@ class _HostDriver(Driver):
         self.fraction = max(self.fraction, fraction)
 
     def in_threads(
-        self, work: Callable[[Item, Any], Result], items: Sequence[Item], progress: Progress
+        self, work: Job[Item, Result], items: Sequence[Item], progress: Progress | None = None
     ) -> list[Result]:
         """Share the workers among `items`. This thread only waits, so it can hear Ctrl-C."""
         share = max(self.workers // len(items), 1)
@@ -128,7 +126,8 @@ class _HostDriver(Driver):
                 finished, pending = wait(pending, _BURST_SECONDS, FIRST_EXCEPTION)
                 for future in finished:
                     future.result()
-                progress(sum(driver.fraction for driver in drivers) / len(drivers))
+                if progress:
+                    progress(sum(driver.fraction for driver in drivers) / len(drivers))
             pool.shutdown()
             return [future.result() for future in futures]
         except BaseException:
@@ -146,7 +145,7 @@ class _HostDriver(Driver):
 
         if self.workers == 1 or len(indices) == 1:
             return [jax.block_until_ready(of_block(index, self)) for index in indices]
-        return self.in_threads(of_block, indices, lambda _: None)
+        return self.in_threads(of_block, indices)
 
     def _on_device(self, loop: Any, function: Any, *arguments: Any) -> Any:
         """Members in lockstep take all blocks in one program, so that nothing visits the host."""

@@ -12,16 +12,12 @@ _ALWAYS_FITS = 2**26
 _UNREPORTED_DEVICE_BYTES = 2**34
 _CGROUPS = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
-# For each version of cgroups: the folder, the limit, the use, and the droppable page cache.
+# For each version of cgroups: the folder, the limit, the use, and the prefix of its counters.
 _CGROUP_FILES = (
-    ("", "memory.max", "memory.current", ("active_file", "inactive_file")),
-    (
-        "memory",
-        "memory.limit_in_bytes",
-        "memory.usage_in_bytes",
-        ("total_active_file", "total_inactive_file"),
-    ),
+    ("", "memory.max", "memory.current", ""),
+    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 )
+_PAGE_CACHE = "active_file", "inactive_file"  # which can be dropped
 
 
 def require(needed: int, work: str) -> None:
@@ -63,14 +59,14 @@ def _cgroup_room() -> Iterator[int]:
     except OSError:
         return
     for group in groups.union(*(group.parents for group in groups)):
-        for root, limit, use, caches in _CGROUP_FILES:
+        for root, limit, use, prefix in _CGROUP_FILES:
             folder = _CGROUPS / root / group.relative_to("/")
             try:
                 room = int((folder / limit).read_text()) - int((folder / use).read_text())
                 counters = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
             except (OSError, ValueError):  # another version, or a limit of "max"
                 continue
-            yield room + sum(int(counters.get(cache, 0)) for cache in caches)
+            yield room + sum(int(counters.get(prefix + name, 0)) for name in _PAGE_CACHE)
 
 
 def _address_room() -> Iterator[int]:

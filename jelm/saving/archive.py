@@ -115,10 +115,8 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
     shape, fortran, dtype = npy.read_array_header_1_0(stream)
     if dtype.kind not in ARRAY_KINDS:
         raise ValueError(f"{name} holds values of type {dtype}, which a model never does")
-    if (
-        max(shape, default=0) > MAX_BYTES
-        or math.prod(shape) * dtype.itemsize != len(content) - stream.tell()
-    ):
+    stored = len(content) - stream.tell()
+    if max(shape, default=0) > MAX_BYTES or math.prod(shape) * dtype.itemsize != stored:
         raise ValueError(f"{name} does not hold the {shape} values that it declares")
     flat = np.frombuffer(content, dtype, offset=stream.tell())
     array: NDArray[Any] = flat.reshape(shape, order="F" if fortran else "C")

@@ -48,9 +48,8 @@ def load(path: FilePath, *, custom: Mapping[str, Any] | None = None) -> Any:
     try:
         document, arrays = archive.read(path)
         try:
-            return _restore(
-                codec.decode(document["model"], arrays, Registry(custom, document["version"]))
-            )
+            registry = Registry(custom, document["version"])
+            return _restore(codec.decode(document["model"], arrays, registry))
         except ModelFileError:
             raise
         except _MISFITS as error:

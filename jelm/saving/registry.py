@@ -60,12 +60,9 @@ _PARTS = {
     "Zone": "jelm.tabular.dates:Zone",
 }
 # What reads a part in a file of version 1, where its fields were others.
-_VERSION_1 = {
-    "Record": "jelm.saving.version_1:record",
-    **dict.fromkeys(
-        ["Fitted", "Ensemble", "StandIns", "TextEncoder"], "jelm.saving.version_1:Fields"
-    ),
-}
+_CHANGED = "Fitted", "Ensemble", "StandIns", "TextEncoder"
+_VERSION_1 = dict.fromkeys(_CHANGED, "jelm.saving.version_1:Fields")
+_VERSION_1["Record"] = "jelm.saving.version_1:record"
 NAMES = frozenset(_PARTS | _VERSION_1)
 _NAMES = {code: name for name, code in _PARTS.items()}
 _CUSTOM = "custom:"

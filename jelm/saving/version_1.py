@@ -13,7 +13,6 @@ from jelm.core.model import Model
 from jelm.core.scaling import Units
 from jelm.saving.record import Record
 from jelm.tables import gap_spellings
-from jelm.tabular.cells import Floats
 from jelm.tabular.fitted import Fitted
 from jelm.tabular.rule_set import has_rules, rules_in_raw_units
 from jelm.tabular.text import TextEncoder
@@ -29,37 +28,25 @@ class Fields(SimpleNamespace):
         return None
 
 
-def record(
-    estimator: str, settings: Any, fitted: Fields, importances: Floats, metadata: Any
-) -> Record:
-    old, ensemble = cast(Any, fitted), cast(Any, fitted.ensemble)
+def record(estimator: str, settings: Any, fitted: Any, importances: Any, metadata: Any) -> Record:
+    old, ensemble = fitted, fitted.ensemble
     texts = tuple(
         TextEncoder(t.levels, t.flag_shares, t.means, t.new_share or 0.0) for t in old.encoder.texts
     )
     encoder = replace(old.encoder, texts=texts)
     inputs, outputs = ensemble.inputs or len(encoder.sources), len(old.scale.centre)
-    model = Model(
-        Units.identity(inputs, outputs, ensemble.weights.dtype), ensemble.members, ensemble.weights
-    )
+    units = Units.identity(inputs, outputs, ensemble.weights.dtype)
+    model = Model(units, ensemble.members, ensemble.weights)
     stand_ins = None
     if old.stand_ins:
         values = np.hstack([old.stand_ins.numbers, old.stand_ins.places])
         met = np.r_[encoder.numbers.num_missing, [text.num_new or 0 for text in old.encoder.texts]]
         columns = find_unknown(encoder, encoder.blank(1))[0] & (met < _FAMILIAR)
-        stand_ins = StandIns(
-            values, np.full(values.shape, 1 / len(values)), columns, bool(old.labels)
-        )
+        shares = np.full(values.shape, 1 / len(values))
+        stand_ins = StandIns(values, shares, columns, bool(old.labels))
     head = encoder, model, old.info, old.scale, old.flat_target, old.labels, old.softmaxes
-    new = Fitted(
-        *head,
-        old.intervals,
-        old.tally,
-        stand_ins,
-        old.linear or (),
-        None,
-        old.fidelity,
-        importances,
-    )
+    tail = old.intervals, old.tally, stand_ins, old.linear or (), None, old.fidelity, importances
+    new = Fitted(*head, *tail)
     if isinstance(habits := metadata.get("habits"), dict):  # the command applied them itself
         new = new.with_schema(**gap_spellings(cast(Any, habits)))
     new = _with_rule_set(new, old.background) if has_rules(model) else new

@@ -7,6 +7,7 @@ and finds a basis in which H is nearly orthonormal, and a second solves there. T
 depend on that basis, so gradients need not pass through its eigendecomposition.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -121,10 +122,9 @@ def _pseudo_whitener(gram: Float[Array, "d d"]) -> Float[Array, "d d"]:
 
 @elementwise
 def _measure_in_basis(shared: tuple[Features, _Basis], block: Block) -> Moments:
-    features, basis = shared
-    return moments.measure(
-        lambda x: (features(x).astype(x.dtype) - basis.mean[None]) @ basis.change, block
-    )
+    (features, basis), x = shared, block.x
+    h = (features(x).astype(x.dtype) - basis.mean[None]) @ basis.change
+    return moments.measure(lambda _: h, block)
 
 
 def _solve_measured(ridge: Ridge, basis: _Basis, sums: Moments) -> LinearFit:
@@ -138,9 +138,7 @@ def _solve_measured(ridge: Ridge, basis: _Basis, sums: Moments) -> LinearFit:
         weights, whitener = _solve(gram, centred.hy)
         return weights, change @ weights, change @ whitener
 
-    def least_norm() -> tuple[Array, Array, Array]:
-        return _solve_least_norm(gram, centred.hy, change, rounding)
-
+    least_norm = partial(_solve_least_norm, gram, centred.hy, change, rounding)
     if ridge.penalty is None:  # a chosen penalty is far above `rounding`
         in_basis, weights, whitener = full_rank()
     else:

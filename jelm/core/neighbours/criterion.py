@@ -34,9 +34,8 @@ def delta(*, rows: int = DEFAULT_ROWS, min_improvement: ArrayLike = 0.0) -> Stat
         rows: with more rows than this, each member tests on its own subsample of this size.
         min_improvement: the share by which a neuron must lower the test.
     """
-    return _Delta(
-        size("delta_rows", rows, least=2, most=2**16), number("min_improvement", min_improvement)
-    )
+    rows = size("delta_rows", rows, least=2, most=2**16)
+    return _Delta(rows, number("min_improvement", min_improvement))
 
 
 class _Sample(NamedTuple):
@@ -101,9 +100,8 @@ class _Delta(StatefulCriterion):
         rows, ones = jnp.arange(len(axis), dtype=jnp.int32), jnp.ones_like(axis)
 
         def least_terms(nearest: Array) -> Array:
-            return jnp.where(
-                nearest == lists.UNKNOWN, 0, sample.terms(rows, jnp.maximum(nearest, 0))
-            )
+            unknown = nearest == lists.UNKNOWN
+            return jnp.where(unknown, 0, sample.terms(rows, jnp.maximum(nearest, 0)))
 
         def wanted(nearest: Array) -> Array:
             """No row needs a search once the known ones are enough to reject the candidate."""

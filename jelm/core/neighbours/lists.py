@@ -6,6 +6,7 @@ nearest of them is the true nearest neighbour. Only the other rows need a search
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import jax
@@ -37,6 +38,9 @@ class Lists(NamedTuple):
     distance: Float[Array, "length n"]  # kept up to date
     term: Float[Array, "length n"]
     bound: Float[Array, " n"]  # no row outside the list is nearer
+
+
+_Known: TypeAlias = tuple[Int[Array, " n"], Lists]  # each row's nearest, and its list
 
 
 class Neighbours(NamedTuple):
@@ -93,17 +97,12 @@ def search(
         (_, space), scanning = carry, index == 1
         cloud = cells.with_axis(space.cloud, space.size, jnp.where(scanning, axis, 0))
         # An order may rest on the candidate only while there is no other axis, and never for long.
-        cloud = cells.sort_if(
-            (space.size == 0) | (doubled & ~scanning & (space.size <= cells.SORTED_AXES)), cloud
-        )
+        is_due = doubled & ~scanning & (space.size <= cells.SORTED_AXES)
+        cloud = cells.sort_if((space.size == 0) | is_due, cloud)
         nearest = _listed_nearest(space.lists, axis)
-        unknown = (
-            wanted(nearest) & (nearest == UNKNOWN) & (scanning | (space.near_bound & may_remake))
-        )
-
-        def visit(queries: Array, results: tuple[Array, Lists]) -> tuple[Array, Lists]:
-            return _search_block(cloud, space.size, queries, index, terms, *results)
-
+        unknown = wanted(nearest) & (nearest == UNKNOWN)
+        unknown &= scanning | (space.near_bound & may_remake)
+        visit = partial(_search_block, cloud, space.size, index, terms)
         nearest, lists = brute_force.for_points(cloud, unknown, visit, (nearest, space.lists))
         near_bound = space.near_bound & (scanning | ~unknown)
         return nearest, space._replace(cloud=cloud, lists=lists, near_bound=near_bound)
@@ -120,10 +119,8 @@ def commit(space: Neighbours, axis: Float[Array, " n"], accepted: Bool[Array, ""
         return distance, _REBUILD_RATIO * least(distance) >= lists.bound
 
     distance, near_bound = lax.cond(accepted, lengthen, lambda: (lists.distance, space.near_bound))
-    size = space.size + accepted.astype(jnp.int32)
-    return Neighbours(
-        space.cloud, size, lists._replace(distance=distance), near_bound, stalled=~accepted
-    )
+    size, lists = space.size + accepted.astype(jnp.int32), lists._replace(distance=distance)
+    return Neighbours(space.cloud, size, lists, near_bound, stalled=~accepted)
 
 
 def _listed_nearest(lists: Lists, axis: Float[Array, " n"]) -> Int[Array, " n"]:
@@ -135,16 +132,10 @@ def _listed_nearest(lists: Lists, axis: Float[Array, " n"]) -> Int[Array, " n"]:
 
 
 def _search_block(
-    cloud: Cloud,
-    size: Array,
-    queries: Array,
-    scanning: Int[Array, ""],
-    terms: Terms,
-    nearest: Array,
-    lists: Lists,
-) -> tuple[Array, Lists]:
+    cloud: Cloud, size: Array, scanning: Int[Array, ""], terms: Terms, queries: Array, known: _Known
+) -> _Known:
     """Overwrite the queries' `nearest` if `scanning` is 1, and their `lists` if it is 0."""
-    enough = jnp.where(scanning == 1, 1, _SURE_LENGTH)
+    (nearest, lists), enough = known, jnp.where(scanning == 1, 1, _SURE_LENGTH)
     found, skipped = brute_force.search(cloud, size + scanning, queries, enough)
     own = take(cloud.rows, queries) if cloud.skips else queries
     nowhere = jnp.full_like(own, len(nearest))

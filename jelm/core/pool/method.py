@@ -158,9 +158,8 @@ def measure_warp(x: Float[Array, "n d"], exists: Bool[Array, " n"], rank_share: 
     knots = jnp.where(jnp.isfinite(knots), knots, 0)
     # Rows below less rows above: tied values share their middle rank.
     balance = lax.map(lambda knot: jnp.sign(knot[None] - x).sum(0, where=exists[:, None]), knots)
-    return Warp(
-        knots, jnp.asarray(rank_share, x.dtype) * 3**0.5 / 2 * balance / count.astype(x.dtype)
-    )
+    reach = jnp.asarray(rank_share, x.dtype) * 3**0.5 / 2
+    return Warp(knots, reach * balance / count.astype(x.dtype))
 
 
 def best_shares(errors: Float[Array, "m n k"], weight: Float[Array, " n"]) -> Float[Array, " m"]:
