@@ -4,6 +4,7 @@ import functools
 import io
 import json
 import logging
+import math
 import sys
 import unicodedata
 import warnings
@@ -52,9 +53,16 @@ def show_table(
 
 
 def show_json(report: Mapping[str, Any]) -> None:
-    text = json.dumps({**report, "warnings": _LINES.said})
-    # Strict JSON lacks NaN and infinity, so they become null.
-    print(json.dumps(json.loads(text, parse_constant=lambda _: None)))
+    print(json.dumps(_finite({**report, "warnings": _LINES.said}), allow_nan=False))
+
+
+def _finite(value: Any) -> Any:
+    """`value` with null in place of NaN and infinity, which JSON lacks."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 @contextmanager
