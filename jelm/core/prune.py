@@ -12,8 +12,7 @@ from jelm.core.driver import BLOCK_ROWS, Block, Driver, elementwise
 from jelm.core.equations import epsilon, press
 from jelm.core.fixed import FixedLayer
 from jelm.core.lstsq import moments, mrsr
-from jelm.core.lstsq.ridge import LinearFit, held_out
-from jelm.core.lstsq.spectrum import Spectrum, decompose
+from jelm.core.lstsq.ridge import LinearFit, Spectrum, decompose, held_out
 from jelm.core.model import Network
 from jelm.core.neurons import NeuronFamily
 from jelm.core.settings import pytree, static

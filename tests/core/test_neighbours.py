@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 
-from jelm.core.neighbours import brute_force, cells, lists
+from jelm.core.neighbours import brute_force, lists
 from jelm.core.neighbours.criterion import first_twin
 from tests import reference
 
@@ -92,10 +92,11 @@ def test_cells_skip_most_points_and_bound_them_truly(offset):
 
     @jax.jit
     def search(points):
-        cloud = cells.start(jnp.zeros(rows, "float32"), jnp.arange(rows, dtype="int32"), 3, False)
+        barrier, group = jnp.zeros(rows, "float32"), jnp.arange(rows, dtype="int32")
+        cloud = brute_force.empty_cloud(barrier, group, 3, False)
         for slot in range(2):
-            cloud = cells.with_axis(cloud, slot, points[slot])
-        cloud = cells.with_axis(cells.sort_if(jnp.array(True), cloud), 2, points[2])
+            cloud = brute_force.with_axis(cloud, slot, points[slot])
+        cloud = brute_force.with_axis(brute_force.sort_if(jnp.array(True), cloud), 2, points[2])
         found, skipped = brute_force.search(cloud, jnp.int32(3), queries, jnp.int32(12))
         return cloud.rows, found, skipped
 

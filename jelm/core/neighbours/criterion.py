@@ -15,7 +15,7 @@ from jelm.core.criteria import Shortlist, StatefulCriterion, Trial
 from jelm.core.equations import epsilon
 from jelm.core.indexing import pad_rows, round_up, take
 from jelm.core.neighbours import lists
-from jelm.core.neighbours.cells import LANES
+from jelm.core.neighbours.brute_force import LANES
 from jelm.core.settings import number, pytree, size, static
 from jelm.core.types import Key, Problem
 

@@ -15,9 +15,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core.indexing import take
-from jelm.core.neighbours import brute_force, cells
-from jelm.core.neighbours.brute_force import least
-from jelm.core.neighbours.cells import Cloud
+from jelm.core.neighbours import brute_force
+from jelm.core.neighbours.brute_force import SORTED_AXES, Cloud, least
 
 UNKNOWN = -1  # in place of a neighbour
 LIST_LENGTH = 12
@@ -57,7 +56,7 @@ def start(
     """A space with no axes yet."""
     zeros = jnp.zeros((LIST_LENGTH, len(group)), barrier.dtype)
     return Neighbours(
-        cloud=cells.start(barrier, group, capacity, on_accelerator),
+        cloud=brute_force.empty_cloud(barrier, group, capacity, on_accelerator),
         size=jnp.int32(0),
         lists=Lists(jnp.zeros(zeros.shape, jnp.int32), zeros, zeros, jnp.zeros_like(barrier)),
         near_bound=jnp.zeros(len(group), bool),
@@ -95,10 +94,10 @@ def search(
 
     def one_pass(index: Array, carry: tuple[Array, Neighbours]) -> tuple[Array, Neighbours]:
         (_, space), scanning = carry, index == 1
-        cloud = cells.with_axis(space.cloud, space.size, jnp.where(scanning, axis, 0))
+        cloud = brute_force.with_axis(space.cloud, space.size, jnp.where(scanning, axis, 0))
         # An order may rest on the candidate only while there is no other axis, and never for long.
-        is_due = doubled & ~scanning & (space.size <= cells.SORTED_AXES)
-        cloud = cells.sort_if((space.size == 0) | is_due, cloud)
+        is_due = doubled & ~scanning & (space.size <= SORTED_AXES)
+        cloud = brute_force.sort_if((space.size == 0) | is_due, cloud)
         nearest = _listed_nearest(space.lists, axis)
         unknown = wanted(nearest) & (nearest == UNKNOWN)
         unknown &= scanning | (space.near_bound & may_remake)

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from jelm.core.driver import Block, Driver
 from jelm.core.indexing import positions, take
-from jelm.core.lstsq import moments, spectrum
+from jelm.core.lstsq import moments, ridge
 from jelm.core.model import Network
 from jelm.core.pool.folds import LayerFit, Shuffled, out_of_fold
 from jelm.core.settings import pytree
@@ -74,7 +74,7 @@ def _ridge_path(rows: Shuffled, plain: Float[Array, "n d"], fold: Array) -> _Rea
     span = jnp.linalg.qr(x[:_MOST_NEURONS].T).Q if wide else None
     h = linear(span, x)
     sums = moments.centred(moments.measure(lambda h: h, Block(h, y, jnp.where(held, 0, weight))))
-    found = spectrum.decompose(sums.hh, sums.hy, sums.size.sum())
+    found = ridge.decompose(sums.hh, sums.hy, sums.size.sum())
     filtered = found.filters()[:, :, None] * found.loadings[:, None]
     readouts = jnp.tensordot(found.vectors, filtered, axes=1)
     intercepts = sums.mean_y[None] - jnp.tensordot(sums.mean_h, readouts, axes=1)
