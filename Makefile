@@ -29,6 +29,7 @@ docs: $(VENV)/.has-docs
 # QUICK=1 runs a small part. ARGS passes flags, as in ARGS="--sets servo --methods dt-elm".
 reproduce claims compare: $(VENV)/.has-studies
 	$(BIN)/python -m experiments.$@ $(if $(filter-out 0,$(QUICK)),--quick) $(ARGS)
+	$(if $(filter compare,$@$(ARGS)$(filter-out 0,$(QUICK))),$(BIN)/python -m experiments.bench --parts amounts)
 
 bench: $(VENV)/.has-studies
 	$(BIN)/python -m experiments.bench $(ARGS)

@@ -35,11 +35,11 @@ OURS = {
     "loo-ielm": _ours("LOO-IELM", "LOOIELM"),
 }
 ONE_RULE_NETWORK = "one-rule-network"
-SIMPLIFIED = "simplified"
+SCORECARDS = {f"scorecard-{rules}": simplified.learner(rules) for rules in simplified.RULES}
 BUILT_IN = {
     **OURS,
     ONE_RULE_NETWORK: _ours("One rule network", "RuleELM", num_members=1),
-    SIMPLIFIED: simplified.LEARNER,
+    **SCORECARDS,
     **BASELINES,
 }
 METHODS = dict(BUILT_IN)  # and whatever `own.add_method` adds

@@ -27,7 +27,7 @@ class Plan:
         splits = min(self.splits, EVERYDAY_SPLITS) if name in EVERYDAY else self.splits
         if method == EBM:
             splits = 1 if name in EVERYDAY else 0
-        if method == methods.SIMPLIFIED and name not in EVERYDAY:
+        if method in methods.SCORECARDS and name not in EVERYDAY:
             splits = 0
         return [(name, split) for split in range(splits)]
 
@@ -102,7 +102,7 @@ REPRODUCTION = Plan(
 )
 COMPARISON = Plan(
     (
-        *(*methods.OURS, methods.ONE_RULE_NETWORK, methods.SIMPLIFIED),
+        *(*methods.OURS, methods.ONE_RULE_NETWORK, *methods.SCORECARDS),
         *("catboost", "lightgbm", "hist-boosting", "extra-trees", "rbf-ridge", EBM),
     ),
     (*PAPER, *EVERYDAY, *DEV),

@@ -59,7 +59,7 @@ class BreastCancer:
 class Extract:
     """Some columns and at most `MOST_ROWS` rows of a public file, checked by their `fingerprint`.
 
-    Offline it is `everyday/<name>.csv`, already cut, in or beside the folder JELM_DATA_DIR.
+    Offline it is `<folder>/<name>.csv`, already cut, in or beside the folder JELM_DATA_DIR.
     """
 
     name: str
@@ -68,6 +68,8 @@ class Extract:
     classify: bool
     drop: tuple[str, ...] = ()  # identifiers, and columns that give the target away
     target: int = -1  # its place among the columns that are kept
+    folder: str = "everyday"
+    positive: str | None = None  # a column that must be above 0; all such rows are then kept
 
     def read(self) -> pd.DataFrame:
         if folder := download.local_folder():
@@ -75,7 +77,7 @@ class Extract:
         else:
             path = download.download(self.repository, self.file)
             table = self.cut(read_table(path) if path.suffix == ".arff" else pd.read_csv(path))
-        expected = checksums()[f"everyday/{self.name}"]
+        expected = checksums()[f"{self.folder}/{self.name}"]
         if (found := fingerprint(table, self.classify)) != expected:
             raise StudyError(
                 f"{path} does not give the table {self.name}: the checksum of its values is "
@@ -87,13 +89,14 @@ class Extract:
         kept = whole.drop(columns=list(self.drop), errors="ignore").reset_index(drop=True)
         # RandomState's stream is frozen, so the rows outlive NumPy's releases.
         rows = np.sort(np.random.RandomState(0).permutation(len(kept))[:MOST_ROWS])
+        rows = rows if self.positive is None else np.flatnonzero(kept[self.positive] > 0)
         target = kept.columns[self.target]
         inputs = kept.drop(columns=target).apply(numbers_or_text)
         inputs = inputs.fillna(dict.fromkeys(inputs.select_dtypes(exclude="number"), "missing"))
         return inputs.assign(target=kept[target]).iloc[rows]
 
     def _local_copy(self, folder: Path) -> Path:
-        places = [base / "everyday" / f"{self.name}.csv" for base in (folder, folder / "..")]
+        places = [base / self.folder / f"{self.name}.csv" for base in (folder, folder / "..")]
         if found := next((place for place in places if place.is_file()), None):
             return found
         raise StudyError(

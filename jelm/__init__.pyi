@@ -1,3 +1,4 @@
+from . import losses as losses
 from .core.criteria import Criterion as Criterion
 from .core.criteria import bic as bic
 from .core.criteria import press as press

@@ -14,6 +14,7 @@ from jaxtyping import Array
 
 from jelm.core.driver import Driver
 from jelm.core.ensemble import Weighting, equal_weights
+from jelm.core.loss import INVERSE_LINKS
 from jelm.core.model import Model, model_of, reported
 from jelm.core.scaling import Units, checked, prepare, raise_if_failed
 from jelm.core.settings import reproducible, size
@@ -104,8 +105,8 @@ def fit_ensemble(  # type: ignore[misc]
         chunk_size: how many members advance together under `vmap` on each device. The default is
             one on a CPU, and as many as fit in a quarter of the device's memory elsewhere.
         return_held_out: also return what the weighting saw: each member's leave-one-out
-            predictions of the standardised target, shaped (members, rows, outputs). For a
-            logistic readout they are log-odds, and the weighting saw their probabilities.
+            predictions of the standardised target, shaped (members, rows, outputs). Under a
+            link they are logarithms or log-odds, and the weighting saw the predictions.
 
     Example:
         model, info = jelm.fit_ensemble(key, jelm.Data(x, y), jelm.dt_elm())
@@ -151,11 +152,11 @@ def combine(
 ) -> Model:
     """Weigh the members by their held-out predictions, and make one model of them."""
     held_out = jax.device_put(members.held_out)
-    by_probability = method.logistic and weighting is not equal_weights
+    linked = method.link != "identity" and weighting is not equal_weights
     with reproducible():
-        held_out = jax.nn.sigmoid(held_out) if by_probability else held_out
+        held_out = INVERSE_LINKS[method.link](held_out) if linked else held_out
         weights = jnp.asarray(weighting(held_out, problem.y, problem.weight), problem.y.dtype)
-    weights = weights / weights.sum() if by_probability else weights  # they average the log-odds
+    weights = weights / weights.sum() if linked else weights  # they average before the link
     if weights.shape != members.held_out.shape[:1]:
         raise ValueError(f"the weighting must return one weight a member, not {weights.shape}")
     return Model(units, members.network, weights)

@@ -7,7 +7,7 @@ import numpy as np
 import jelm
 from experiments.bench.measure import Figures, isolated, seconds
 from experiments.datasets import split
-from jelm.core.rules.family import CHILDREN, CLUSTER, PARENTS
+from jelm.core.rules.family import CLUSTER
 
 SET = "bike"
 
@@ -29,6 +29,6 @@ def _run() -> Figures:
         state = grower.step(state)
     steps = int(jelm.fit(key, data, method)[1].num_tried) / CLUSTER
     step = min(seconds(jelm.fit, key, data, method) for _ in range(3)) / steps
-    candidates = PARENTS * CHILDREN + 2 * CLUSTER
+    candidates = 3 * CLUSTER
     product = 2 * len(rows.y_train) * candidates * float(np.mean(sizes)) / flops
     return {"step_ms": 1e3 * step, "product_ms": 1e3 * product, "gflops": flops / 1e9}

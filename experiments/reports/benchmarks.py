@@ -6,7 +6,16 @@ from collections.abc import Callable, Iterable, Mapping
 import numpy as np
 import pandas as pd
 
-from experiments.bench import breakdown, coverage, first_fit, peers, rule_step, scaling, speed
+from experiments.bench import (
+    amounts,
+    breakdown,
+    coverage,
+    first_fit,
+    peers,
+    rule_step,
+    scaling,
+    speed,
+)
 from experiments.bench.measure import Figures
 from experiments.datasets import DEV, PAPER
 from experiments.methods import METHODS, OURS
@@ -202,6 +211,18 @@ def _calibration(figures: Figures) -> str:
     return table(header, rows)
 
 
+def _amounts(figures: Figures) -> str:
+    rows = []
+    for kind, cases in amounts.CASES.items():
+        ratios = (
+            pd.Series([figures[f"{name}_{loss}_{field}"] for name, loss in cases])
+            for field in ("loss", "seconds")
+        )
+        worst = max(cases, key=lambda case: figures[f"{case[0]}_{case[1]}_loss"])
+        rows.append([f"{len(cases)} {kind}", *map(spread, ratios), "{}, {}".format(*worst)])
+    return table(["cases", "loss", "warm time", "the worst loss is on"], rows)
+
+
 # Each part is a module of experiments/bench/, and a `$name` in template.md.
 PARTS: dict[str, Callable[[Figures], str]] = {
     "first_fit": _first_fit,
@@ -216,4 +237,5 @@ PARTS: dict[str, Callable[[Figures], str]] = {
     "million": _million,
     "reading": _reading,
     "calibration": _calibration,
+    "amounts": _amounts,
 }

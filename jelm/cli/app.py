@@ -74,7 +74,7 @@ def fit(
     out: Annotated[Path, Option(metavar="FILE", help="Where to save the model.")],
     method: Annotated[
         MethodName, Option(metavar="NAME", help=f"One of {', '.join(MethodName)}.")
-    ] = MethodName.DT_ELM,
+    ] = MethodName.RULE_ELM,
     increasing: Annotated[list[str] | None, constraint("rise")] = None,
     decreasing: Annotated[list[str] | None, constraint("fall")] = None,
     seed: Seed = 0,
@@ -86,8 +86,8 @@ def fit(
 
     check_model_path(out, file)
     check_plot_path(plot, file, out)
-    if (increasing or decreasing) and method is not MethodName.RULE_ELM:
-        raise ValueError("--increasing and --decreasing need --method rule-elm")
+    if (increasing or decreasing or roles.loss) and method is not MethodName.RULE_ELM:
+        raise ValueError("--increasing, --decreasing and --loss need --method rule-elm")
     training = read_training(file, hints, roles)
     if increasing or decreasing:
         training = constrained(training, file, increasing or [], decreasing or [])
@@ -116,12 +116,15 @@ def predict(
         int,
         Option(min=0, max=100, metavar="N", help="Add the N columns that moved each row most."),
     ] = 0,
+    output: Annotated[
+        str | None, Option(metavar="CLASS", help="Give only reasons that speak for this class.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Print a prediction for each row as CSV, with intervals or probabilities."""
     from jelm.cli import predict
 
-    predict.run(model, file, hints, keep or [], coverage, only(threshold), reasons, json)
+    predict.run(model, file, hints, keep or [], coverage, only(threshold), reasons, output, json)
 
 
 @app.command()
@@ -155,8 +158,9 @@ def explain(
     model: ModelFile,
     hints: "Hints",
     rules: Annotated[
-        int, Option(min=1, metavar="N", help="How many rules to list, or to simplify to.")
-    ] = 20,
+        int | None,
+        Option(min=1, metavar="N", help="How many rules to list, or to simplify to; 20 for that."),
+    ] = None,
     simplify: Annotated[
         Path | None,
         Option(metavar="FILE", help="Fit a short model that follows this one on these rows."),
@@ -165,10 +169,10 @@ def explain(
         Path | None, Option(metavar="FILE", help="Where to save the short model.")
     ] = None,
     plot: Plot = None,
-    output: Annotated[str | None, Option(metavar="CLASS", help="The class to plot.")] = None,
+    output: Annotated[str | None, Option(metavar="CLASS", help="Whose curves to show.")] = None,
     json: Json = False,
 ) -> None:
-    """List a Rule ELM's rules, and plot what its columns do."""
+    """Show what each column does in a Rule ELM, list its rules, or cut it to a scorecard."""
     if out is not None:
         if simplify is None:
             raise ValueError("--out saves a simplified model, so it needs --simplify FILE")
@@ -217,11 +221,14 @@ def compare(
     """Cross-validate every method, and print its error, size and time."""
     from jelm.cli.training import read_training
 
+    able = [MethodName.RULE_ELM] if roles.loss else list(MethodName)
+    if not set(methods or able) <= set(able):
+        raise ValueError("--loss needs --method rule-elm")
     training = read_training(file, hints, roles)
 
     from jelm.cli import compare
 
-    compare.run(training, list(dict.fromkeys(methods or MethodName)), seed, json)
+    compare.run(training, list(dict.fromkeys(methods or able)), seed, json)
 
 
 @app.command()

@@ -13,7 +13,7 @@ from jelm.cli.saved import keep_compiled_programs
 from jelm.cli.terminal import part_of, progress, show, show_table
 from jelm.cli.training import TrainingFile
 from jelm.evaluation import Report, log, verdict
-from jelm.evaluation.scores import TASKS, Task, class_scores, fit_method, yardstick_name
+from jelm.evaluation.scores import Task, class_scores, fit_method, task_of, yardstick_name
 from jelm.evaluation.splits import LabelledRows, Split, splits
 from jelm.evaluation.yardsticks import yardsticks_for
 from jelm.tables import counted, quoted
@@ -21,7 +21,7 @@ from jelm.tables import counted, quoted
 
 def run(training: TrainingFile, methods: Sequence[MethodName], seed: int, as_json: bool) -> None:
     keep_compiled_programs()
-    task, rows = TASKS[training.task], training.rows
+    task, rows = task_of(describe.training_report(training)), training.rows
     folds = splits(rows, task.has_classes, seed)
     results, settings = [], training.settings | {"random_state": seed}
     for name in [*methods, *yardsticks_for(rows, task.has_classes)]:
@@ -57,7 +57,7 @@ def _cross_validate(
             seen, unseen = map(rows.take, fold)
             start = time.perf_counter()
             if yardstick := yardsticks_for(rows, task.has_classes).get(name):
-                model = yardstick(seen, task.has_classes)
+                model = yardstick(seen, task)
             else:
                 step = part_of(advance, index, len(folds))
                 model = fit_method(name, seen, task.has_classes, step, **settings)
@@ -85,7 +85,7 @@ def _cross_validate(
 
 
 def _show(report: Report, training: TrainingFile) -> None:
-    task = TASKS[training.task]
+    task = task_of(report)
     loss_heading, layout = task.headings[task.loss]
     header = ["method", *(heading for heading, _ in task.headings.values()), "neurons", "seconds"]
     beside_loss = header.index(loss_heading) + 1

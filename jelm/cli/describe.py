@@ -9,7 +9,7 @@ import pandas as pd
 from jelm.cli.terminal import show, show_json, show_table
 from jelm.cli.training import TrainingFile
 from jelm.evaluation import Report, TaskName, log
-from jelm.evaluation.scores import TASKS, Task, yardstick_name
+from jelm.evaluation.scores import Task, task_of, yardstick_name
 from jelm.evaluation.splits import LabelledRows
 from jelm.evaluation.verdict import unbeaten
 from jelm.tables import counted, quoted, spell
@@ -44,6 +44,8 @@ def training_report(training: TrainingFile) -> Report:
     rows = training.rows
     report = rows_report(rows, training.task, training.rows_without_target)
     report |= {"group": _name(rows.group), "time": _name(rows.time)}
+    report |= {"exposure": _name(training.exposure), "weight": training.weight}
+    report |= {name: training.settings.get(name) for name in ("loss", "quantile")}
     if training.task is TaskName.CLASSIFICATION:
         counts = rows.target.value_counts().sort_index()
         report["classes"] = counts.index.tolist()
@@ -74,7 +76,9 @@ def show_training(training: TrainingFile) -> None:
 
 
 def weight_phrase(report: Report) -> str:
-    return "" if report["weight"] is None else f", weighted by {quoted(report['weight'])}"
+    rate = f", for each unit of {quoted(report['exposure'])}" if report["exposure"] else ""
+    weights = " times ".join(quoted(report[n]) for n in ("exposure", "weight") if report[n])
+    return rate + (weights and f", weighted by {weights}")
 
 
 def time_phrase(time: object) -> str:
@@ -83,7 +87,7 @@ def time_phrase(time: object) -> str:
 
 def show_scores(report: Report) -> None:
     """The model beside its yardsticks, and then each class."""
-    task, scores = TASKS[report["task"]], report["scores"]
+    task, scores = task_of(report), report["scores"]
     lost = unbeaten(task, scores)
     rows = [
         [
@@ -154,6 +158,10 @@ def stop_phrase(model: Any) -> str:
     )
 
 
-def signed(effect: float) -> str:
-    """Three digits, or all those before the point."""
+def signed(effect: float, as_factor: bool = False) -> str:
+    """Three digits, or all those before the point. A logarithm can be given `as_factor`."""
+    if as_factor:
+        return (
+            f"× {np.exp(effect):,.0f}" if effect > 6.9 else f"× {np.exp(effect):#.3g}".rstrip(".")
+        )
     return f"{effect:+,.0f}" if 999.5 <= abs(effect) < 1e15 else f"{effect:+.3g}"

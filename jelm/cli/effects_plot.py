@@ -5,18 +5,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator
 
-from jelm.cli.plot import BAND, COLOUR, Floats, Panel, save_panels, wrapped
-from jelm.explain.conditions import moment, roundest
-from jelm.explain.effects import Effects, Sweep
-from jelm.tabular.dates import DAY
+from jelm.cli.plot import ACCENT, BAND, COLOUR, Floats, Panel, save_panels, wrapped
+from jelm.explain.conditions import roundest
+from jelm.explain.effects import Effects, Pair, Sweep
 
-_COLUMNS, _PAIRS = 6, 3
-_PAIRED_COLUMNS = 10  # the leading ones, among which pairs are sought
-_LEAST_PAIR = 0.02  # of the largest effect's standard deviation
+_COLUMNS = 6
 _LINES = 4
 _LINE_COLOURS = ("#1f5fa8", "#c8551b", "#2a8a5c", "#7a4fa3")
 
@@ -26,14 +24,15 @@ class Subject(NamedTuple):
 
     name: str
     is_odds: bool
+    as_factor: bool  # as odds are, and anything under a log link
 
     @property
     def axis_label(self) -> str:
-        words = f"odds of {self.name}, against the average" if self.is_odds else ""
-        return wrapped(words or f"change in {self.name} from the average", 50)
+        words = f"{'odds of ' * self.is_odds}{self.name}, against the average"
+        return wrapped(words if self.as_factor else f"change in {self.name} from the average", 50)
 
     def amount(self, effect: float, _: Any = None) -> str:
-        if self.is_odds:
+        if self.as_factor:
             return f"×{roundest(np.exp(effect), 0.02 * np.exp(effect))}"
         text = f"{effect:+,.6g}" if abs(effect) < 1e6 else f"{effect:+,.0f}"
         return text.replace("-", "−") if effect else "0"
@@ -41,7 +40,7 @@ class Subject(NamedTuple):
     def mark(self, axis: Axis) -> None:
         axis.set_label_text(self.axis_label)
         axis.set_major_formatter(FuncFormatter(self.amount))
-        axis.set_major_locator(_RoundFactors() if self.is_odds else MaxNLocator(6))
+        axis.set_major_locator(_RoundFactors() if self.as_factor else MaxNLocator(6))
 
 
 class _RoundFactors(Locator):
@@ -56,48 +55,59 @@ class _RoundFactors(Locator):
         return np.log(np.outer(decades, [1, 2, 5] if high - low < 6 else [1]).ravel())
 
 
-def save_effects(path: Path, title: str, model: Any, effects: Effects, subject: Subject) -> None:
-    shares, names = model.feature_importances_, [column.name for column in model.columns_]
-    leading = [int(c) for c in np.argsort(-shares, kind="stable")[:_PAIRED_COLUMNS] if shares[c]]
-    sweeps = [effects.sweep(column) for column in leading or [0]]
-    curves = [effects.of(sweep) for sweep in sweeps[:_COLUMNS]]
-    gaps = [effects.if_missing(sweep.column) for sweep in sweeps[:_COLUMNS]]
-    # One scale for all, so that a small effect looks small.
-    low, high = np.percentile(np.hstack([0, *curves]), [0, 100]).tolist()
-    limits = low - 0.22 * (high - low or 1), high + 0.08 * (high - low or 1)
+def save_effects(
+    path: Path,
+    title: str,
+    names: list[str],
+    effects: Effects,
+    curves: dict[int, pd.DataFrame],
+    pairs: list[Pair],
+    subject: Subject,
+) -> None:
+    """`curves` are by column, the strongest first."""
+    shown = dict(list(curves.items())[:_COLUMNS])
+    # One scale for all, so that a small effect looks small. A rare label's band may run off it.
+    ends = [c[["lower", "upper"]][c["share"] > 0.02].to_numpy().ravel() for c in shown.values()]
+    ends += [curve["effect"].to_numpy() for curve in shown.values()]
+    low, high = np.nanpercentile(np.hstack([0, *ends]), [0, 100]).tolist()
+    limits = low - 0.22 * (high - low or 1), high + 0.1 * (high - low or 1)
     panels: list[Panel] = [
-        partial(_column, names[sweep.column], sweep, curve, gap, limits, subject)
-        for sweep, curve, gap in zip(sweeps, curves, gaps, strict=False)
+        partial(_column, names[column], effects.sweep(column), curve, limits, subject)
+        for column, curve in shown.items()
     ]
-    for size, *pair in effects.strongest_pairs(sweeps)[:_PAIRS]:
-        if size > _LEAST_PAIR * max(map(np.std, curves)):
-            along, across = sorted(pair, key=lambda s: (s.labels is not None, -len(s.values)))
-            across = _a_few(across)
-            joint = effects.of_pair(along, across)
-            panels.append(partial(_pair, names, along, across, joint, subject))
+    for _, *pair in pairs:
+        along, across = sorted(pair, key=lambda s: (s.labels is not None, -len(s.values)))
+        joint = effects.of_pair(along, across := _a_few(across))
+        panels.append(partial(_pair, names, along, across, joint, subject))
     save_panels(path, title, panels)
 
 
 def _column(
     name: str,
-    sweep: Sweep,
-    curve: Floats,
-    gap: float | None,
+    whole: Sweep,
+    curve: pd.DataFrame,
     limits: tuple[float, float],
     subject: Subject,
     axes: Axes,
 ) -> None:
-    remarks = [f"the {len(curve)} commonest of {len(curve) + sweep.unshown:,} labels"]
-    remarks = remarks * bool(sweep.unshown)
-    remarks += [] if gap is None else [f"where missing: {subject.amount(float(f'{gap:.3g}'))}"]
+    sweep, remarks = whole.commonest(), []
+    drawn = np.isin(
+        np.nan_to_num(whole.values, nan=np.inf), np.nan_to_num(sweep.values, nan=np.inf)
+    )
+    if not drawn.all():
+        gap = subject.amount(float(f"{curve['effect'].iloc[-1]:.3g}"))
+        some = f"the {drawn.sum()} commonest of {len(drawn):,} labels"
+        remarks.append(some if sweep.labels else f"where missing: {gap}")
     axes.set_title("\n".join([wrapped(name, 45), *remarks]))
+    effect, lower, upper = curve[drawn][["effect", "lower", "upper"]].to_numpy().T
     if sweep.labels is not None:
-        order, places = np.argsort(-curve, kind="stable"), np.arange(len(curve))
+        order, places = np.argsort(-effect, kind="stable"), np.arange(len(effect))
         labels = [f"{wrapped(sweep.labels[i], 28)} ({sweep.shares[i]:.0%} of rows)" for i in order]
-        axes.barh(places, curve[order], color=COLOUR, height=0.6)
+        axes.barh(places, effect[order], color=COLOUR, height=0.6)
+        axes.hlines(places, lower[order], upper[order], color=ACCENT, label="90% band")
         axes.axvline(0, color="0.6", linewidth=1)
         axes.set_yticks(places, labels)
-        axes.set(xlim=limits, ylim=(len(curve) - 0.4, -0.6))
+        axes.set(xlim=limits, ylim=(len(effect) - 0.4, -0.6))
         subject.mark(axes.xaxis)
         return
     x, (low, high) = _positions(sweep), limits
@@ -109,9 +119,11 @@ def _column(
         at, shares = x, sweep.shares
         style = {"width": (x[-1] - x[0]) / 45 if len(x) > 1 else 0.8}
     heights = 0.15 * (high - low) * shares / shares.max()
-    axes.bar(at, heights, bottom=low, color=BAND, label="where the rows lie", **style)
+    axes.bar(at, heights, bottom=low, color="0.8", label="where the rows lie", **style)
     axes.axhline(0, color="0.6", linewidth=1)
-    axes.plot(x, curve, color=COLOUR, marker="o" * (len(x) <= 12), linewidth=_line_width(x))
+    if np.isfinite(lower).any():
+        axes.fill_between(x, lower, upper, color=BAND, linewidth=0, label="90% band")
+    axes.plot(x, effect, color=COLOUR, marker="o" * (len(x) <= 12), linewidth=_line_width(x))
     axes.legend(loc="best", frameon=False)
     axes.set(xlabel=wrapped(name, 55), ylim=limits)
     subject.mark(axes.yaxis)
@@ -142,17 +154,11 @@ def _pair(
 def _a_few(sweep: Sweep) -> Sweep:
     """The commonest labels, or a low, a middling and a high value."""
     if sweep.labels is not None:
-        kept = np.sort(np.argsort(-sweep.shares, kind="stable")[:_LINES])
-        return sweep._replace(values=sweep.values[kept], labels=[sweep.labels[i] for i in kept])
-    values, below = sweep.values, np.cumsum(sweep.shares) / sweep.shares.sum()
-    tolerance = np.diff(values).min(initial=np.ptp(values)) / 2 * (len(values) > 12)
-    if len(values) > _LINES:
-        values = np.unique(values[np.searchsorted(below, [0.05, 0.5, 0.95])])
-    if sweep.kind == "date":
-        labels = [moment(value, 30, None if value % DAY else round) for value in values]
-    else:
-        labels = [roundest(value, tolerance) for value in values]
-    return sweep._replace(values=values, labels=labels)
+        return sweep.commonest(_LINES)
+    below = np.cumsum(sweep.shares) / sweep.shares.sum()
+    if len(below) > _LINES:
+        sweep = sweep.take(np.unique(np.searchsorted(below, [0.05, 0.5, 0.95])))
+    return sweep._replace(labels=[sweep.spelled(place) for place in range(len(sweep.values))])
 
 
 def _line_width(x: Floats) -> float:

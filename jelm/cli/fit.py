@@ -14,7 +14,7 @@ from jelm.cli.saved import keep_compiled_programs
 from jelm.cli.terminal import progress, show, show_table
 from jelm.cli.training import TrainingFile
 from jelm.evaluation import Report, note, verdict
-from jelm.evaluation.scores import TASKS, class_scores, fit_method, warn_of_unknown_classes
+from jelm.evaluation.scores import Task, class_scores, fit_method, task_of, warn_of_unknown_classes
 from jelm.evaluation.splits import LabelledRows, splits
 from jelm.evaluation.yardsticks import fit_trivial, yardsticks_for
 from jelm.tables import counted, gap_spellings, quoted
@@ -32,7 +32,8 @@ def run(
     as_json: bool,
 ) -> None:
     keep_compiled_programs()
-    task, rows = TASKS[training.task], training.rows
+    report = describe.training_report(training)
+    task, rows = task_of(report), training.rows
     seen, unseen = map(rows.take, splits(rows, task.has_classes, seed)[0])
     settings = training.settings | {"random_state": seed}
     monotonic = settings.get("monotonic_cst", {})
@@ -54,19 +55,20 @@ def run(
         answers = task.answer(trial, unseen.inputs)
         scores = {"model": task.score(answers, unseen)}
         for name, fit in yardsticks_for(rows, task.has_classes).items():
-            yardstick = fit(seen, task.has_classes)
+            yardstick = fit(seen, task)
             scores[name] = task.score(task.answer(yardstick, unseen.inputs), unseen)
 
     with progress("Fitting on all rows") as advance:
         start = time.perf_counter()
         model = fit_method(method, rows, task.has_classes, advance, **settings)
         seconds = time.perf_counter() - start
-    model._fitted = model._model.with_schema(**gap_spellings(training.habits))
-    model.metadata_.update(_metadata(training))
+    model._fitted = model._model.with_schema(
+        **gap_spellings(training.habits), exposure=report["exposure"]
+    )
+    model.metadata_.update(_metadata(training, task))
     jelm.save(out, model)
 
-    report = {
-        **describe.training_report(training),
+    report |= {
         "method": method.value,
         "seed": seed,
         "monotonic": monotonic,
@@ -95,16 +97,14 @@ def run(
     describe.conclude(report, findings, as_json, lambda: _show(report, training, unseen, model))
 
 
-def _metadata(training: TrainingFile) -> Report:
+def _metadata(training: TrainingFile, task: Task) -> Report:
     """What `predict` and `score` need to know of the training file."""
-    rows, has_classes = training.rows, TASKS[training.task].has_classes
-    trivial = fit_trivial(rows, has_classes)
-    return {
-        "target": rows.target.name,
-        "weight": None if rows.weight is None else rows.weight.name,
-        "habits": training.habits,
-        "trivial": np.ravel(trivial.class_prior_ if has_classes else trivial.constant_).tolist(),
-    }
+    rows, trivial = training.rows, fit_trivial(training.rows, task)
+    usual = trivial.class_prior_ if task.has_classes else trivial.constant_
+    facts = {"target": rows.target.name, "weight": training.weight, "habits": training.habits}
+    if training.exposure is not None:
+        facts["usual_exposure"] = float(np.average(training.exposure, weights=rows.weight))
+    return facts | {"trivial": np.ravel(usual).tolist()}
 
 
 def _columns(model: Any) -> list[Report]:

@@ -27,6 +27,15 @@ class MethodName(enum.StrEnum):
     RULE_ELM = "rule-elm"
 
 
+class LossName(enum.StrEnum):
+    SQUARED_ERROR = "squared_error"
+    POISSON = "poisson"
+    TWEEDIE = "tweedie"
+    GAMMA = "gamma"
+    HUBER = "huber"
+    QUANTILE = "quantile"
+
+
 @dataclass(frozen=True)
 class ColumnRoles:
     """What the user says of a training file's columns, in their own spelling of the names."""
@@ -40,6 +49,9 @@ class ColumnRoles:
     time: str | None = None
     weight: str | None = None
     min_frequency: int = 5
+    exposure: str | None = None
+    loss: LossName | None = None  # None for the squared error
+    quantile: float | None = None
 
 
 def only(values: list[str] | None) -> str | None:
@@ -135,9 +147,33 @@ def roles_from_flags(
             rich_help_panel="Columns",
         ),
     ] = ColumnRoles.min_frequency,
+    loss: Annotated[
+        LossName | None, Option(metavar="NAME", help=f"One of {', '.join(LossName)} (rule-elm).")
+    ] = None,
+    quantile: Annotated[
+        float | None, Option(metavar="Q", help="Predict this quantile, such as 0.9 (rule-elm).")
+    ] = None,
+    exposure: Annotated[
+        list[str] | None,
+        single(
+            "COL", "What the target grows in proportion to, such as years. Not an input.", "Columns"
+        ),
+    ] = None,
 ) -> ColumnRoles:
+    loss = loss or (
+        LossName.POISSON if exposure else None if quantile is None else LossName.QUANTILE
+    )
+    if quantile is not None and (loss is not LossName.QUANTILE or not 0 < quantile < 1):
+        raise ValueError("--quantile is a share between 0 and 1, and goes with --loss quantile")
+    if exposure and loss not in (LossName.POISSON, LossName.TWEEDIE, LossName.GAMMA):
+        raise ValueError(f"--exposure goes with --loss poisson, tweedie or gamma, not {loss}")
+    if loss and task is TaskName.CLASSIFICATION:
+        raise ValueError("--loss, --quantile and --exposure are for regression")
+    task, loss = TaskName.REGRESSION if loss else task, None if loss == "squared_error" else loss
     lists, singles = (drop or (), text or (), number or ()), (only(group), only(time), only(weight))
-    return ColumnRoles(target[0], task, *lists, *singles, min_frequency)
+    return ColumnRoles(
+        target[0], task, *lists, *singles, min_frequency, only(exposure), loss, quantile
+    )
 
 
 def hints_from_flags(

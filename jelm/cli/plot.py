@@ -38,7 +38,7 @@ _STYLE: dict[Any, Any] = {
 }
 COLOUR = "#1f5fa8"
 BAND = "#c4d8ee"
-_ACCENT = "#c8551b"
+ACCENT = "#c8551b"
 _CRITERIA = {"bic": "BIC", "delta": "Delta Test", "press": "Leave-one-out error"}
 _MOST_POINTS = 3000
 _MOST_CLASSES = 15
@@ -108,7 +108,7 @@ def _answer_panels(
         chance = probabilities.to_numpy()[:, probabilities.columns.tolist().index(chosen)]
         panels += [
             partial(panel, label=label, is_member=is_member, chance=chance, weight=weight)
-            for panel in (_precision_and_recall, _calibration)
+            for panel in (_precision_and_recall, _calibration, _gains)
         ]
     return panels
 
@@ -135,7 +135,7 @@ def _scatter(axes: Axes, actual: Floats, answers: Answers) -> None:
     style: dict[str, Any] = {"s": 12, "alpha": 0.7 if len(shown) < 500 else 0.4, "linewidths": 0}
     for points, colour, label in (
         (shown[inside], COLOUR, f"inside its {COVERAGE:.0%} interval"),
-        (shown[~inside], _ACCENT, "outside it"),
+        (shown[~inside], ACCENT, "outside it"),
     ):
         axes.scatter(actual[points], predicted[points], color=colour, label=label, **style)
     if answers.interval is not None:
@@ -156,7 +156,7 @@ def _forecast(
         band = f"{COVERAGE:.0%} interval"
         axes.fill_between(means.index, means["lower"], means["upper"], color=BAND, label=band)
     axes.plot(means["mean"], color=COLOUR, linewidth=0.7, label="predicted")
-    axes.plot(means["actual"], ".", color=_ACCENT, markersize=3, label="actual")
+    axes.plot(means["actual"], ".", color=ACCENT, markersize=3, label="actual")
     axes.legend(loc="best", frameon=False)
     each = ", as the mean of the rows at each time" if len(means) < len(rows) else ""
     axes.set(
@@ -174,10 +174,10 @@ def _precision_and_recall(
     points = {int(np.searchsorted(cuts, cut)): cut for cut in reversed(_THRESHOLDS)}
     points.pop(len(cuts), None)  # no row reaches these
     marked = list(points)
-    axes.plot(recall[marked], precision[marked], "o", color=_ACCENT, label="at a threshold")
+    axes.plot(recall[marked], precision[marked], "o", color=ACCENT, label="at a threshold")
     for point, cut in points.items():
         place = recall[point], precision[point]
-        axes.annotate(f"{cut:g}", place, (5, 4), textcoords="offset points", color=_ACCENT)
+        axes.annotate(f"{cut:g}", place, (5, 4), textcoords="offset points", color=ACCENT)
     axes.legend(loc="best", frameon=False)
     axes.set(title=f"Precision against recall for {label}", xlabel="recall", ylabel="precision")
     _as_shares(axes)
@@ -201,6 +201,21 @@ def _calibration(
         xlabel=f"predicted probability of {label}",
         ylabel=f"share that is {label}",
     )
+    _as_shares(axes)
+
+
+def _gains(
+    axes: Axes, label: str, is_member: NDArray[np.bool_], chance: Floats, weight: Floats
+) -> None:
+    """Rows of equal probability are taken together."""
+    ranks, members = np.unique_inverse(-chance).inverse_indices, weight * is_member
+    taken, found = (np.cumsum(np.r_[0, np.bincount(ranks, w)]) / w.sum() for w in (weight, members))
+    axes.plot([0, 1], [0, 1], color="0.6", linewidth=1, label="by chance")
+    axes.plot([0, members.sum() / weight.sum(), 1], [0, 1, 1], ":", color="0.6", label="at best")
+    axes.plot(taken, found, color=COLOUR, label="the model")
+    axes.legend(loc="lower right", frameon=False)
+    axes.set(title=f"Gains for {label}", xlabel="share of rows, likeliest first")
+    axes.set_ylabel(f"share of all {label} that is found")
     _as_shares(axes)
 
 

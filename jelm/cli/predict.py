@@ -11,12 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jelm.cli.describe import signed
-from jelm.cli.saved import load_estimator, parse_threshold, read_rows
+from jelm.cli.saved import load_estimator, parse_output, parse_threshold, read_rows
 from jelm.cli.terminal import show_json
 from jelm.evaluation import note
 from jelm.evaluation.scores import COVERAGE, Answers, has_intervals
+from jelm.evaluation.splits import checked_exposure
 from jelm.explain.contributions import base_values
-from jelm.export.parts import Decision
+from jelm.export.parts import Decision, suffix
 from jelm.tables import Hints, quoted, spell, write_csv
 
 Columns = dict[str, Any]
@@ -32,6 +33,7 @@ def run(
     coverage: float | None,
     threshold: str | None,
     num_reasons: int,
+    output: str | None,
     as_json: bool,
 ) -> None:
     if coverage is not None and not 0 < coverage < 1:
@@ -44,14 +46,22 @@ def run(
         raise ValueError("--coverage is for intervals, and this simplified model has none")
     if num_reasons:
         base_values(model._model)  # another method is refused before the file is read
+    if output is not None and not (num_reasons and has_classes):
+        raise ValueError("--output names the class that --reasons should speak for")
     decision = parse_threshold(threshold, model)
+    favoured = None if output is None else parse_output(output, model)
 
-    inputs, _, kept = read_rows(model, file, hints, others={}, keep=keep)
+    inputs, _, kept, exposure = read_rows(model, file, hints, others={}, keep=keep)
     if has_classes:
         answers = _classes(model, inputs, decision)
     else:
         answers = _quantities(model, inputs, coverage or COVERAGE)
-    if num_reasons:
+    if exposure is not None:
+        answers = _for_exposure(answers, exposure, model.metadata_["usual_exposure"])
+    if favoured is not None:
+        texts = reasons(model, inputs, num_reasons, favoured, f" for {output}", in_favour=True)
+        answers |= {f"reason_{n + 1}": texts[:, n] for n in range(num_reasons)}
+    elif num_reasons:
         answers |= _reasons(model, inputs, answers, num_reasons)
     copies = _named_apart(kept, [*answers, *(_JSON_KEYS if as_json else ())])
     table = pd.DataFrame(copies | answers)
@@ -68,11 +78,11 @@ def _classes(model: Any, inputs: pd.DataFrame, decision: Decision | None) -> Col
         classes, probabilities = [classes], [probabilities]
     columns: Columns = {}
     for target, (labels, chances) in enumerate(zip(classes, probabilities, strict=True)):
-        answers, suffix = Answers.of_classes(labels, chances), _suffix(target)
+        answers, end = Answers.of_classes(labels, chances), suffix(target)
         if decision:
             answers = answers.decided(*decision)
-        columns[f"prediction{suffix}"] = answers.predicted
-        columns |= {f"probability{suffix}_{c}": chances[:, i] for i, c in enumerate(labels)}
+        columns[f"prediction{end}"] = answers.predicted
+        columns |= {f"probability{end}_{c}": chances[:, i] for i, c in enumerate(labels)}
     return columns
 
 
@@ -82,10 +92,17 @@ def _quantities(model: Any, inputs: pd.DataFrame, coverage: float) -> Columns:
         parts["lower"], parts["upper"] = model.predict_interval(inputs, coverage=coverage)
     parts = {name: np.reshape(values, (len(inputs), -1)) for name, values in parts.items()}
     return {
-        name + _suffix(target): values[:, target]
+        name + suffix(target): values[:, target]
         for target in range(parts["prediction"].shape[1])
         for name, values in parts.items()
     }
+
+
+def _for_exposure(rates: Columns, exposure: pd.Series, usual: float) -> Columns:
+    """A rate is noisier over a short exposure, so there its interval is widened."""
+    amount, rate = checked_exposure(exposure).to_numpy(), rates["prediction"]
+    widening = np.sqrt(np.maximum(usual / amount, 1))
+    return {n: amount * np.maximum(rate + widening * (x - rate), 0) for n, x in rates.items()}
 
 
 def _reasons(model: Any, inputs: pd.DataFrame, answers: Columns, count: int) -> Columns:
@@ -97,16 +114,12 @@ def _reasons(model: Any, inputs: pd.DataFrame, answers: Columns, count: int) -> 
         if not labels:
             texts = reasons(model, inputs, count, target, "")
         for label in labels[target][len(labels[target]) == 2 :] if labels else ():
-            rows = (answers[f"prediction{_suffix(target)}"] == label) | (len(labels[target]) == 2)
+            rows = (answers[f"prediction{suffix(target)}"] == label) | (len(labels[target]) == 2)
             if rows.any():
                 output = label if len(labels) == 1 else (target, label)
                 texts[rows] = reasons(model, inputs[rows], count, output, f" for {spell(label)}")
-        columns |= {f"reason{_suffix(target)}_{n + 1}": texts[:, n] for n in range(count)}
+        columns |= {f"reason{suffix(target)}_{n + 1}": texts[:, n] for n in range(count)}
     return columns
-
-
-def _suffix(target: int) -> str:
-    return f"_{target + 1}" if target else ""
 
 
 def _named_apart(kept: pd.DataFrame, taken: Collection[str]) -> Columns:
@@ -123,18 +136,20 @@ def _named_apart(kept: pd.DataFrame, taken: Collection[str]) -> Columns:
 
 
 def reasons(
-    model: Any, inputs: pd.DataFrame, count: int, output: Any, towards: str
+    model: Any, inputs: pd.DataFrame, count: int, output: Any, towards: str, in_favour: bool = False
 ) -> NDArray[Any]:
     """Shaped (rows, count), such as `carat = 1.2 (+4,210)`, and blank past the last with a part."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # predicting said them
         parts = model.contributions(inputs, output).to_numpy()[:, :-1]
+    parts, as_factor = parts.clip(0) if in_favour else parts, model._model.log_link
     largest = np.argsort(-np.abs(parts), axis=1, kind="stable")[:, :count]
     texts = np.full((len(inputs), count), None, object)
     for place, column in enumerate(model.columns_):
         rows, ranks = np.nonzero((largest == place) & (parts[:, [place]] != 0))
         cells = zip(inputs.iloc[rows, place].tolist(), parts[rows, place].tolist(), strict=True)
         texts[rows, ranks] = [
-            f"{column.name} {_value(cell)} ({signed(part)}{towards})" for cell, part in cells
+            f"{column.name} {_value(cell)} ({signed(part, as_factor)}{towards})"
+            for cell, part in cells
         ]
     return texts
 

@@ -12,6 +12,7 @@ import pandas as pd
 import jelm
 from jelm.evaluation import log, note
 from jelm.evaluation.suspects import warn_of_missing_codes
+from jelm.explain.contributions import output_names
 from jelm.export.parts import Decision
 from jelm.runtime.cache import keep_own_programs
 from jelm.tables import (
@@ -36,6 +37,7 @@ class NewRows(NamedTuple):
     inputs: pd.DataFrame
     others: pd.DataFrame  # further columns that were asked for, under the names they were given
     kept: pd.DataFrame  # columns as they were written
+    exposure: pd.Series | None = None
 
 
 def load_estimator(path: Path) -> Any:
@@ -58,11 +60,13 @@ def read_rows(
         return _read_by_position(model, file, hints, others, keep)
     kinds = {column.name: Kind(column.kind) for column in model.columns_}
     habits = model.metadata_.get("habits")
-    frame, kept = read_columns(file, {**kinds, **others}, hints, habits, keep=keep)
+    exposure = model._model.encoder.schema.exposure
+    numbers = {} if exposure is None else {exposure: Kind.NUMBER}
+    frame, kept = read_columns(file, {**kinds, **others, **numbers}, hints, habits, keep=keep)
     _warn_of_new_labels(frame, model._model.encoder)
     if not hasattr(model, "classes_"):
         warn_of_missing_codes(frame[list(others)])
-    return NewRows(frame[list(kinds)], frame[list(others)], kept)
+    return NewRows(frame[list(kinds)], frame[list(others)], kept, frame.get(exposure))
 
 
 def _read_by_position(
@@ -96,6 +100,26 @@ def _warn_of_new_labels(frame: pd.DataFrame, encoder: Encoder) -> None:
                 f"{quoted(new.iloc[0])} in row {new.index[0]}; "
                 f"it tells the model nothing in {counted(len(new), 'row')}"
             )
+
+
+def output_name(model: Any, output: Any) -> str:
+    """One of `output_names`, as the commands spell it."""
+    if isinstance(output, tuple):
+        return f"{output[0] + 1}:{spell(output[1])}"
+    if hasattr(model, "classes_"):
+        return spell(output)
+    several = len(output_names(model._model)) > 1
+    return str(output + 1) if several else str(model.metadata_.get("target", "the prediction"))
+
+
+def parse_output(text: str, model: Any) -> Any:
+    outputs = output_names(model._model)
+    if hasattr(model, "classes_") and not isinstance(model.classes_, list):
+        outputs = model.classes_.tolist()
+    named = {output_name(model, output): output for output in outputs}
+    if text not in named:
+        raise ValueError(f"--output is one of {listed(list(named))}, not {quoted(text)}")
+    return named[text]
 
 
 def parse_threshold(text: str | None, model: Any) -> Decision | None:

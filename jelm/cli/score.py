@@ -14,16 +14,18 @@ from jelm.cli.terminal import show, show_table
 from jelm.estimators import ESTIMATORS
 from jelm.evaluation import Report, TaskName, note, verdict
 from jelm.evaluation.scores import (
-    TASKS,
     Answers,
+    Regression,
     class_scores,
     rarer_class,
+    task_of,
     threshold_scores,
     warn_of_unknown_classes,
 )
-from jelm.evaluation.splits import LabelledRows, usable_rows
+from jelm.evaluation.splits import LabelledRows, as_rates, usable_rows
 from jelm.export.parts import Decision
 from jelm.tables import Hints, Kind, counted, folded, listed, quoted, spell
+from jelm.training.examples import require_in_range
 
 _SEVERAL_TARGETS = "this model predicts several targets: score it in Python"
 
@@ -41,8 +43,15 @@ def run(
     model = load_estimator(model_path)
     decision = parse_threshold(threshold, model)
     task_name = TaskName.CLASSIFICATION if hasattr(model, "classes_") else TaskName.REGRESSION
-    task = TASKS[task_name]
-    rows, without_target = _read_labelled(model, file, hints, *_column_names(model, target, weight))
+    losses = {name: getattr(model, name, None) for name in ("loss", "quantile")}
+    task, (target, weight) = (
+        task_of({"task": task_name, **losses}),
+        _column_names(model, target, weight),
+    )
+    rows, without_target = _read_labelled(model, file, hints, target, weight)
+    if isinstance(task, Regression) and task.power:
+        counts = rows.target.to_numpy()[:, None]
+        require_in_range(model._loss(), counts, rows.target.index, quoted(target))
 
     answers = task.answer(model, rows.inputs)
     if answers.predicted.shape != (len(rows),):
@@ -56,6 +65,9 @@ def run(
     method = next((name for name, pair in ESTIMATORS.items() if type(model) in pair), None)
     report: Report = {
         **describe.rows_report(rows, task_name, without_target),
+        **losses,
+        "weight": weight,
+        "exposure": model._model.encoder.schema.exposure,
         "method": method,
         "scores": scores,
         "plot": plot and str(plot),
@@ -112,7 +124,7 @@ def _read_labelled(
         raise ValueError(_SEVERAL_TARGETS)
     labels = {} if classes is None else {spell(c).strip(): c for c in classes.tolist()}
     kinds = {target: _kind_of(labels)} | ({} if weight is None else {weight: Kind.NUMBER})
-    inputs, others, _ = read_rows(model, file, hints, kinds)
+    inputs, others, _, exposure = read_rows(model, file, hints, kinds)
     rows, without_target = usable_rows(
         LabelledRows(inputs, others[target], None if weight is None else others[weight]),
         na_is_label="NA" in labels,
@@ -120,7 +132,7 @@ def _read_labelled(
     if not len(rows):
         raise ValueError(f"no row of {file} has a value of {quoted(target)}")
     if classes is None:
-        return rows, without_target
+        return rows if exposure is None else as_rates(rows, exposure), without_target
     texts = rows.target.astype(object).map(spell)
     if not texts.isin(labels).any():
         raise ValueError(

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jelm import losses
 from jelm.cli.options import ColumnRoles
 from jelm.evaluation import TaskName, log, note
-from jelm.evaluation.splits import LabelledRows, usable_rows
+from jelm.evaluation.splits import LabelledRows, as_rates, usable_rows
 from jelm.evaluation.suspects import warn_of_missing_codes, warn_of_suspects
 from jelm.evaluation.yardsticks import as_floats
 from jelm.spelling import are_digit_dates, are_seasons, from_digits
@@ -30,6 +31,7 @@ from jelm.tables import (
     read_table,
     spell,
 )
+from jelm.training.examples import require_in_range
 from jelm.training.outliers import is_isolated
 
 MIN_ROWS = 10
@@ -48,10 +50,13 @@ class TrainingFile:
     rows_without_target: int
     habits: Habits
     settings: dict[str, Any]  # of the estimator
+    weight: str | None = None  # its name; the rows' weights are multiplied by the exposure
+    exposure: pd.Series | None = None
 
 
 def read_training(path: Path, hints: Hints, roles: ColumnRoles) -> TrainingFile:
     flags = {"--group": roles.group, "--time": roles.time, "--weight": roles.weight}
+    flags["--exposure"] = roles.exposure
     aside = {flag: name for flag, name in flags.items() if name is not None}
     # A column that has a role is read even if it is dropped as an input.
     unread = [name for name in roles.drop if folded(name) not in map(folded, aside.values())]
@@ -64,7 +69,8 @@ def read_training(path: Path, hints: Hints, roles: ColumnRoles) -> TrainingFile:
     for flag in found:
         if found[flag].name == target.name:
             raise ValueError(f"{quoted(target.name)} cannot be both --target and {flag}")
-    not_inputs = [roles.target, roles.group, roles.weight, *set(roles.drop) - set(unread)]
+    not_inputs = [roles.target, roles.group, roles.weight, roles.exposure]
+    not_inputs += set(roles.drop) - set(unread)
     inputs = frame.drop(columns=[column(name).name for name in not_inputs if name is not None])
     if inputs.columns.empty:
         raise ValueError(f"there is no column left to predict {quoted(target.name)} from")
@@ -84,8 +90,17 @@ def read_training(path: Path, hints: Hints, roles: ColumnRoles) -> TrainingFile:
         rows = replace(rows, time=_checked_time(rows.time, roles))
     warn_of_missing_codes(pd.concat([rows.target, rows.inputs], axis=1))
     warn_of_suspects(rows, task is TaskName.CLASSIFICATION)
-    habits, settings = frame.attrs["habits"], {"min_frequency": roles.min_frequency}
-    return TrainingFile(rows, task, why_task, roles.drop, without_target, habits, settings)
+    settings: dict[str, Any] = {"min_frequency": roles.min_frequency}
+    if roles.loss is not None:
+        settings |= {"loss": roles.loss.value, "quantile": roles.quantile or 0.5}
+        if roles.loss != "quantile" and (loss := getattr(losses, roles.loss)()).link == "log":
+            counts = rows.target.to_numpy()[:, None]
+            require_in_range(loss, counts, rows.target.index, quoted(target.name))
+    if (exposure := found.get("--exposure")) is not None:
+        rows = as_rates(rows, exposure := exposure.loc[rows.target.index])
+    weight = roles.weight and str(found["--weight"].name)
+    facts = why_task, roles.drop, without_target, frame.attrs["habits"]
+    return TrainingFile(rows, task, *facts, settings, weight, exposure)
 
 
 def _read(path: Path, hints: Hints, roles: ColumnRoles, drop: Sequence[str]) -> pd.DataFrame:
@@ -119,7 +134,7 @@ def _read(path: Path, hints: Hints, roles: ColumnRoles, drop: Sequence[str]) -> 
 
 
 def _kinds(roles: ColumnRoles) -> dict[str, Kind | None]:
-    numbers = [*roles.number, *filter(None, [roles.weight])]
+    numbers = [*roles.number, *filter(None, [roles.weight, roles.exposure])]
     if roles.task is TaskName.REGRESSION:
         numbers.append(roles.target)
     if both := [name for name in roles.text if folded(name) in map(folded, numbers)]:
@@ -174,11 +189,9 @@ def _infer_task(target: pd.Series) -> tuple[TaskName, str]:
         return TaskName.CLASSIFICATION, "it has two values; --task regression overrides this"
     few = len(values) <= min(_MOST_CODES, len(target) / _ROWS_PER_CODE)
     if few and values[0] in (-1, 0, 1) and (np.diff(values) == 1).all():
-        span = f"{values[0]:.0f} to {values[-1]:.0f}"
-        return (
-            TaskName.CLASSIFICATION,
-            f"it holds the codes {span}; --task regression overrides this",
-        )
+        why = f"it holds the codes {values[0]:.0f} to {values[-1]:.0f}; --task regression overrides"
+        counts = ", and if they are counts, pass --loss poisson" if values[0] >= 0 else ""
+        return TaskName.CLASSIFICATION, f"{why} this{counts}"
     if few:
         return TaskName.REGRESSION, f"it holds {len(values)} numbers; see --task classification"
     return TaskName.REGRESSION, "it holds numbers"

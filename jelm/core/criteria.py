@@ -111,7 +111,7 @@ class StepwiseBic(StatefulCriterion):
     """
 
     penalty: Array
-    unequal_noise: Array | float | None  # None for classes, whose noise the readout knows
+    unequal_noise: Array | float | None  # None under a loss, whose readout allows for it
     name: str = static(default="bic")
 
     def init(self, key: Key, problem: Problem, capacity: int) -> Float[Array, ""]:

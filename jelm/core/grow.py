@@ -2,7 +2,7 @@
 
 Each step scores several clusters against the same network and tries their winners in order, up to
 the first success. Cluster i is always drawn from `fold_in(key, i)`, so the result is that of going
-one cluster at a time.
+one cluster at a time. Rule ELM instead cuts its one cluster into parts, and tries the best of each.
 """
 
 import functools
@@ -19,15 +19,16 @@ from jelm.core.criteria import Shortlist, StatefulCriterion, Trial
 from jelm.core.driver import Driver, elementwise
 from jelm.core.equations import coarse
 from jelm.core.indexing import ceil_div, take, write_if
+from jelm.core.loss import Loss
 from jelm.core.model import Network
 from jelm.core.neurons import GuidedFamily, NetworkSoFar, NeuronFamily
-from jelm.core.readouts.logistic import Logistic
+from jelm.core.readouts.newton import Newton
 from jelm.core.readouts.plain import LeastSquares, Signs
 from jelm.core.scaling import MAX_ROWS
 from jelm.core.settings import pytree, static
 from jelm.core.types import Info, Key, Method, Problem, PyTree, Solution, Status
 
-Readout: TypeAlias = LeastSquares | Logistic
+Readout: TypeAlias = LeastSquares | Newton
 
 _MANY_ROWS = 2**15
 _MANY_SLOTS = 2**18  # rows times neurons, from which clearing them takes time
@@ -43,6 +44,7 @@ class Growth(Method):
     max_neurons: int = static()
     cluster_size: int = static()
     clusters_a_step: int = static(default=8)  # changes only the speed
+    kept_a_step: int = static(default=1)  # at most: the parts of a cluster
     readout: Readout = LeastSquares()
     max_rows: int = static(default=MAX_ROWS)  # past which a network grows on a sample
 
@@ -75,8 +77,8 @@ class Growth(Method):
         return subsample.smaller(key, self.max_rows, problem)
 
     @property
-    def logistic(self) -> bool:  # type: ignore[override]
-        return isinstance(self.readout, Logistic)
+    def loss(self) -> Loss | None:  # type: ignore[override]
+        return self.readout.loss
 
     @property
     def handles_skew(self) -> bool:  # type: ignore[override]
@@ -179,17 +181,16 @@ def _fraction_done(job: GrowthJob, state: GrowthState) -> Float[Array, ""]:
 
 @elementwise
 def step(job: GrowthJob, state: GrowthState) -> GrowthState:
-    """Draw a few clusters, and keep at most one neuron. A finished state stays as it is."""
+    """Draw a few clusters, and keep what passes. A finished state stays as it is."""
     # The clusters after a success are scored in vain, and on a long table that is most of the cost.
     most = 4 if len(job.problem.x) > _MANY_ROWS else job.method.clusters_a_step
-    order = jnp.arange(min(job.method.clusters_a_step, most), dtype=jnp.int32)
-    clusters = state.cluster + order
+    clusters = state.cluster + jnp.arange(min(job.method.clusters_a_step, most), dtype=jnp.int32)
     winners, shortlist = _shortlist(job, state, clusters)
     in_time = running(job, state) & (clusters < _deadline(job, state))
-    # One row must stay free of the readout, or the fit is exact and says nothing.
-    hopeful = (
-        in_time & jnp.isfinite(shortlist.mse) & (shortlist.num_neurons + 1 < shortlist.num_rows)
-    )
+    drawn, parts = state.cluster + in_time.sum(dtype=jnp.int32), job.method.kept_a_step
+    clusters, in_time = jnp.repeat(clusters, parts), jnp.repeat(in_time, parts)
+    order = jnp.arange(len(clusters), dtype=jnp.int32)
+    hopeful = in_time & jnp.isfinite(shortlist.mse) & _has_room(job, state)
     for i, criterion in enumerate(job.method.rule):
         hopeful &= criterion.may_improve(state.criteria[i], state.best[i], shortlist)
 
@@ -199,10 +200,21 @@ def step(job: GrowthJob, state: GrowthState) -> GrowthState:
         neuron = jax.tree.map(lambda leaf: take(leaf, pick), winners)
         candidate = neuron, take(shortlist.activations.T, pick), take(clusters, pick)
         state, accepted = _try(job, state, *candidate, has_candidate=hopeful.any())
-        return state, hopeful & (order != pick) & ~accepted & (state.fault == 0)
+        goes_on = _has_room(job, state) if parts > 1 else ~accepted
+        return state, hopeful & (order != pick) & goes_on & (state.fault == 0)
 
-    state = state._replace(cluster=state.cluster + in_time.sum(dtype=jnp.int32))
-    return lax.while_loop(lambda c: lockstep.greatest(c[1].any()), try_next, (state, hopeful))[0]
+    carry = state._replace(cluster=drawn), hopeful
+    new, _ = lax.while_loop(lambda c: lockstep.greatest(c[1].any()), try_next, carry)
+    readout: Any = job.method.readout
+    grew = new.num_neurons > state.num_neurons
+    return new._replace(readout=readout.refit(new.readout, job.problem, grew))
+
+
+def _has_room(job: GrowthJob, state: GrowthState) -> Bool[Array, ""]:
+    """One row must stay free of the readout, or the fit is exact and says nothing."""
+    rows = job.problem.effective_rows
+    spare_row = state.readout.size.astype(rows.dtype) + 1 < rows
+    return spare_row & (state.num_neurons < job.method.max_neurons)  # type: ignore[no-any-return]
 
 
 def _step_on_small_table(job: GrowthJob, state: GrowthState) -> GrowthState:
@@ -253,15 +265,22 @@ def _shortlist(job: GrowthJob, state: GrowthState, clusters: Array) -> tuple[PyT
         return readout.gains(state.readout, jnp.asarray, problem._replace(x=h), signs)
 
     network = NetworkSoFar(
-        state.neurons, state.num_neurons, errors.residual, gains_of, state.prepared
+        state.neurons,
+        state.num_neurons,
+        errors.residual,
+        gains_of,
+        state.prepared,
+        errors.curvature,
     )
     drawn = _for_each(lambda cluster: job.draw(cluster, network), clusters)
     together = jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), drawn)
     layer, signs = functools.partial(job.activate, together), job.method.family.signs(together)
-    gains = readout.gains(state.readout, layer, problem, signs).reshape(len(clusters), -1)
+    gains = readout.gains(state.readout, layer, problem, signs)
+    gains = gains.reshape(len(clusters) * job.method.kept_a_step, -1)
     ranked = coarse(gains) if job.method.family.has_thresholds else gains
-    places = jnp.arange(len(clusters)), jnp.argmax(ranked, axis=1)
-    winners = jax.tree.map(lambda leaf: take(leaf, places), drawn)
+    places = jnp.arange(len(gains)), jnp.argmax(ranked, axis=1)
+    parted = jax.tree.map(lambda leaf: leaf.reshape(*gains.shape, *leaf.shape[1:]), together)
+    winners = jax.tree.map(lambda leaf: take(leaf, places), parted)
     return winners, Shortlist(
         mse=errors.mse - take(gains, places),
         num_neurons=state.readout.size.astype(gains.dtype),
@@ -293,7 +312,7 @@ def _try(
     readout: Any = job.method.readout
     before = readout.errors(state.readout, problem)
     extension = readout.extend(state.readout, activation, problem)
-    mse, press, residual, leverage = readout.errors(extension, problem)
+    mse, press, residual, leverage, _ = readout.errors(extension, problem)
     count, rows = state.readout.size.astype(activation.dtype), problem.effective_rows
     previous = before.mse, before.residual
     trial = Trial(mse, press, count, rows, activation, residual, leverage, *previous)

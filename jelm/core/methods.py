@@ -9,13 +9,15 @@ from jelm.core.calls import remembers_call
 from jelm.core.criteria import StatefulCriterion, StepwiseBic, bic, press
 from jelm.core.fixed import FixedLayer
 from jelm.core.grow import Growth, Readout
+from jelm.core.loss import Loss, checked_loss
+from jelm.core.loss import logistic as logistic_loss
 from jelm.core.neighbours.criterion import DEFAULT_ROWS, delta
 from jelm.core.neurons import GuidedFamily, NeuronFamily, checked_family, sigmoids
 from jelm.core.prune import Pruning
-from jelm.core.readouts.logistic import Logistic
+from jelm.core.readouts.newton import Newton
 from jelm.core.readouts.plain import LeastSquares
 from jelm.core.readouts.ridged import Ridged
-from jelm.core.rules.family import CLUSTER, family_of
+from jelm.core.rules.family import CLUSTER, FEW, family_of
 from jelm.core.settings import number, size, switch
 from jelm.core.types import Method
 
@@ -95,9 +97,10 @@ def rule_elm(
     depth: int = 4,
     penalty: ArrayLike = 1.0,
     ridge: ArrayLike = 0.5,
+    loss: Loss | None = None,
     logistic: bool = False,
     monotonic_cst: ArrayLike | None = None,
-    patience: ArrayLike = 192,
+    patience: ArrayLike = 96,
     max_neurons: int = 256,
     max_rows: int = 16_384,
 ) -> Method:
@@ -111,26 +114,29 @@ def rule_elm(
         depth: the most factors in a rule. Static.
         penalty: the price of a rule, as a multiple of BIC's. That suits one network, while an
             ensemble is more accurate with 0.75.
-        ridge, logistic: the readout, as in `growing_elm`.
+        ridge, loss, logistic: the readout, as in `growing_elm`.
         monotonic_cst: for each input, 1 if the prediction may only rise with it, −1 if it may only
             fall, and 0 if it is free.
-        patience: growth stops after this many unsuccessful rules in a row, tried 16 at a time.
+        patience: growth stops after this many unsuccessful rules in a row, tried 24 at a time.
         max_neurons: the capacity. Static.
         max_rows: with more rows than this, each network grows on its own sample of them. Static.
 
     Example:
         model, info = jelm.fit_ensemble(key, jelm.Data(x, y), jelm.rule_elm(penalty=0.75), 12)
     """
+    squared = loss is None and not switch("logistic", logistic)
     growth = growing_elm(
         family_of(depth, monotonic_cst),
-        [StepwiseBic(number("penalty", penalty), None if switch("logistic", logistic) else 0.75)],
+        [StepwiseBic(number("penalty", penalty), 0.75 if squared else None)],
         ridge=number("ridge", ridge),
+        loss=loss,
         logistic=logistic,
         patience=patience,
         max_neurons=max_neurons,
         cluster_size=CLUSTER,
     )
-    return replace(growth, max_rows=size("max_rows", max_rows, least=2, most=2**16))
+    rows = size("max_rows", max_rows, least=2, most=2**16)
+    return replace(growth, kept_a_step=FEW, max_rows=rows)
 
 
 @remembers_call
@@ -142,6 +148,7 @@ def growing_elm(
     max_neurons: int = 256,
     cluster_size: int = 20,
     ridge: ArrayLike | None = None,
+    loss: Loss | None = None,
     logistic: bool = False,
 ) -> Growth:
     """The growth loop with your own parts: a neuron stays if it lowers every criterion in `rule`.
@@ -151,9 +158,11 @@ def growing_elm(
         rule: criteria such as `bic()`, `press()`, `delta()`, or your own `Criterion`.
         patience, max_neurons, cluster_size: as in `dt_elm`.
         ridge: each neuron's weight gets a ridge of this times the noise that is left when the
-            neuron is added. The default is none for least squares, and 1 for a logistic readout.
-        logistic: fit log-odds to a y of zeros and ones, each column against the rest. The model
-            then predicts probabilities, and an ensemble averages the log-odds. Static.
+            neuron is added. The default is none for least squares, and 1 for another loss.
+        loss: one of `jelm.losses` or your own `Loss`, in place of the squared error. Under a link,
+            an ensemble averages its members' logarithms or log-odds.
+        logistic: fit log-odds to a y of zeros and ones, each column against the rest, and
+            predict probabilities. It is short for `loss=jelm.losses.logistic()`. Static.
 
     Example:
         bic_alone = jelm.growing_elm(jelm.sigmoids(), [jelm.bic()])
@@ -165,7 +174,11 @@ def growing_elm(
         raise ValueError(f"rule needs one or more criteria with distinct names, not {names}")
     readout: Readout = LeastSquares() if ridge is None else Ridged(number("ridge", ridge))
     if switch("logistic", logistic):
-        readout = Logistic(number("ridge", 1.0 if ridge is None else ridge))
+        if loss is not None:
+            raise ValueError("logistic=True is a loss itself: give it or loss=, not both")
+        loss = logistic_loss()
+    if loss is not None:
+        readout = Newton(checked_loss(loss), number("ridge", 1.0 if ridge is None else ridge))
     return Growth(
         checked_family(neurons),
         tuple(rule),

@@ -11,6 +11,7 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
 from jelm.core.driver import elementwise
+from jelm.core.loss import INVERSE_LINKS
 from jelm.core.scaling import Prepared, Units, raise_if_failed
 from jelm.core.settings import pytree, reproducible, static
 from jelm.core.types import Info, Predictor, PyTree, Solution, Status
@@ -122,8 +123,7 @@ def member_outputs(model: Model, x: Float[Array, "n d"]) -> Array:
 
 
 def _in_raw_units(units: Units, x: Array, standard: Float[Array, "n k"]) -> Array:
-    output = units.targets.restore(standard)
-    output = jax.nn.sigmoid(output) if units.logistic else output
+    output = INVERSE_LINKS[units.link](units.targets.restore(standard))
     output = jnp.where(jnp.isfinite(x).all(axis=1)[:, None], output, jnp.nan)
     return output[:, 0] if units.flat_target else output
 

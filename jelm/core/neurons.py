@@ -26,6 +26,7 @@ class NetworkSoFar:
     residual: Float[Array, "n k"]  # times the root of the row's weight
     gains: Callable[..., Array]  # from outputs (rows, candidates) to each one's fall in the MSE
     prepared: PyTree  # what the family's `prepare` gave
+    curvature: Float[Array, " n"]  # of the loss, times the row's share of the weight
 
 
 @pytree

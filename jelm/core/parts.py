@@ -148,7 +148,7 @@ def hidden(model: Model, x: ArrayLike) -> Array:
 
 def readout(model: Model) -> tuple[Array, Array]:
     """`(weights, intercept)` in the target's units: `hidden(model, x) @ weights + intercept`
-    is `predict(model, x)`, or for a logistic readout its log-odds.
+    is `predict(model, x)`, or under a loss with a link its logarithm or log-odds.
 
     For an ensemble both have a leading axis of members, and give each member's prediction.
     """

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core.equations import EVEN, dominance_bound, effective_rows, tempered
+from jelm.core.loss import Link
 from jelm.core.settings import pytree, static
 from jelm.core.types import Data, Method, Problem, PyTree, Status
 
@@ -39,7 +40,7 @@ class Units:
     inputs: Scaler
     targets: Scaler
     flat_target: bool = static()  # y was (n,), not (n, k)
-    logistic: bool = static(default=False)  # the networks output log-odds
+    link: Link = static(default="identity")  # of the networks' outputs, once they are restored
 
     @classmethod
     def identity(cls, inputs: int, outputs: int, dtype: DTypeLike) -> "Units":
@@ -118,21 +119,28 @@ def prepare(data: Data, settings: PyTree = ()) -> Prepared:
     x, y, weight = (jnp.asarray(part) for part in data)
     flat_target, y = y.ndim == 1, y.reshape(len(y), -1)
     status = first_fault(x, y, weight, settings)
-    if logistic := isinstance(settings, Method) and settings.logistic:
-        binary = jnp.all((y == 0) | (y == 1) | (weight == 0)[:, None])
-        status = jnp.where(binary | (status < 0), status, jnp.int32(Status.TARGET_NOT_BINARY))
+    loss = settings.loss if isinstance(settings, Method) else None
+    link = "identity" if loss is None else loss.link
+    if loss is not None:
+        real = (weight > 0)[:, None]
+        bad = jnp.any(loss.refuses(y) & real) | (link == "log") & ~jnp.any(real & (y > 0), 0).all()
+        fault = Status.TARGET_NOT_BINARY if loss.of_classes else Status.TARGET_OUT_OF_RANGE
+        status = jnp.where(bad & (status >= 0), jnp.int32(fault), status)
     given = jnp.where(status < 0, 0, weight)
     weight, count = normalised(given, dominance_bound(settings, weight.dtype))
     exists = (weight > 0)[:, None]
     x, y = jnp.where(exists, x, 0), jnp.where(exists, y, 0)
     even, _ = normalised(given, EVEN)
     inputs, targets = _measure(x, even / count), _measure(y, weight / count)
-    if logistic:
-        targets = Scaler(jnp.zeros_like(y[0]), jnp.ones_like(y[0]))
-    x, y = jnp.where(exists, inputs.standardise(x), 0), jnp.where(exists, targets.standardise(y), 0)
-    rows = jnp.fmax(effective_rows(even), 2)
-    problem = Problem(x, y, weight, count, rows, design_effect=jnp.ones_like(count))
-    return Prepared(problem, Units(inputs, targets, flat_target, logistic), status)
+    standard = targets.standardise(y)
+    if link != "identity":
+        factor = jnp.where((link == "log") & (targets.centre > 0), targets.centre, 1)
+        standard, targets = y / factor[None], Scaler(jnp.log(factor), jnp.ones_like(factor))
+    x, y = jnp.where(exists, inputs.standardise(x), 0), jnp.where(exists, standard, 0)
+    problem = Problem(x, y, weight, count, jnp.fmax(effective_rows(even), 2), jnp.ones_like(count))
+    if loss is not None:
+        problem = problem._replace(target_units=jnp.stack([targets.centre, targets.spread]))
+    return Prepared(problem, Units(inputs, targets, flat_target, link), status)
 
 
 def normalised(weight: Float[Array, " n"], most: float | None = None) -> tuple[Array, Array]:

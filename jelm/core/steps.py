@@ -52,7 +52,7 @@ class Grower(NamedTuple):
     Attributes:
         init: `init(key, data)` gives the state of a network with no neurons.
         running: `running(state)` is the stopping rule: whether patience and room are left.
-        step: `step(state)` draws a few clusters, and keeps at most one neuron.
+        step: `step(state)` draws a few clusters, and keeps at most one neuron, or six rules.
         finish: `finish(state)` gives `(model, info)`, at any step.
     """
 

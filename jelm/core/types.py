@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core.driver import Block, Driver
+from jelm.core.loss import Link, Loss
 from jelm.core.settings import pytree, static
 
 Key: TypeAlias = Array
@@ -42,7 +43,8 @@ class Status(enum.IntEnum):
     BAD_SETTING = -5, "a setting of the method is out of range, NaN or infinity"
     CRITERION_NOT_A_NUMBER = -6, "a criterion of the rule returned NaN"
     NEURONS_NOT_FINITE = -7, "the neuron family's `activate` returned NaN or infinity"
-    TARGET_NOT_BINARY = -8, "a logistic readout needs a y of zeros and ones: one-hot classes"
+    TARGET_NOT_BINARY = -8, "a loss for classes needs a y of zeros and ones: one-hot classes"
+    TARGET_OUT_OF_RANGE = -9, "under a log link y cannot be negative or all 0, nor under gamma 0"
 
     reason: str  # the status in words
 
@@ -88,6 +90,7 @@ class Problem:
     design_effect: Float[Array, ""]  # how many rows of a group say as much as one of their own
     groups: Int[Array, " n"] | None = None  # rows of one group are no test of each other
     num_inputs: Int[Array, ""] | None = None  # if set, the columns past it are padding
+    target_units: Float[Array, "2 k"] | None = None  # y's centre and spread, for a user's loss
     on_accelerator: bool = static(default=False)  # where a few large blocks beat many small ones
 
     @property
@@ -121,7 +124,7 @@ class Method(ABC):
         differentiable: whether `jax.grad` works through `solve`.
         handles_skew: whether inputs with long tails may reach it as they are.
         wants_level_means: whether a text column should come with each label's mean target.
-        logistic: whether it takes targets of 0 and 1 as they are, and outputs their log-odds.
+        loss: None for the squared error. Under a loss's link, y is standardised only by a factor.
         gives_probabilities: whether its outputs for one-hot targets are probabilities already.
         is_ensemble: whether one `solve` averages several fits, so that members would add nothing.
         most_dominance: how many times all other rows a few heavy ones may weigh. Rounding lowers
@@ -131,10 +134,14 @@ class Method(ABC):
     differentiable: ClassVar[bool] = False
     handles_skew: ClassVar[bool] = False
     wants_level_means: ClassVar[bool] = False
-    logistic: ClassVar[bool] = False
+    loss: ClassVar[Loss | None] = None
     gives_probabilities: ClassVar[bool] = False
     is_ensemble: ClassVar[bool] = False
     most_dominance: ClassVar[float | None] = float("inf")
+
+    @property
+    def link(self) -> Link:
+        return "identity" if self.loss is None else self.loss.link
 
     @abstractmethod
     def solve(self, key: Key, problem: Problem, driver: Driver) -> Solution:

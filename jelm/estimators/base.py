@@ -18,7 +18,8 @@ from sklearn.utils.validation import validate_data
 from jelm.core.ensemble import Weighting, equal_weights, nnls_weights
 from jelm.core.settings import number, size
 from jelm.core.types import Method, Status
-from jelm.explain.contributions import contributions
+from jelm.explain.contributions import contributions, find_output
+from jelm.explain.effects import Effects
 from jelm.explain.listing import constant_values, rule_table
 from jelm.fitting import MAX_MEMBERS
 from jelm.runtime.host import Progress
@@ -73,8 +74,9 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
                 rows are held out, so that sizes and intervals suit new groups.
             progress: called on this thread with the fraction done, about ten times a second.
         """
-        examples = Examples.checked(X, y, sample_weight, groups)
-        return self._keep(Stream(*fit_table(self._spec(), examples, progress=progress)), {})
+        spec = self._spec()
+        examples = Examples.checked(X, y, sample_weight, groups, spec.method.loss)
+        return self._keep(Stream(*fit_table(spec, examples, progress=progress)), {})
 
     @property
     def n_features_in_(self) -> int:
@@ -132,6 +134,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         """The rules, strongest first, with the columns `rule`, `effect` and `coverage`.
 
         `effect` is what a rule adds where it holds: in the target's units, or in log-odds.
+        Under a log link it is a logarithm, and `factor` is what the prediction is multiplied by.
         `coverage` is its share of the training rows. With several classes or targets, `output`
         names the one that `effect` is for, and further columns give the effect on each.
         """
@@ -146,15 +149,16 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
 
     @property
     def intercept_(self) -> Any:
-        """A Rule ELM's prediction, or log-odds, where no rule holds: one for each output."""
+        """A Rule ELM's prediction, logarithm or log-odds where no rule holds, for each output."""
         values = constant_values(self._model)
         return float(values[0]) if len(values) == 1 else values
 
     def contributions(self, X: Any, output: Any = None) -> pd.DataFrame:
         """Each column's part of each prediction: a column for each of X's, and then `base`.
 
-        A row adds up to the prediction, or for two classes to the log-odds of `classes_[1]`. The
-        parts are exact Shapley values, with the training rows as the background.
+        A row adds up to the prediction, under a log link to its logarithm, or for two classes to
+        the log-odds of `classes_[1]`. The parts are exact Shapley values, with the training rows
+        as the background.
 
         Args:
             X: the rows to explain.
@@ -162,6 +166,21 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
                 position, or for classes a pair of that and a class.
         """
         return contributions(self._model, self._rows(X), output, self.n_jobs)
+
+    def curve(self, column: str | int, output: Any = None) -> pd.DataFrame:
+        """What a column does to the answer: a DataFrame of value, effect, lower, upper and share.
+
+        `effect` is the mean answer with the column set to `value`, less the mean of that over the
+        column's training values. It is in the units of `contributions`. `lower` and `upper` are a
+        90% band, which only an ensemble has. `share` is that of the training rows near `value`.
+
+        Args:
+            column: its name or its position.
+            output: as in `contributions`. One of more than two classes is taken against the rest.
+        """
+        fitted = self._model
+        place = fitted.encoder.schema.place_of(column, "column")
+        return Effects(fitted, find_output(fitted, output)).curve(place)
 
     def simplify(self, X: Any, max_rules: int = 20, *, y: Any = None) -> Any:
         """A scorecard: a new Rule ELM of at most `max_rules` sharp rules, that is what it prints.
@@ -237,8 +256,9 @@ class RegressorBase(RegressorMixin, Estimator):  # type: ignore[misc]
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
         """Bounds `(lower, upper)` around `predict` that hold about `coverage` of new targets.
 
-        They are wider where errors were larger in training, and for rows with values outside its
-        range or unknown to it. With several targets, each has that coverage on its own.
+        As many targets fall below them as above. They are wider where errors were larger in
+        training, and for rows with values outside its range or unknown to it. With several
+        targets, each has that coverage on its own.
         """
         if not isinstance(coverage, numbers.Real) or not 0 < coverage < 1:
             raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage!r}")

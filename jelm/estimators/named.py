@@ -8,7 +8,9 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from sklearn.base import is_classifier
 
+from jelm import losses
 from jelm.core.calls import settings_of, with_changes
+from jelm.core.loss import Loss, checked_loss
 from jelm.core.methods import dt_elm, elm, loo_ielm, op_elm, rule_elm
 from jelm.core.pool import pool_elm
 from jelm.core.types import Method, checked_method
@@ -18,6 +20,7 @@ from jelm.training.batches import Stream, fit_batch
 from jelm.training.examples import Examples, as_targets
 
 NOT_SAVED = "not saved"
+LOSSES = "squared_error", "poisson", "tweedie", "gamma", "huber", "quantile"
 _OF_METHOD = "method__"
 _ENSEMBLE_PENALTY = 0.75  # of Rule ELM: members that overfit a little average to a better model
 
@@ -110,7 +113,11 @@ class _RuleELM(_Members):
     def _method(self, **chosen: Any) -> Method:
         suited = _default(rule_elm, "penalty") if self.num_members == 1 else _ENSEMBLE_PENALTY
         penalty = suited if self.penalty is None else self.penalty
-        return super()._method(penalty=penalty, logistic=is_classifier(self))
+        return super()._method(penalty=penalty, loss=self._loss())
+
+    def _loss(self) -> Loss | None:
+
+        return losses.softmax()
 
 
 @with_settings
@@ -193,15 +200,35 @@ class RuleELMRegressor(_RuleELM, RegressorBase):
         patience: growth stops after this many unsuccessful rules in a row.
         max_neurons: the most rules in a network.
         max_rows: with more rows than this, each network grows on its own sample of them.
+        loss: "squared_error", "poisson" for counts, "tweedie" for costs that may be 0, "gamma" for
+            positive ones, "huber" against outliers, "quantile", or a `jelm.losses.Loss`. For an
+            exposure, give the rate as `y` and the exposure as `sample_weight`.
+        quantile: the one to predict, under the loss "quantile".
     """
+
+    loss: str | Loss = "squared_error"
+    quantile: float = 0.5
+
+    def _loss(self) -> Loss | None:
+        if not isinstance(self.loss, str):
+            return checked_loss(self.loss)
+        if self.loss == NOT_SAVED:
+            raise ValueError("a model file holds no Loss: call set_params(loss=...) to refit")
+        if self.loss not in LOSSES:
+            raise ValueError(f"loss must be one of {LOSSES} or a Loss, not {self.loss!r}")
+        if self.loss == "quantile":
+            return losses.quantile(self.quantile)
+        if self.quantile != 0.5:
+            raise ValueError(f"quantile={self.quantile!r} needs loss='quantile'")
+        return None if self.loss == "squared_error" else getattr(losses, self.loss)()
 
 
 @with_settings
 class RuleELMClassifier(_RuleELM, ClassifierBase):
     """Rule ELM for classes: the log-odds are a sum of short rules.
 
-    It has the settings of `RuleELMRegressor`, but for `time` and `direct_links`, and one more. With
-    two classes, `monotonic_cst` constrains the probability of the second.
+    It has the settings of `RuleELMRegressor`, but for `time`, `direct_links` and the loss, and one
+    more. With two classes, `monotonic_cst` constrains the probability of the second.
 
     Args:
         class_weight: "balanced", a dict from label to factor, or one dict for each target.

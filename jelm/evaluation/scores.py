@@ -1,11 +1,14 @@
 """All that differs between regression and classification: estimators, answers and scores."""
 
+import functools
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import huber
 from sklearn import metrics
 
 from jelm.estimators import ESTIMATORS
@@ -13,11 +16,13 @@ from jelm.evaluation import Report, TaskName, log
 from jelm.evaluation.splits import LabelledRows
 from jelm.runtime.host import Progress
 from jelm.tables import counted, quoted
+from jelm.tabular.cells import Floats
 
 Scores = dict[str, float]
 Headings = Mapping[str, tuple[str, Callable[[float], str]]]  # a score's heading and its format
 
 COVERAGE = 0.9
+_POWERS = {"poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}
 _THRESHOLDS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 
 
@@ -43,31 +48,49 @@ class Answers(NamedTuple):
         return self._replace(predicted=classes.to_numpy()[np.where(reached, chosen, 1 - chosen)])
 
 
-class Task(Protocol):
-    headings: ClassVar[Headings]
-    loss: ClassVar[str]  # the score that ranks models; less is better
-    trivial_name: ClassVar[str]
-    has_classes: ClassVar[bool]
-
-    def answer(self, model: Any, inputs: pd.DataFrame) -> Answers: ...
-    def score(self, answers: Answers, rows: LabelledRows) -> Scores: ...
-
-
 def in_units(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= value < 1e12 else f"{value:.4g}"
 
 
+@dataclass(frozen=True)
 class Regression:
-    headings: ClassVar[Headings] = {
-        "rmse": ("RMSE", in_units),
-        "mae": ("MAE", in_units),
-        "r2": ("R²", "{:z.3f}".format),
-        "coverage": (f"in {COVERAGE:.0%} interval", "{:.1%}".format),
-        "worst_fifth_coverage": ("in its worst fifth", "{:.1%}".format),
-    }
-    loss: ClassVar[str] = "rmse"
-    trivial_name: ClassVar[str] = "always the mean"
+    fitted_loss: str | None = None  # as `RuleELMRegressor` names it; None for the squared error
+    quantile: float = 0.5
+
     has_classes: ClassVar[bool] = False
+
+    @property
+    def power(self) -> float | None:
+        """Of the deviance, for a loss that has a log link."""
+        return _POWERS.get(self.fitted_loss or "")
+
+    @property
+    def loss(self) -> str:
+        """The score that ranks models; less is better."""
+        return next(iter(self.headings))
+
+    @property
+    def trivial_name(self) -> str:
+        usual = {"quantile": f"{self.quantile:g} quantile", "huber": "median"}
+        return f"always the {usual.get(self.fitted_loss or '', 'mean')}"
+
+    @property
+    def headings(self) -> Headings:
+        share, own = "{:.1%}".format, {}
+        if self.power:
+            own["deviance"] = f"{str(self.fitted_loss).title()} deviance", in_units
+            own["total"] = "predicted / actual", "{:.3f}".format
+        elif self.fitted_loss == "quantile":
+            own = {"pinball": ("pinball loss", in_units), "below": ("not above it", share)}
+        elif self.fitted_loss == "huber":
+            own = {"huber": ("Huber loss", in_units)}
+        return own | {
+            "rmse": ("RMSE", in_units),
+            "mae": ("MAE", in_units),
+            "r2": ("R²", "{:z.3f}".format),
+            "coverage": (f"in {COVERAGE:.0%} interval", share),
+            "worst_fifth_coverage": ("in its worst fifth", share),
+        }
 
     def answer(self, model: Any, inputs: pd.DataFrame) -> Answers:
         predicted = np.ravel(model.predict(inputs))
@@ -79,7 +102,7 @@ class Regression:
     def score(self, answers: Answers, rows: LabelledRows) -> Scores:
         actual, weight = rows.target.to_numpy(), rows.sample_weight
         pair = actual, answers.predicted
-        scores = {
+        scores = self._own_scores(*pair, weight) | {
             "rmse": metrics.root_mean_squared_error(*pair, sample_weight=weight),
             "mae": metrics.mean_absolute_error(*pair, sample_weight=weight),
             "r2": metrics.r2_score(*pair, sample_weight=weight) if np.ptp(actual) else np.nan,
@@ -90,6 +113,26 @@ class Regression:
             scores["coverage"] = np.average(inside, weights=weight)
             scores["worst_fifth_coverage"] = _worst_fifth(inside, answers.predicted, weight)
         return {name: float(value) for name, value in scores.items()}
+
+    def _own_scores(self, actual: Floats, predicted: Floats, weight: Any) -> Scores:
+        mean = functools.partial(np.average, weights=weight)
+        if self.power:
+            positive = np.maximum(predicted, 1e-3 * mean(predicted) + 1e-100)  # a yardstick's 0
+            found = metrics.mean_tweedie_deviance(
+                actual, positive, sample_weight=weight, power=self.power
+            )
+            return {"deviance": found, "total": mean(predicted) / (mean(actual) or np.nan)}
+        if self.fitted_loss == "quantile":
+            found = metrics.mean_pinball_loss(
+                actual, predicted, sample_weight=weight, alpha=self.quantile
+            )
+            return {"pinball": found, "below": mean(actual <= predicted)}
+        if self.fitted_loss == "huber":  # its threshold must be the same for every model
+            spread = np.abs(actual - np.median(actual))
+            return {
+                "huber": mean(huber(2 * (np.median(spread) or spread.mean()), actual - predicted))
+            }
+        return {}
 
 
 def _worst_fifth(inside: NDArray[np.bool_], predicted: NDArray[Any], weight: Any) -> float:
@@ -140,10 +183,15 @@ class Classification:
         return {name: float(value) for name, value in scores.items()}
 
 
-TASKS: dict[TaskName, Task] = {
-    TaskName.REGRESSION: Regression(),
-    TaskName.CLASSIFICATION: Classification(),
-}
+Task: TypeAlias = Regression | Classification
+
+
+def task_of(report: Report) -> Task:
+    """From a report's `task`, `loss` and `quantile`."""
+    if report["task"] == TaskName.CLASSIFICATION:
+        return Classification()
+    known = (loss := report.get("loss")) in (*_POWERS, "quantile", "huber")
+    return Regression(loss if known else None, report.get("quantile") or 0.5)
 
 
 def has_intervals(model: Any) -> bool:

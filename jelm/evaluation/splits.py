@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -69,6 +69,23 @@ def usable_rows(
     if rows.weight is not None and len(rows):
         rows = rows.take(np.flatnonzero(_has_weight(rows.weight)))
     return rows, int(absent.sum())
+
+
+def as_rates(rows: LabelledRows, exposure: pd.Series) -> LabelledRows:
+    """The target for each unit of exposure, weighted by the exposure."""
+    exposure = checked_exposure(exposure.loc[rows.target.index])
+    weight = exposure if rows.weight is None else (exposure * rows.weight).rename(exposure.name)
+    return replace(rows, target=(rows.target / exposure).rename(rows.target.name), weight=weight)
+
+
+def checked_exposure(exposure: pd.Series) -> pd.Series:
+    if (faulty := ~(exposure > 0)).any():
+        value = "blank" if np.isnan(first := exposure[faulty].iloc[0]) else f"{first:g}"
+        raise ValueError(
+            f"the exposure {quoted(exposure.name)} is {value} in row {faulty.idxmax()}, and must "
+            f"be positive. It is not so in {counted(int(faulty.sum()), 'row')}"
+        )
+    return exposure
 
 
 def _has_weight(weight: pd.Series) -> pd.Series:

@@ -51,7 +51,7 @@ def shortfalls(
             f"{subject} is right no more often than '{task.trivial_name}' "
             f"({figures('accuracy', 'trivial')}), though its probabilities are better"
         )
-    if found and suggest_pool:
+    if found and suggest_pool and task.loss in ("rmse", "brier"):  # it has no other loss
         no_signal = "linear" in scores and not _beats(scores["linear"], trivial, task)
         found[0] += (
             ". The inputs may say little, but --method pool-elm tries more kinds of pattern"
@@ -71,7 +71,8 @@ def narrow_intervals(answers: Answers, rows: LabelledRows, which: str) -> list[s
     count = round(weight.sum() ** 2 / np.sum(weight**2))
     if covered >= _POOR_COVERAGE or binom.cdf(round(covered * count), count, COVERAGE) > _CHANCE:
         return []
-    ratios = np.abs(actual - answers.predicted) / np.maximum(upper - answers.predicted, 1e-100)
+    reach = np.where(actual > answers.predicted, upper, lower) - answers.predicted
+    ratios = np.abs(actual - answers.predicted) / np.maximum(np.abs(reach), 1e-100)
     factor = np.quantile(ratios, COVERAGE, weights=weight, method="inverted_cdf")
     return [
         f"the {COVERAGE:.0%} intervals are too narrow: they hold only {covered:.0%} of {which}, "

@@ -65,7 +65,8 @@ class Products:
 def base_values(fitted: Fitted) -> Floats:
     """Each output's mean over the training rows, before it is bounded."""
     (rules, background), (matrix, offset) = fitted.explained, fitted.calibration
-    linear = background.linear_means.sum(axis=1) if fitted.linear else 0
+    levels = [part.of_series()[0, 0] for part in fitted.linear]
+    linear = background.linear_means.sum(axis=1) + levels if fitted.linear else 0
     return (rules.intercept + background.means[:, -1] @ rules.weights + linear) @ matrix + offset
 
 
@@ -73,22 +74,26 @@ def contributions(fitted: Fitted, rows: Rows, named: Any, n_jobs: int | None) ->
     """Each column's part of the answers for the output that is `named`, and then the base."""
     (rules, background), encoder = fitted.explained, fitted.encoder
     output = find_output(fitted, named)
-    mix, products, columns = (
-        fitted.calibration[0] @ output,
-        Products(rules),
-        len(encoder.schema.kinds),
-    )
+    mix, products, schema = fitted.calibration[0] @ output, Products(rules), encoder.schema
+    columns = len(schema.kinds)
     shapley = _shapley_matrix(rules, background.means, rules.weights @ mix, products, columns)
     table = np.full((len(rows), columns + 1), base_values(fitted) @ output, order="F")
     given = answers(fitted, rows, n_jobs)
-    whole = (log_odds(given) if fitted.labels else given[0]) @ output
+    whole = log_odds(given) if fitted.labels else np.log(given[0]) if fitted.log_link else given[0]
+    whole, usual = whole @ output, rules.intercept + background.means[:, -1] @ rules.weights
     for some in chunks(len(rows), fitted.num_inputs):
         staged, parts = encoder.stage(take(rows, some)), table[some, :-1]
         for block, values in products.in_blocks(fitted.inputs(staged)):
             parts[block] = (shapley @ values).T
-        for part, means, share in zip(fitted.linear, background.linear_means, mix, strict=False):
-            places = np.array(encoder.schema.numeric)[part.slots]
-            parts[:, places] += share * (part.terms(staged.numbers) - means)
+        for k, part in enumerate(fitted.linear):
+            own, places = part.of_series(staged), np.array(schema.numeric)[part.slots]
+            if part.series is not None and mix[k]:  # a series has its own level and size
+                parts *= own[:, -1:]
+                level = own[:, 0] - part.of_series()[0, 0] + (own[:, -1] - 1) * usual[k]
+                parts[:, schema.textual[part.series.slot]] += level
+            parts[:, places] += mix[k] * (
+                part.terms(staged.numbers, own) - background.linear_means[k]
+            )
         # What a bound takes from a prediction is shared out by the parts' sizes.
         missed, sizes = whole[some] - table[some].sum(axis=1), np.abs(parts)
         parts += sizes / np.maximum(sizes.sum(axis=1), 1e-300)[:, None] * missed[:, None]
@@ -178,7 +183,7 @@ def background_of(fitted: Fitted, staged: Staged, share: Floats) -> Background:
         clearances[rules.rules],
         np.array([_percentiles(column, share) for column in staged.numbers.T]),
         tuple(1.0 * np.bincount(at + 1, share, len(text.levels) + 1)[1:] for text, at in texts),
-        np.array([share @ part.terms(staged.numbers) for part in fitted.linear]),
+        np.array([share @ p.terms(staged.numbers, p.of_series(staged)) for p in fitted.linear]),
         supports,
     )
 

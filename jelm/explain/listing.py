@@ -52,6 +52,8 @@ def rule_table(fitted: Fitted) -> pd.DataFrame:
         "effect": effects[np.arange(len(texts)), chosen].astype(float),
         "coverage": coverage,
     }
+    if fitted.log_link:
+        columns["factor"] = np.exp(columns["effect"])
     if len(names := output_names(fitted)) > 1:
         columns["output"] = pd.Series([names[each] for each in chosen])
         columns |= {f"effect_{name}": each for name, each in zip(names, effects.T, strict=True)}
@@ -68,7 +70,7 @@ def constant_values(fitted: Fitted) -> Floats:
 def list_rules(model: Model, x: Any) -> pd.DataFrame:
     """The rules of a model from `fit` or `fit_ensemble`, as an estimator's `rules_` gives them.
 
-    Effects are in the target's units, or for a logistic readout in log-odds.
+    Effects are in the target's units, or under a loss with a link in logarithms or log-odds.
 
     Args:
         model: its neurons must be rules, as those of `rule_elm()` are.
@@ -81,10 +83,8 @@ def list_rules(model: Model, x: Any) -> pd.DataFrame:
     if model.member_weights is None:
         members = jax.tree.map(lambda leaf: leaf[None], model.network)
         model = Model(model.units, members, cast(Any, np.ones(1)))
-    inputs, targets = (
-        jax.tree.map(lambda a: a.astype(float), each)
-        for each in (model.units.inputs, model.units.targets)
-    )
+    units = jax.tree.map(lambda a: a.astype(float), model.units)
+    inputs, targets = units.inputs, units.targets
     none = np.zeros(len(inputs.centre))
     bounds = np.asarray(inputs.centre), none - np.inf, none + np.inf, none
     numbers = NumberEncoder(*bounds, inputs.centre, inputs.spread, none, none, none)
@@ -92,6 +92,7 @@ def list_rules(model: Model, x: Any) -> pd.DataFrame:
     scale = replace(OutputScale.identity(len(targets.centre)), **vars(targets))
     unused: Any = None
     fitted = Fitted(encoder, rules_in_raw_units(model, encoder, scale), unused, scale, False, ())
+    fitted = replace(fitted, log_link=units.link == "log")
     share = np.full(len(values), 1 / len(values))
     return rule_table(replace(fitted, background=background_of(fitted, Staged(values, []), share)))
 

@@ -41,8 +41,15 @@ def to_onnx(fitted: Fitted, decision: parts.Decision | None = None) -> onnx.Mode
             f"ONNX has no type for the dates in {', '.join(map(repr, dates))}: "
             "fit without them, or export a Rule ELM to SQL"
         )
-    graph = _Graph(schema.names)
+    graph = _Graph([*schema.names, *filter(None, [schema.exposure])])
     table = _answers(graph, fitted, _read(graph, fitted.encoder))
+    if exposure := schema.exposure:
+        graph.inputs.append(
+            helper.make_tensor_value_info(exposure, TensorProto.DOUBLE, ["rows", 1])
+        )
+        table = graph(
+            "Where", graph("Greater", exposure, 0.0), graph("Mul", table, exposure), np.nan
+        )
     if not fitted.labels:
         graph.output("prediction", table, TensorProto.DOUBLE, len(fitted.scale.centre))
     else:
@@ -132,12 +139,9 @@ def _look_up(
     There is a pattern for each bit of the place, which lists the labels that have that bit set.
     """
     if not as_in_files:
-        lookup = {
-            "keys_strings": [*places],
-            "values_int64s": [*places.values()],
-            "default_int64": other,
-        }
-        return graph.double(graph("LabelEncoder", name, domain="ai.onnx.ml", **lookup))
+        lookup = {"keys_strings": [*places], "values_int64s": [*places.values()]}
+        found = graph("LabelEncoder", name, domain="ai.onnx.ml", default_int64=other, **lookup)
+        return graph.double(found)
     unseen, edge = f"[{INVISIBLE}]*", f"[{parts.SPACES}{INVISIBLE}]*"
 
     def pattern(label: str) -> str:
@@ -185,23 +189,17 @@ def _plain_answers(graph: _Graph, fitted: Fitted, cells: str) -> str:
     if isinstance(model, RuleSet):
         total = _rules(graph, model, fitted.encoder.schema, cells)
     else:
-        total = graph(
-            "Add", graph("Mul", _networks(graph, fitted, model, cells), scale.spread), scale.centre
-        )
-    total = graph.clip(total, scale.low, scale.high)
+        total = graph("Mul", _networks(graph, fitted, model, cells), scale.spread)
+        total = graph("Add", total, scale.centre)
+    total, count = graph.clip(total, scale.low, scale.high), len(fitted.encoder.schema.numeric)
     if fitted.linear:
-        total = graph(
-            "Add",
-            total,
-            graph("Concat", *(_linear(graph, p, cells) for p in fitted.linear), axis=1),
-        )
-    total = graph("Max", total, scale.floor)
-    tables = [
-        graph(
-            "Softmax", graph("Add", graph("MatMul", graph.take(total, own), matrix), bias), axis=1
-        )
-        for own, matrix, bias in (parts.logits_of(fitted) if fitted.labels else ())
-    ]
+        each = zip(*(_linear(graph, part, cells, count) for part in fitted.linear), strict=True)
+        added, sizes = (graph("Concat", *columns, axis=1) for columns in each)
+        total = graph("Add", graph("Mul", total, sizes), added)
+    total, tables = graph("Exp", total) if fitted.log_link else graph("Max", total, scale.floor), []
+    for own, matrix, bias in parts.logits_of(fitted) if fitted.labels else ():
+        logits = graph("Add", graph("MatMul", graph.take(total, own), matrix), bias)
+        tables.append(graph("Softmax", logits, axis=1))
     return graph("Concat", *tables, axis=1) if tables else total
 
 
@@ -217,30 +215,23 @@ def _rules(graph: _Graph, rules: RuleSet, schema: Schema, cells: str) -> str:
     blank = _is_nan(graph, graph.take(cells, np.append(order[rules.sources], 0)))
     readings = [graph("Where", _is_nan(graph, first := graph.take(cells, [0])), 0.0, first)]
     for reading in rules.readings:
+        place = [order[reading.column]]
         if reading.scores is not None:
-            value = _by_label(graph, cells, [order[reading.column]], np.append(reading.scores, 0))
+            value = _by_label(graph, cells, place, np.append(reading.scores, 0))
         else:
-            value = graph.clip(
-                graph.take(cells, [order[reading.column]]), reading.low, reading.high
-            )
-        readings.insert(
-            -1, graph.asinh(value, reading.origin, reading.unit) if reading.transform else value
-        )
+            value = graph.clip(graph.take(cells, place), reading.low, reading.high)
+        value = graph.asinh(value, reading.origin, reading.unit) if reading.transform else value
+        readings.insert(-1, value)
     x = graph("Concat", *readings, axis=1)
     total = graph("Add", graph("Mul", graph.double(graph.take(blank, [-1])), 0.0), rules.intercept)
     unused = np.array([len(rules.readings), Shape.CONSTANT, 1, 0, 1])
     for start in range(0, len(rules.rules), _RULES_AT_ONCE):
         some, product = slice(start, start + _RULES_AT_ONCE), cast(Any, 1.0)
-        for table in np.where(np.isnan(rules.table[some]), unused, rules.table[some]).swapaxes(
-            0, 1
-        ):
-            own = Conditions.of(table)
+        table = np.where(np.isnan(rules.table[some]), unused, rules.table[some])
+        for own in map(Conditions.of, table.swapaxes(0, 1)):
             known = _conditions(graph, own, graph.take(x, own.reading))
-            product = graph(
-                "Mul",
-                product,
-                graph("Where", graph.take(blank, own.reading), own.if_missing, known),
-            )
+            value = graph("Where", graph.take(blank, own.reading), own.if_missing, known)
+            product = graph("Mul", product, value)
         total = graph("Add", total, graph("MatMul", product, rules.weights[some]))
     return total
 
@@ -264,16 +255,13 @@ def _conditions(graph: _Graph, own: Conditions, x: str) -> str:
 def _networks(graph: _Graph, fitted: Fitted, model: Any, cells: str) -> str:
     """The ensemble's standardised outputs."""
     encoder, count = fitted.encoder, len(fitted.encoder.schema.numeric)
-    inputs = (
-        _encode_numbers(graph, encoder.numbers, graph.take(cells, np.arange(count)))
-        if count
-        else []
-    )
+    inputs = []
+    if count:
+        inputs += _encode_numbers(graph, encoder.numbers, graph.take(cells, np.arange(count)))
     for place, text in enumerate(encoder.texts, count):
         if text.width:
-            inputs.append(
-                _by_label(graph, cells, place, text.encode(np.r_[: len(text.levels), -1]))
-            )
+            table = text.encode(np.r_[: len(text.levels), -1])
+            inputs.append(_by_label(graph, cells, place, table))
     zeros = fitted.num_inputs - len(encoder.sources)
     x = graph("Pad", graph("Concat", *inputs, axis=1), [0, 0, 0, zeros])
     network, weights = model.network, np.asarray(model.member_weights, float)
@@ -281,9 +269,8 @@ def _networks(graph: _Graph, fitted: Fitted, model: Any, cells: str) -> str:
     for member in np.flatnonzero(weights):
         neurons = jax.tree.map(operator.itemgetter(member), network.neurons)
         hidden = _layer(graph, network.activate, neurons, x, fitted.num_inputs)
-        total = graph(
-            "Add", total, graph("MatMul", hidden, weights[member] * network.readout[member])
-        )
+        readout = weights[member] * network.readout[member]
+        total = graph("Add", total, graph("MatMul", hidden, readout))
     return str(total)
 
 
@@ -291,9 +278,8 @@ def _encode_numbers(graph: _Graph, encoder: NumberEncoder, numbers: str) -> list
     missing = _is_nan(graph, numbers)
     values = graph.clip(graph("Where", missing, encoder.median, numbers), encoder.low, encoder.high)
     if (bent := encoder.knee > 0).any():
-        values = graph(
-            "Where", bent, graph.asinh(values, encoder.median, encoder.knee + ~bent), values
-        )
+        compressed = graph.asinh(values, encoder.median, encoder.knee + ~bent)
+        values = graph("Where", bent, compressed, values)
     divisor = np.where(encoder.spread > 0, encoder.spread, np.inf)
     inputs = [graph("Div", graph("Sub", values, encoder.centre), divisor)]
     if len(flagged := encoder.flagged):
@@ -306,8 +292,9 @@ def _is_nan(graph: _Graph, values: str) -> str:
     return graph("IsNaN", graph("Cast", values, to=TensorProto.FLOAT))
 
 
-def _linear(graph: _Graph, part: LinearPart, numbers: str) -> str:
-    distances = graph("Sub", graph.take(numbers, part.slots), part.origins)
+def _linear(graph: _Graph, part: LinearPart, cells: str, numbers: int) -> tuple[str, Any]:
+    """What is added to one output, and its size. The first `numbers` of the cells are numbers."""
+    distances = graph("Sub", graph.take(cells, part.slots), part.origins)
     if part.step:
         first = np.arange(len(part.slots)) == 0
         steps = graph("Round", graph("Div", distances, float(part.step)))
@@ -319,7 +306,13 @@ def _linear(graph: _Graph, part: LinearPart, numbers: str) -> str:
         weights += [part.cosines, part.sines]
     joined = graph("Concat", *terms, axis=1)
     known = graph("Where", _is_nan(graph, joined), 0.0, joined)
-    return graph("MatMul", known, np.concatenate(weights)[:, None])
+    shared = graph("MatMul", known, np.concatenate(weights)[:, None])
+    if part.series is None:
+        return shared, np.ones((1, 1))
+    own = _by_label(graph, cells, numbers + part.series.slot, part.series.table)
+    level, slope, factor, growth, size = (graph.take(own, [place]) for place in range(5))
+    trend, grown = (graph("Mul", each, graph.take(known, [0])) for each in (slope, growth))
+    return graph("Sum", level, trend, graph("Mul", graph("Add", factor, grown), shared)), size
 
 
 def _layer(graph: _Graph, activate: Callable[..., Any], neurons: Any, x: str, width: int) -> str:

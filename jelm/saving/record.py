@@ -39,6 +39,8 @@ class Record:
             settings["random_state"] = None
         if settings.get("method") is not None:
             settings["method"] = NOT_SAVED  # it may hold code, and predicting does not need it
+        if not isinstance(settings.get("loss", ""), str):
+            settings["loss"] = NOT_SAVED
         fitted = replace(model._model, usage=model.feature_importances_)  # in place of its rows
         return cls(name, settings, fitted, model.metadata_)
 
@@ -56,12 +58,13 @@ def _check_parts(fitted: Fitted, regression: bool) -> None:
     encoder, model, outputs = fitted.encoder, fitted.model, len(fitted.scale.centre)
     row = encoder.blank(1)
     x = encoder.encode(row)
-    fitted.completed(fitted.scale.restore(np.zeros((1, outputs))), row.numbers)
+    fitted.completed(fitted.scale.restore(np.zeros((1, outputs))), row)
     if len([part.doubt(row.numbers) for part in fitted.linear]) not in (0, outputs):
         raise ValueError("there must be one linear part for each output")
     if fitted.stand_ins is not None:
         list(map(encoder.encode, fitted.stand_ins.tried(row)[1]))
     for intervals in fitted.intervals:
+        intervals.quantiles(1e-9)
         intervals.expected_size(x, Estimate(np.zeros(1), np.zeros(1)))
     heads = zip(fitted.labels, fitted.softmaxes, strict=True)
     widths = [

@@ -27,12 +27,12 @@ _PARTS = {
     "FoldMean": "jelm.core.pool.elms:FoldMean",
     "Link": "jelm.core.pool.link:Link",
     "Blend": "jelm.core.pool.method:Blend",
-    "Centres": "jelm.saving.pool_version_1:Centres",
-    "radial": "jelm.saving.pool_version_1:radial",
+    "Centres": "jelm.saving.models_version_1:Centres",
+    "radial": "jelm.saving.models_version_1:radial",
     "Net": "jelm.core.pool.net:Net",
     "Nets": "jelm.core.pool.net:Nets",
-    "Skew": "jelm.saving.pool_version_1:Skew",
-    "Skewed": "jelm.saving.pool_version_1:Skewed",
+    "Skew": "jelm.saving.models_version_1:Skew",
+    "Skewed": "jelm.saving.models_version_1:Skewed",
     "Warp": "jelm.core.pool.method:Warp",
     "Scaler": "jelm.core.scaling:Scaler",
     "Units": "jelm.core.scaling:Units",
@@ -48,6 +48,7 @@ _PARTS = {
     "Labels": "jelm.tabular.targets:Labels",
     "NumberEncoder": "jelm.tabular.numbers:NumberEncoder",
     "LinearPart": "jelm.tabular.linear:LinearPart",
+    "Series": "jelm.tabular.linear:Series",
     "Drift": "jelm.tabular.linear:Drift",
     "Softmax": "jelm.tabular.probabilities:Softmax",
     "StandIns": "jelm.tabular.unknowns:StandIns",
@@ -63,7 +64,7 @@ _PARTS = {
 _CHANGED = "Fitted", "Ensemble", "StandIns", "TextEncoder"
 _VERSION_1 = dict.fromkeys(_CHANGED, "jelm.saving.version_1:Fields")
 _VERSION_1["Record"] = "jelm.saving.version_1:record"
-NAMES = frozenset(_PARTS | _VERSION_1)
+_VERSION_1["Units"] = "jelm.saving.models_version_1:units"
 _NAMES = {code: name for name, code in _PARTS.items()}
 _CUSTOM = "custom:"
 

@@ -37,6 +37,10 @@ def record(estimator: str, settings: Any, fitted: Any, importances: Any, metadat
     inputs, outputs = ensemble.inputs or len(encoder.sources), len(old.scale.centre)
     units = Units.identity(inputs, outputs, ensemble.weights.dtype)
     model = Model(units, ensemble.members, ensemble.weights)
+    intervals = tuple(  # they reached equally far on both sides
+        replace(i, scores=np.tile(i.scores, (2, 1)), coverages=np.tile(1 + i.coverages, (2, 1)) / 2)
+        for i in old.intervals
+    )
     stand_ins = None
     if old.stand_ins:
         values = np.hstack([old.stand_ins.numbers, old.stand_ins.places])
@@ -45,7 +49,7 @@ def record(estimator: str, settings: Any, fitted: Any, importances: Any, metadat
         shares = np.full(values.shape, 1 / len(values))
         stand_ins = StandIns(values, shares, columns, bool(old.labels))
     head = encoder, model, old.info, old.scale, old.flat_target, old.labels, old.softmaxes
-    tail = old.intervals, old.tally, stand_ins, old.linear or (), None, old.fidelity, importances
+    tail = intervals, old.tally, stand_ins, old.linear or (), None, old.fidelity, importances
     new = Fitted(*head, *tail)
     if isinstance(habits := metadata.get("habits"), dict):  # the command applied them itself
         new = new.with_schema(**gap_spellings(cast(Any, habits)))

@@ -52,6 +52,7 @@ class Background:
     level_shares: tuple[Floats, ...]  # for each text column
     linear_means: Floats  # (linear parts, their columns)
     supports: Floats | None = None  # (2, rules) in a scorecard: its share of rows, and its spread
+    doubt: Floats | None = None  # σ² / N for each output, if the members left rows out
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Fitted:
     background: Background | None = None  # of a RuleSet
     fidelity: float | None = None  # if it was fitted to follow another model
     usage: Floats | None = None  # some training rows' `inputs`; in a file, the `importances`
+    log_link: bool = False  # the networks, their scale and the linear part are all in logarithms
 
     def with_schema(self, **changes: Any) -> Self:
         """The same model, with other names for its columns or other ways to read them."""
@@ -90,15 +92,24 @@ class Fitted:
         return self._call(predict, x) * self.scale.spread + self.scale.centre
 
     def outputs(self, staged: Staged) -> Floats:
-        return self.completed(self.unbounded(self.inputs(staged)), staged.numbers)
+        return self.completed(self.unbounded(self.inputs(staged)), staged)
 
-    def completed(self, outputs: Floats, numbers: Floats) -> Floats:
-        """The ensemble's outputs within their bounds, and with the linear part."""
-        bounded = outputs.clip(self.scale.low, self.scale.high)
-        return np.asarray(np.maximum(bounded + self.linear_outputs(numbers), self.scale.floor))
+    def completed(self, outputs: Floats, staged: Staged) -> Floats:
+        """The ensemble's outputs within their bounds, with the linear part, through the link."""
+        added, sizes = self.linear_outputs(staged)
+        total = outputs.clip(self.scale.low, self.scale.high) * sizes + added
+        return np.asarray(np.exp(total) if self.log_link else np.maximum(total, self.scale.floor))
 
-    def linear_outputs(self, numbers: Floats) -> Floats | float:
-        return np.column_stack([part(numbers) for part in self.linear]) if self.linear else 0.0
+    def linear_outputs(self, staged: Staged) -> tuple[Any, Any]:
+        """What is added to the networks' outputs, and what they are multiplied by before that."""
+        if not self.linear:
+            return 0.0, 1.0
+        sizes = np.column_stack([part.of_series(staged)[:, -1] for part in self.linear])
+        return np.column_stack([part(staged) for part in self.linear]), sizes
+
+    def error_unit(self, added: Any, sizes: Any) -> Any:
+        """What `Intervals` measure errors in, for rows with these `linear_outputs`."""
+        return np.exp(self.scale.centre + added) if self.log_link else self.scale.spread * sizes
 
     def chances(self, outputs: Floats) -> list[Floats]:
         """Each target's probabilities."""
@@ -212,16 +223,20 @@ def interval(fitted: Fitted, rows: Rows, coverage: float, n_jobs: int | None) ->
             "this simplified model has no intervals, since its errors were never measured: "
             "give simplify the targets too, as y"
         )
-    factors = scale.spread * np.array([each.quantile(coverage) for each in intervals])
+    factors = np.array([each.quantiles(coverage) for each in intervals]).T[:, None]
 
     def bounds(staged: Staged) -> Floats:
         raw, x = staged.numbers, fitted.encoder.encode(staged)
         inputs = fitted.inputs(staged) if isinstance(fitted.model, RuleSet) else x
-        mean, disagreement = fitted.estimate(inputs)
-        whole = scale.bounded(mean) + fitted.linear_outputs(raw) / scale.spread
+        (mean, disagreement), (added, sizes) = (
+            fitted.estimate(inputs),
+            fitted.linear_outputs(staged),
+        )
+        whole = scale.bounded(mean) + added / sizes / scale.spread
         estimates = zip(intervals, whole.T, disagreement.T, strict=True)
-        half = factors * np.column_stack([i.expected_size(x, Estimate(*e)) for i, *e in estimates])
-        centre = fitted.completed(scale.restore(mean), raw)
+        expected = np.column_stack([i.expected_size(x, Estimate(*e)) for i, *e in estimates])
+        centre = fitted.completed(scale.restore(mean), staged)
+        reach = factors * expected * fitted.error_unit(added, sizes)  # below, and then above
         if fitted.stand_ins is not None:
             unsure, tried, weights = fitted.stand_ins.tried(staged)
             if len(unsure):
@@ -229,13 +244,17 @@ def interval(fitted: Fitted, rows: Rows, coverage: float, n_jobs: int | None) ->
                 if fitted.stand_ins.averaged:
                     centre[unsure] = np.sum(weights * others, axis=0)
                 doubt = np.sum(weights * ((others - centre[unsure]) / scale.spread) ** 2, axis=0)
-                half[unsure] = np.hypot(half[unsure], deviations * scale.spread * np.sqrt(doubt))
-        for output, part in enumerate(fitted.linear):
-            half[:, output] = np.hypot(half[:, output], deviations * part.doubt(raw))
+                doubt = deviations * scale.spread * np.sqrt(doubt)
+                reach[:, unsure] = np.hypot(reach[:, unsure], doubt)
+        slope = centre if fitted.log_link else sizes  # of the prediction, in the networks' output
+        if fitted.linear:
+            drift = np.column_stack([part.doubt(raw) for part in fitted.linear])
+            reach = np.hypot(reach, deviations * drift * slope)
         # Nothing is known of errors far from the training rows, so the interval opens there.
         span = np.where(np.isfinite(scale.high), scale.high - scale.low, 6 * scale.spread)
-        half += fitted.encoder.numbers.excess(raw)[:, None] * span * coverage
-        return np.hstack([np.maximum(centre - half, scale.floor), centre + half])
+        reach += fitted.encoder.numbers.excess(raw)[:, None] * span * slope * coverage
+        floor = 0 if fitted.log_link else scale.floor
+        return np.hstack([np.maximum(centre - reach[0], floor), centre + reach[1]])
 
     return np.hsplit(_in_chunks(fitted, rows, bounds, n_jobs), 2)
 

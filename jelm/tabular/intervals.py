@@ -47,24 +47,27 @@ class Clues:
 
 @dataclass(frozen=True)
 class Intervals:
-    """The half-width of one output's interval, in standardised units."""
+    """How far each side of one output's interval reaches, in standardised units."""
 
     clues: Clues
     slopes: Floats  # of the logarithm of the error's size, on the clues
     limits: Floats  # the least and the most of that logarithm in training
-    scores: Floats  # errors over their expected size, in order
-    coverages: Floats  # what each score covers
+    scores: Floats  # (2, rows): errors below, and above, over their expected size and in order
+    coverages: Floats  # (2, rows): the share of new targets that is not beyond each score
     corrections: Floats | None = None  # to the logarithm, for a prediction at each of the knots
 
-    def quantile(self, coverage: float) -> float:
-        place = int(np.searchsorted(self.coverages, coverage - 1e-9))
-        if place == len(self.scores):
+    def quantiles(self, coverage: float) -> Floats:
+        """The score below and the one above. Each side leaves out half of what is not covered."""
+        places = [np.searchsorted(side, (1 + coverage - 1e-9) / 2) for side in self.coverages]
+        if max(places) < self.scores.shape[1]:
+            return np.maximum(self.scores[[0, 1], places], 0)  # so it holds the prediction
+        if coverage > (most := self.coverages.max()) + 1e-9:
             warnings.warn(
-                f"the calibration rows support a coverage of {self.coverages[-1]:.4g} at "
-                f"most, not {coverage:g}; the interval is the widest on offer",
+                f"the calibration rows support a coverage of {most:.4g} at most, not "
+                f"{coverage:g}; the interval is the widest on offer",
                 stacklevel=3,
             )
-        return float(self.scores[min(place, len(self.scores) - 1)])
+        return np.full(2, self.scores.max())
 
     def expected_size(self, x: Floats, estimate: Estimate) -> Floats:
         size: Floats = (self.clues(x, *estimate) @ self.slopes).clip(*self.limits)

@@ -1,11 +1,15 @@
 """The fitted linear part. The fields here are part of the model file's format."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from jelm.tabular.cells import Floats, Ints
 from jelm.tabular.dates import PERIODS
+from jelm.tabular.encoder import Staged
+
+_IN_TARGET_UNITS = "slopes", "cosines", "sines", "spreads"
 
 
 @dataclass(frozen=True)
@@ -23,8 +27,19 @@ class Drift:
 
 
 @dataclass(frozen=True)
+class Series:
+    """Several series in one table, which a column of labels tells apart. Each predicts
+
+    level + slope · d₀ + (factor + growth · d₀) · the shared part + size · the networks' output
+    """
+
+    slot: int  # of the column, among a table's texts
+    table: Floats  # a row of those five for each label, and last their mean, for an unknown one
+
+
+@dataclass(frozen=True)
 class LinearPart:
-    """What is added to one output of the networks, in the target's units:
+    """What is added to one output of the networks, in the target's units or their logarithms:
 
         Σⱼ slopesⱼ · dⱼ  +  Σₖ cosinesₖ · cos(2π d₀ / periodsₖ) + sinesₖ · sin(2π d₀ / periodsₖ)
 
@@ -41,20 +56,38 @@ class LinearPart:
     spreads: Floats  # the standard deviation in training of each column's term
     step: float = 0.0  # if positive, d₀ is rounded to a multiple of it, so that months are equal
     drift: Drift | None = None  # only with a time column
+    series: Series | None = None  # likewise
 
-    def __call__(self, numbers: Floats) -> Floats:
-        total: Floats = self.terms(numbers).sum(axis=1)
-        return total
+    def __call__(self, staged: Staged) -> Floats:
+        own = self.of_series(staged)
+        return np.asarray(own[:, 0] + self.terms(staged.numbers, own).sum(axis=1))
 
-    def terms(self, numbers: Floats) -> Floats:
-        """What each column adds, shaped (rows, slots)."""
-        distances = numbers[:, self.slots] - self.origins
+    def of_series(self, staged: Staged | None = None) -> Floats:
+        """Each row's line of `Series.table`, or without rows the mean one."""
+        if self.series is None:
+            return np.array([[0.0, 0, 1, 0, 1]])
+        return self.series.table[[-1] if staged is None else staged.places[self.series.slot]]
+
+    def times(self, factor: float) -> Self:
+        parts = {name: factor * getattr(self, name) for name in _IN_TARGET_UNITS}
+        drift = self.drift and replace(self.drift, size=factor * self.drift.size)
+        return replace(self, drift=drift, **parts)
+
+    def distances(self, numbers: Floats) -> Floats:
+        distances: Floats = numbers[:, self.slots] - self.origins
         if self.step:
             distances[:, 0] = self.step * np.rint(distances[:, 0] / self.step)
+        return distances
+
+    def terms(self, numbers: Floats, series: Floats | None = None) -> Floats:
+        """What each column adds, shaped (rows, slots). `series` is from `of_series`."""
+        distances, own = self.distances(numbers), self.of_series() if series is None else series
         terms: Floats = distances * self.slopes
         for period, cosine, sine in zip(self.periods, self.cosines, self.sines, strict=True):
             angles = 2 * np.pi * distances[:, 0] / period
             terms[:, 0] += cosine * np.cos(angles) + sine * np.sin(angles)
+        terms *= own[:, 2:3] + own[:, 3:4] * np.nan_to_num(distances[:, :1])
+        terms[:, 0] += own[:, 1] * distances[:, 0]
         return np.nan_to_num(terms)
 
     def doubt(self, numbers: Floats) -> Floats:
@@ -74,8 +107,11 @@ class LinearPart:
                 lengths.append(period)
         cycles = [cycle for cycle in PERIODS if is_date and cycle in map(cycle_of, self.periods)]
         cycles += [f"{length / unit:.4g} {name}s" for length in lengths]
-        trend = f"; with a trend of {self.slopes[0] * unit:+.3g} a {name}"
-        return trend + (f" and cycles ({', '.join(cycles)})" if cycles else "")
+        trend = (
+            f"; with a trend of {(self.of_series()[0, 1] + self.slopes[0]) * unit:+.3g} a {name}"
+        )
+        trend += f" and cycles ({', '.join(cycles)})" if cycles else ""
+        return trend + ", fitted to each series" * bool(self.series)
 
 
 def cycle_of(period: float) -> str | None:

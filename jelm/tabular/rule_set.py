@@ -95,17 +95,19 @@ class Conditions(NamedTuple):
         constants = np.r_[self.a[self.shape == Shape.CONSTANT], self.if_missing]
         return Shape.SIGMOID not in self.shape and bool(np.isin(constants, (0, 1)).all())
 
-    def take(self, which: Values) -> "Conditions":
+    def take(self, which: Values | slice) -> "Conditions":
         return Conditions._make(part[which] for part in self)
 
-    def __call__(self, x: Floats) -> Floats:
+    def __call__(self, x: Floats, dtype: Any = float) -> Floats:
         """From each one's reading, shaped (conditions, rows), to its value."""
         a, b, soft = self.a[:, None], self.b[:, None], self.shape == Shape.SIGMOID
         values = x - a
-        values *= b * soft[:, None] / 2
-        np.tanh(values, out=values)
+        values *= -b * soft[:, None]
+        with np.errstate(over="ignore"):  # this is much faster than SciPy's expit
+            values = values.astype(dtype, copy=False)
+            np.exp(values, out=values)
         values += 1
-        values /= 2
+        np.reciprocal(values, out=values)
         for shape in set(self.shape[~soft].tolist()):
             which = self.shape == shape
             values[which] = _SHARP[shape](x[which], a[which], b[which])
@@ -169,14 +171,17 @@ class RuleSet:
         each = [reading(encoder.column(staged, reading.column)) for reading in self.readings]
         return np.reshape(each, (len(each), len(staged.numbers))).T
 
+    def condition_values(self, x: Floats, dtype: Any = float) -> Floats:
+        """Each condition's value, shaped (conditions, rows), and a last row of ones."""
+        each = np.ones((len(self.conditions.a) + 1, len(x)), dtype)
+        for start in range(0, len(each) - 1, step := max(_BLOCK_CELLS // len(x), 1)):
+            some = self.conditions.take(slice(start, start + step))
+            each[start : start + len(some.a)] = some(x.T[some.reading], dtype)
+        return each
+
     def values(self, x: Floats) -> Floats:
         """Each rule's value, shaped (rules, rows), for the readings `x`."""
-        each = np.ones((len(self.conditions.a) + 1, len(x)))
-        each[:-1] = self.conditions(x.T[self.conditions.reading])
-        values: Floats = each[self.rules[:, 0]]
-        for places in self.rules.T[1:]:
-            values *= each[places]
-        return values
+        return products(self.condition_values(x), self.rules)
 
     def on_column(self, column: int, cells: Floats) -> Floats:
         """`values` of rules that read only `column`, at some of its numbers or labels' places."""
@@ -200,6 +205,14 @@ class RuleSet:
         step = max(_BLOCK_CELLS // max(len(self.rules), 1), 32)
         for start in range(0, len(x), step):
             yield slice(start, start + step), self.values(x[start : start + step])
+
+
+def products(conditions: Floats, rules: Ints) -> Floats:
+    """From `condition_values`, and each rule's places among them, to the rules' values."""
+    values: Floats = conditions[rules[:, 0]]
+    for places in rules.T[1:]:
+        values *= conditions[places]
+    return values
 
 
 def has_rules(model: Model) -> bool:

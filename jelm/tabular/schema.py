@@ -4,6 +4,7 @@ import threading
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -45,6 +46,7 @@ class Schema:
     zones: tuple[tuple[int, Zone], ...] = ()  # by place in X: such dates are read in local time
     gaps: tuple[str, ...] = ()  # if it was fitted on a file: the texts that stand for no value
     codes: tuple[float, ...] = ()  # and the numbers that do
+    exposure: str | None = None  # and the column that the commands and the exports multiply by
 
     @classmethod
     def infer(cls, rows: Rows) -> Self:
@@ -71,6 +73,16 @@ class Schema:
     @cached_property
     def textual(self) -> list[int]:
         return [place for place, kind in enumerate(self.kinds) if kind == "text"]
+
+    def place_of(self, column: str | int, argument: str) -> int:
+        """The place in X of a column that an `argument` gives by its name or its position."""
+        if isinstance(column, str) and column in self.names:
+            return self.names.index(column)
+        if isinstance(column, Integral) and column is not True and 0 <= column < len(self.names):
+            return int(column)
+        raise ValueError(
+            f"{argument} must be the name or the position of a column of X, not {column!r}"
+        )
 
     def slot(self, column: int) -> int:
         """A column's place among the numbers, or among the texts."""

@@ -31,9 +31,19 @@ class OutputScale:
         return cls(centre, np.where(spread > 0, spread, 1), *_bounds(outputs))
 
     @classmethod
-    def of_log_odds(cls, outputs: int) -> Self:
-        """½ + z / 4 is the logistic function's tangent, so a `Softmax` starts from the identity."""
-        return cls(*np.outer([0.5, 0.25, -np.inf, np.inf], np.ones(outputs)))
+    def of_log_odds(cls, outputs: int, exclusive: bool) -> Self:
+        """½ + z / 4 is the logistic function's tangent, so a `Softmax` starts from the identity.
+
+        The scores of `exclusive` classes differ by half as much as their log-odds against the rest.
+        """
+        return cls(*np.outer([0.5, 0.5 if exclusive else 0.25, -np.inf, np.inf], np.ones(outputs)))
+
+    @classmethod
+    def of_logarithms(cls, outputs: Floats, weight: Floats) -> Self:
+        """For a log link. The bounds are logarithms too."""
+        mean, high = weight @ outputs / weight.sum(), _bounds(outputs)[1]
+        least = np.minimum(mean, outputs.min(axis=0, where=outputs > 0, initial=np.inf))
+        return cls(np.log(mean), np.ones(len(mean)), np.log(least / 1000), np.log(high))
 
     @classmethod
     def identity(cls, outputs: int) -> Self:

@@ -13,6 +13,7 @@ import pandas as pd
 from jelm.core.calls import with_changes
 from jelm.core.ensemble import Weighting, equal_weights
 from jelm.core.equations import EVEN, dominance_bound, tempered
+from jelm.core.loss import logistic
 from jelm.core.settings import number, switch
 from jelm.core.types import Method, Problem
 from jelm.runtime import devices, memory
@@ -66,15 +67,15 @@ class EncodedTable(NamedTuple):
     stand_ins: StandIns | None
     weight_exponent: int  # as in `Examples`
     linear: LinearFit | None = None  # which was taken from the problem's target
+    mean_target: Any = None  # of each output, in its own units
 
 
 def encode(
     spec: Spec, examples: Examples, labels: tuple[Labels, ...], rng: np.random.Generator
 ) -> tuple[EncodedTable, Method]:
     """The table as the method takes it, and the method with its constraints on those inputs."""
-    method, links = spec.method, switch("direct_links", spec.direct_links)
-    if method.logistic and (links or not labels):
-        raise ValueError("a logistic readout is for a classifier, and takes no direct_links")
+    links = switch("direct_links", spec.direct_links)
+    method = _suited(spec.method, labels, links, spec.time is not None)
     examples = examples.with_class_weight(spec.class_weight, labels)
     examples.require_two()
     rows, _, weight, groups, exponent = examples
@@ -92,23 +93,39 @@ def encode(
     weight = _tempered(weight, dominance_bound(method, float_type()))
     if not labels:
         tame_targets(outputs, cells)
+    mean_target = weight @ outputs / weight.sum()
     cells = without_mistyped(schema, cells, outputs, time, links)
     least = _least_rows(spec.min_frequency, len(weight))
     cells = cells._replace(texts=[without_rare(text, least) for text in cells.texts])
 
-    linear = fit_linear(schema, cells, outputs, weight, time, links, rng)
-    scale = linear.scale(outputs, weight, is_regression=not labels)
-    target = scale.standardise(outputs - linear.values)
+    loss, power = method.loss, None
+    if loss is not None and loss.link == "log":
+        power = float(loss.settings) if loss.units == "standard" else 2.0
+    linear = fit_linear(schema, cells, outputs, weight, time, links, power, rng)
+    if power is None:
+        scale = linear.scale(outputs, weight, is_regression=not labels)
+        target = scale.standardise((outputs - linear.values) / linear.sizes)
+    else:  # under a Tweedie loss, an offset is the same as another target with other weights
+        outputs = outputs / np.exp(linear.values)
+        weight = weight * np.exp((2 - power) * linear.values.mean(axis=1))
+        scale = OutputScale.of_logarithms(outputs, weight)
+        target = OutputScale.fit(outputs, weight).standardise(outputs)
     wishes = not method.handles_skew, method.wants_level_means
     encoder, staged = Encoder.fit(schema, cells, target, even, groups, rng, *wishes)
     encoder, staged = _in_order(linear.with_cycles(encoder), staged, rows, cells, signs)
     stand_ins = StandIns.of(encoder, staged, target, even, rng)
-    if method.logistic:
-        scale, target = OutputScale.of_log_odds(width), outputs
+    linear = linear.placed(cells, encoder, staged)
+    if power is not None:
+        target = outputs / np.exp(scale.centre)
+    elif loss is not None and loss.of_classes:
+        scale, target = OutputScale.of_log_odds(width, loss.link == "softmax"), outputs
 
     inputs = _padded_inputs(encoder, len(weight)) if spec.pads_columns else None
     require_room(spec, len(weight), inputs or len(encoder.sources), width)
     problem = build_problem(encoder, staged, inputs, target, weight, groups)
+    if loss is not None and not labels:
+        units = np.array([scale.centre, scale.spread], float_type())
+        problem = problem._replace(target_units=jax.device_put(units))
     if any(signs[schema.numeric[slot]] for part in linear.parts for slot in part.slots):
         raise ValueError(
             "monotonic_cst cannot constrain a column that time or direct_links gives a slope"
@@ -116,7 +133,23 @@ def encode(
     if signs.any():
         constraints = _input_signs(encoder, signs, problem.x.shape[1])
         method = with_changes(method, {"monotonic_cst": constraints})
-    return EncodedTable(problem, weight.mean(), encoder, scale, stand_ins, exponent, linear), method
+    parts = encoder, scale, stand_ins, exponent, linear, mean_target
+    return EncodedTable(problem, weight.mean(), *parts), method
+
+
+def _suited(method: Method, labels: tuple[Labels, ...], links: bool, timed: bool) -> Method:
+    """The method, if its loss suits the task. A softmax of two classes is the logistic loss."""
+    if (loss := method.loss) is None:
+        return method
+    if loss.of_classes and (links or not labels):
+        raise ValueError("a logistic readout is for a classifier, and takes no direct_links")
+    if labels and not loss.of_classes:
+        raise ValueError(f"the loss {loss!r} is for a regressor")
+    if loss.units == "raw" and (links or timed):
+        raise ValueError("a loss of your own cannot be used with time or direct_links")
+    if loss.link == "softmax" and (len(labels) > 1 or labels[0].width == 1):
+        return with_changes(method, {"loss": logistic()})
+    return method
 
 
 def require_room(spec: Spec, rows: int, inputs: int, outputs: int) -> None:

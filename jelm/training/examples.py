@@ -2,12 +2,13 @@
 
 import numbers
 import secrets
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from jelm.core.loss import Loss
 from jelm.tabular.cells import (
     MAX_CLASSES,
     MAX_COLUMNS,
@@ -38,14 +39,22 @@ class Examples(NamedTuple):
     weight_exponent: int = 0
 
     @classmethod
-    def checked(cls, x: Any, y: Any, sample_weight: Any, groups: Any = None) -> Self:
+    def checked(
+        cls, x: Any, y: Any, sample_weight: Any, groups: Any = None, loss: Loss | None = None
+    ) -> Self:
         rows = as_rows(x)
         count, columns = rows.shape
         check_limit(count, MAX_ROWS, "rows")
         check_limit(columns, MAX_COLUMNS, "columns")
         weight = as_weights(sample_weight, count)
         codes = None if groups is None else _as_groups(groups, weight)
-        return cls(rows, as_targets(y, count), weight, codes).times(1.0).without_zeros()
+        examples = cls(rows, as_targets(y, count), weight, codes).times(1.0).without_zeros()
+        if loss is not None and loss.link == "log":
+            names = rows.index if isinstance(rows, pd.DataFrame) else np.arange(count)
+            require_in_range(loss, examples.outputs(()), names[weight > 0], "y")
+            if not examples.outputs(()).any(axis=0).all():
+                raise ValueError("y is 0 in every row, so its mean has no logarithm")
+        return examples
 
     @property
     def targets(self) -> list[Values]:
@@ -101,6 +110,15 @@ class Examples(NamedTuple):
             )
         if self.groups is not None and not self.groups.any():
             raise ValueError("all rows are in one group, and holding a group out needs two")
+
+
+def require_in_range(loss: Loss, y: Floats, rows: Any, name: str) -> None:
+    """For a loss with a log link. `y` is shaped (rows, targets), and `rows` names its rows."""
+    if (refused := np.asarray(loss.refuses(cast(Any, y)))).any():
+        row, column = np.argwhere(refused)[0]
+        fault = "negative values" if y[row, column] else "zeros: the loss 'tweedie' does"
+        found = f"{name} is {y[row, column]:g} in row {rows[row]}"
+        raise ValueError(f"{found}, and the loss {loss!r} takes no {fault}")
 
 
 def _as_groups(groups: Any, weight: Floats) -> Ints:

@@ -26,19 +26,17 @@ _LEAST_INPUT_SPREAD = 0.05  # |x| of an even 0/1 column barely varies: its slope
 
 
 def intervals_for(
-    sample: Sample, mean: Floats, disagreement: Floats, inflation: float, linear: Floats | float
+    sample: Sample, held_out: Estimate, errors: Floats, inflation: float
 ) -> tuple[Intervals, ...]:
-    """For each output, from its held-out predictions. The arguments are those of a `HeldOut`."""
-    intervals = []
-    for y, *parts in zip((sample.y + linear).T, (mean + linear).T, disagreement.T, strict=True):
-        _warn_if_wild(y - np.average(y, weights=sample.weight), y - parts[0], sample.weight)
-        intervals.append(fit_intervals(sample, Estimate(*parts), y - parts[0], inflation))
-    return tuple(intervals)
+    """For each output. True errors are `inflation` times these, which are targets less answers."""
+    outputs = zip(held_out.mean.T, held_out.disagreement.T, errors.T, strict=True)
+    return tuple(fit_intervals(sample, Estimate(*e), error, inflation) for *e, error in outputs)
 
 
 def fit_intervals(sample: Sample, held_out: Estimate, error: Floats, inflation: float) -> Intervals:
     """`held_out` and `error` have one value for each row of the sample."""
-    x, error, weight = sample.x, np.abs(error), sample.weight / sample.weight.mean()
+    x, signs, weight = sample.x, np.sign(error), sample.weight / sample.weight.mean()
+    error = np.abs(error)
     usual_error = float(np.mean(weight * error))
     size = np.log(error + _FLOOR * usual_error + 1e-12)
     size -= np.mean(weight * size)
@@ -55,19 +53,21 @@ def fit_intervals(sample: Sample, held_out: Estimate, error: Floats, inflation: 
     nearness = np.array([np.interp(held_out.mean, clues.knots, k) for k in np.eye(len(_KNOTS))])
     corrections = _corrections(scores, sizes, nearness, weight, alike)
     scores /= np.exp(corrections @ nearness)
-    return Intervals(clues, slopes, limits, *_coverage_table(scores, weight, alike), corrections)
+    sides = np.array([_coverage_table(side * signs * scores, weight, alike) for side in (-1, 1)])
+    return Intervals(clues, slopes, limits, sides[:, 0], sides[:, 1], corrections)
 
 
-def _warn_if_wild(y: Floats, error: Floats, weight: Floats) -> None:
+def warn_if_wild(y: Floats, error: Floats, weight: Floats) -> None:
     """Say when a few targets that the model cannot predict make up much of all that it fits."""
-    squares = np.sort(weight * error**2)
+    squares, y = np.sort(weight * error**2), y - np.average(y, weights=weight)
     worst = squares[-math.ceil(len(squares) / 50) :]
     far_out = len(squares) >= 20 and np.abs(error).max() > 10 * np.median(np.abs(error))
     if far_out and worst.sum() > max(0.4 * squares.sum(), 0.25 * weight @ y**2):
         warnings.warn(
             f"y has wild values: {len(worst):,} of {len(y):,} rows make up "
             f"{worst.sum() / squares.sum():.0%} of the squared error, so the fit may follow them "
-            "and miss the rest. Clip the target, or fit its logarithm.",
+            "and miss the rest. For counts or costs, Rule ELM's loss 'poisson', 'tweedie' or "
+            "'gamma' still predicts the mean. Against outliers, its loss 'huber' helps.",
             stacklevel=2,
         )
 

@@ -1,8 +1,8 @@
 """Fit a table's linear part before the networks, which then learn what it leaves."""
 
+import functools
 import warnings
 from dataclasses import replace
-from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +11,14 @@ import pandas as pd
 from jelm.spelling import are_digit_dates
 from jelm.tabular.cells import Floats, Ints, Rows, read_numbers
 from jelm.tabular.dates import PERIODS
-from jelm.tabular.encoder import Encoder
-from jelm.tabular.linear import Drift, LinearPart, cycle_of
+from jelm.tabular.encoder import Encoder, Staged
+from jelm.tabular.linear import Drift, LinearPart, Series, cycle_of
 from jelm.tabular.numbers import mean_and_spread
 from jelm.tabular.schema import Cells, Schema
 from jelm.tabular.targets import OutputScale
+from jelm.training.dependence import group_means
 from jelm.training.periods import MONTH, Regression, Solution, calendar_periods, find_periods
+from jelm.training.series import find_series, fit_series
 
 _MOST_ROWS = 50_000
 _MOST_CELLS = 2**23
@@ -28,12 +30,14 @@ _BESIDE_TIME = 1e-2  # the least of them where time could explain the same, so t
 _MOST_OPTIMISM = 9.0  # at two parameters for every three rows
 _LATEST = 0.2  # of the rows, which test the forecasts
 _STRETCHES = 20
+_REWEIGHTINGS = 3  # of least squares, under a log link
 _WANDER_AHEAD = 4.0  # a random walk's variance about its trend is about this much larger ahead
 
 
 class LinearFit(NamedTuple):
     parts: tuple[LinearPart, ...]  # one for each output, or none
     values: Floats  # what they add in each training row, shaped (rows, outputs)
+    sizes: Floats  # the same for what the networks' outputs are multiplied by
     inflation: float = 1.0  # errors on new rows are this many times those on training rows
 
     def scale(self, outputs: Floats, weight: Floats, is_regression: bool) -> OutputScale:
@@ -44,10 +48,23 @@ class LinearFit(NamedTuple):
         """
         if not self.parts:
             return OutputScale.fit(outputs, weight)
-        left = outputs - self.values
-        near = np.mean(self.values + left.min(axis=0) < 0, axis=0) > _AT_THE_FLOOR
+        left = (outputs - self.values) / self.sizes
+        near = np.mean(self.values + self.sizes * left.min(axis=0) < 0, axis=0) > _AT_THE_FLOOR
         floor = np.where(is_regression & near & (outputs.min(axis=0) >= 0), 0, -np.inf)
         return replace(OutputScale.fit(left, weight), floor=floor)
+
+    def placed(self, cells: Cells, encoder: Encoder, staged: Staged) -> "LinearFit":
+        """With each table of series in the order of the encoder's labels, and not of the codes."""
+
+        def reordered(part: LinearPart) -> LinearPart:
+            if (series := part.series) is None:
+                return part
+            table = np.tile(series.table[-1], (len(encoder.texts[series.slot].levels) + 1, 1))
+            known = (places := staged.places[series.slot]) >= 0
+            table[places[known]] = series.table[cells.texts[series.slot].codes[known] + 1]
+            return replace(part, series=replace(series, table=table))
+
+        return self._replace(parts=tuple(map(reordered, self.parts)))
 
     def with_cycles(self, encoder: Encoder) -> Encoder:
         """Give the networks the time's place in each cycle, since other inputs may change it."""
@@ -69,10 +86,14 @@ def fit_linear(
     weight: Floats,
     slot: int | None,
     direct_links: bool,
+    power: float | None,
     rng: np.random.Generator,
 ) -> LinearFit:
-    """`slot` is the time column's place among the numbers, if there is one."""
-    none = LinearFit((), np.broadcast_to(0.0, outputs.shape))
+    """`slot` is the time column's place among the numbers, if there is one.
+
+    With the `power` of a Tweedie loss, the part is of the logarithm of the mean.
+    """
+    none = LinearFit((), np.broadcast_to(0.0, outputs.shape), np.broadcast_to(1.0, outputs.shape))
     if slot is None and not direct_links:
         return none
     rows = np.flatnonzero(weight if slot is None else ~np.isnan(cells.numbers[:, slot]))
@@ -91,24 +112,42 @@ def fit_linear(
         is_other &= encoder.sources != schema.numeric[slot]
         kind = schema.kinds[schema.numeric[slot]]
     others = encoder.encode(staged)[:, is_other]
-    parts, inflations = zip(
-        *(fit_part(some.numbers, slots, others, column, weight, kind) for column in y.T),
-        strict=True,
-    )
-    values = np.column_stack([part(cells.numbers) for part in parts])
-    return LinearFit(parts, values, max(inflations))
+    codes = [text.codes + 1 for text in some.texts]
+    found = None if slot is None else find_series(some.numbers[:, slot], codes, standard[:, 0])
+    sample = Staged(some.numbers, codes)
+
+    def by_least_squares(y: Floats, weight: Floats) -> tuple[LinearPart, float]:
+        shared = functools.partial(fit_part, some.numbers, slots, others, kind, weight)
+        if found is None:
+            return shared(y)
+        series = Series(found, np.zeros((len(cells.texts[found].levels) + 2, 5)))
+        return fit_series(shared, series, codes[found], (some.numbers, y, weight), power is None)
+
+    def fit(y: Floats) -> tuple[LinearPart, float]:
+        if power is None:
+            return by_least_squares(y, weight)
+        usual = group_means(0 * rows if found is None else codes[found], weight, y[:, None])[:, 0]
+        mean = (y + usual) / 2 + 1e-3 * (usual[usual > 0].min() if usual.any() else 1)
+        for _ in range(_REWEIGHTINGS):
+            part, inflation = by_least_squares(
+                np.log(mean) + y / mean - 1, weight * mean ** (2 - power)
+            )
+            mean = np.exp(part(sample))
+            mean *= weight @ y / (weight @ mean) or 1
+        return part, inflation
+
+    parts, inflations = zip(*map(fit, y.T), strict=True)
+    every = Staged(cells.numbers, [text.codes + 1 for text in cells.texts])
+    values = np.column_stack([part(every) for part in parts])
+    sizes = np.column_stack([part.of_series(every)[:, -1] for part in parts])
+    return LinearFit(parts, values, np.broadcast_to(sizes, values.shape), max(inflations))
 
 
 def find_time(schema: Schema, rows: Rows, time: str | int | None) -> tuple[Schema, int | None]:
     """The time column's place among the numbers, and a schema that reads 20220131 as a date."""
     if time is None:
         return schema, None
-    if isinstance(time, str) and time in schema.names:
-        place = schema.names.index(time)
-    elif isinstance(time, Integral) and time is not True and 0 <= time < len(schema.names):
-        place = int(time)
-    else:
-        raise ValueError(f"time must be the name or the position of a column of X, not {time!r}")
+    place = schema.place_of(time, "time")
     name, kinds = schema.names[place], list(schema.kinds)
     if kinds[place] not in ("date", "number"):
         raise ValueError(f"the time column {name!r} must hold dates or numbers")
@@ -133,7 +172,7 @@ def linked_slots(numbers: Floats, time: int | None, direct_links: bool) -> Ints:
 
 
 def fit_part(
-    numbers: Floats, slots: Ints, others: Floats, y: Floats, weight: Floats, time_kind: str | None
+    numbers: Floats, slots: Ints, others: Floats, time_kind: str | None, weight: Floats, y: Floats
 ) -> tuple[LinearPart, float]:
     """The part for one output, and by what factor it makes the training errors too small.
 

@@ -13,8 +13,9 @@ from jelm.runtime import threads
 from jelm.tabular.cells import Floats, Rows, take
 from jelm.tabular.encoder import Staged
 from jelm.tabular.fitted import Fitted, answers
-from jelm.tabular.intervals import Sample
+from jelm.tabular.intervals import Estimate, Sample
 from jelm.tabular.rule_set import Reading, RuleSet, Shape
+from jelm.training.calibration import balanced
 from jelm.training.candidates import Axis, axes_of
 from jelm.training.examples import Examples
 from jelm.training.intervals import intervals_for
@@ -45,10 +46,8 @@ def scorecard(full: Fitted, rows: Rows, y: Any, max_rules: int, n_jobs: int | No
     staged = _with_mixed_rows(real, rng)
     weight = np.repeat([1, _MIXED_WORTH * max_rules / _MIXED_ROWS], [len(chosen), _MIXED_ROWS])
 
-    short = replace(
-        full, scale=replace(full.scale, low=full.scale.low - np.inf, high=full.scale.high + np.inf)
-    )
-    short = in_log_odds(full) if full.labels else short
+    unbounded = replace(full.scale, low=full.scale.low - np.inf, high=full.scale.high + np.inf)
+    short = in_log_odds(full) if full.labels else replace(full, scale=unbounded)
     with threads.blas_limit(1):
         goal, axes = _goal(full, staged, weight / weight.sum()), list(axes_of(full, staged))
         axes = [axis for axis in axes if len(axis.simple)]
@@ -57,6 +56,9 @@ def scorecard(full: Fitted, rows: Rows, y: Any, max_rules: int, n_jobs: int | No
         effects = _best_effects(search, found, goal)
     short = replace(short, model=_as_rule_set(axes, found, effects, short))
     short = _rounded(with_unknown_cases(short, real))
+    if full.log_link:  # after the factors are rounded, and before the start is
+        short = balanced(short, rows, np.ones(len(rows)), wanted.mean(axis=0))
+    short = _with_round_start(short)
 
     assert isinstance(short.model, RuleSet)
     size, tried = np.array([[np.sum(short.model.members >= 0)], [len(rules.rules)]], np.int32)
@@ -65,7 +67,7 @@ def scorecard(full: Fitted, rows: Rows, y: Any, max_rules: int, n_jobs: int | No
     short = summarised(short, *training_sample(encoder, rows, np.ones(len(rows)), 0))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # said of the full model
         errors = np.mean((np.hstack(answers(short, rows, n_jobs)) - wanted) ** 2, axis=0)
-    units = 1 if full.labels else full.scale.spread**2
+    units = 1 if full.labels or full.log_link else full.scale.spread**2
     missed = np.sum(errors / units) / max(np.sum(wanted.var(axis=0) / units), 1e-9)
     short = replace(short, fidelity=float(1 - missed))
     return short if targets is None else _with_intervals(short, real, targets[chosen], len(rows))
@@ -90,6 +92,9 @@ def _goal(full: Fitted, staged: Staged, share: Floats) -> Goal:
     if full.labels:
         return chances_goal([each.T for each in full.chances(full.outputs(staged))], share)
     wanted = scale.bounded(scale.standardise(full.unbounded(full.inputs(staged)))).T
+    if full.log_link:  # between the weights of the Poisson and the gamma loss
+        share = share * np.exp(wanted.mean(axis=0) / 2)
+        share /= share.sum()
     floor = scale.standardise(scale.floor - np.where(bool(full.linear), np.inf, 0 * scale.centre))
     return numbers_goal(wanted, floor[:, None], share)
 
@@ -131,9 +136,8 @@ def _best_effects(search: Search, rules: list[Rule], goal: Goal) -> Floats:
         effects = scaled.reshape(start.shape) / sizes
         value, slope, _ = goal(effects.T @ hidden)
         gradient = (ridges * effects - hidden @ slope.T) / sizes
-        return (value + np.sum(ridges * effects**2) / 2) / (first + 1e-12), gradient.ravel() / (
-            first + 1e-12
-        )
+        value += np.sum(ridges * effects**2) / 2
+        return value / (first + 1e-12), gradient.ravel() / (first + 1e-12)
 
     signs = np.repeat([0, *map(search.sign, rules)], start.shape[1])
     bounds = np.column_stack([np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)])
@@ -156,17 +160,39 @@ def _as_rule_set(axes: list[Axis], rules: list[Rule], effects: Floats, short: Fi
 
 
 def _rounded(short: Fitted) -> Fitted:
-    rules = short.rules
-    effects = np.vectorize(lambda each: float(f"{each:.{_DIGITS}g}"), otypes=[float])(rules.effects)
+    """Under a log link it is each factor that is round, or its difference from 1."""
+    effects = short.rules.effects
+    if short.log_link:
+        near = np.abs(effects) < 0.1
+        effects = np.where(
+            near,
+            np.log1p(_short(np.expm1(effects * near), _DIGITS - 2)),
+            np.log(_short(np.exp(effects), _DIGITS - 1)),
+        )
+    return replace(
+        short, model=replace(short.rules, effects=effects if short.log_link else _short(effects))
+    )
+
+
+def _with_round_start(short: Fitted) -> Fitted:
     decimals = (_DIGITS - 1 - np.floor(np.log10(short.scale.spread))).astype(int).tolist()
-    intercepts = np.array([list(map(round, rules.intercept.tolist(), decimals))])
-    return replace(short, model=replace(rules, effects=effects, intercepts=intercepts))
+    start = np.array([list(map(round, short.rules.intercept.tolist(), decimals))])
+    if short.log_link:
+        start = np.log(_short(np.exp(short.rules.intercepts)))
+    return replace(short, model=replace(short.rules, intercepts=start))
+
+
+def _short(values: Floats, digits: int = _DIGITS) -> Floats:
+    return np.asarray(np.vectorize(lambda each: float(f"{each:.{digits}g}"), [float])(values))
 
 
 def _with_intervals(short: Fitted, staged: Staged, y: Floats, rows: int) -> Fitted:
     """The rows may be those that chose the rules, so their errors are enlarged, as GCV does."""
     rules = short.rules
     used = min(_PARAMETERS * np.sum(rules.rules[rules.members >= 0] >= 0) / rows, 1 / 3)
-    mean = short.scale.standardise(short.outputs(staged))
-    sample = Sample(short.encoder.encode(staged), short.scale.standardise(y), np.ones(len(y)))
-    return replace(short, intervals=intervals_for(sample, mean, 0 * mean, 1 / (1 - used), 0.0))
+    scale, (added, sizes) = short.scale, short.linear_outputs(staged)
+    mean = scale.standardise(short.unbounded(short.inputs(staged))) + added / sizes / scale.spread
+    errors = (y - short.outputs(staged)) / short.error_unit(added, sizes)
+    sample = Sample(short.encoder.encode(staged), y, np.ones(len(y)))
+    intervals = intervals_for(sample, Estimate(mean, 0 * mean), errors, 1 / (1 - used))
+    return replace(short, intervals=intervals)

@@ -129,11 +129,8 @@ def _next_sample(
     spec: Spec, table: EncodedTable, before: BatchSums | None, old: Sample | None, seed: int
 ) -> Sample:
     """An even sample of all rows so far or, with forgetting, the latest of them."""
-    problem, size, forgetting = (
-        table.problem,
-        memory_rows(spec, table.problem),
-        spec.forgetting or 1,
-    )
+    problem, size = table.problem, memory_rows(spec, table.problem)
+    forgetting = spec.forgetting or 1
     count, seen = int(problem.num_rows), int(before.sums.rows) if before else 0
     rng = np.random.default_rng([seed, seen])
     rows: Ints = np.arange(count)[: -size - 1 : -1]

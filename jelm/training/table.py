@@ -17,9 +17,10 @@ from jelm.tabular.intervals import Sample
 from jelm.tabular.rule_set import has_rules
 from jelm.tabular.targets import Labels, within_limit
 from jelm.training import sums
-from jelm.training.calibration import calibrated, choose_rows, honest_errors, usage_rows
-from jelm.training.encoding import Spec, encode, without_rows
+from jelm.training.calibration import at_quantile, balanced, calibrated, usage_rows
+from jelm.training.encoding import Spec, encode
 from jelm.training.examples import Examples, seed_of
+from jelm.training.holding_out import honest_errors, plan_members
 from jelm.training.rules import as_rule_set
 
 
@@ -44,26 +45,30 @@ def fit_table(
     if spec.forgets:  # the rows fade within the first batch too, so the sums are the whole fit
         return sums.first_batch(spec, key, table, flat_target, labels, seed)
 
-    # These are the steps of `fit_ensemble`, with a few more members as probes of its true errors.
+    # These are the steps of `fit_ensemble`, on the rows that the plan gives each member.
     problem, count, linear = table.problem, spec.num_members, table.linear
-    rows, unseen, folds = choose_rows(method, key, problem, count, rng)
-    problems = [problem] * count + [without_rows(problem, fold) for fold in folds]
-    solved = fit_members(key, problems, method, n_jobs=spec.n_jobs, progress=progress)
+    plan = plan_members(method, key, problem, count, rng)
+    solved = fit_members(key, plan.problems, plan.method, n_jobs=spec.n_jobs, progress=progress)
     members = jax.tree.map(lambda leaf: leaf[:count], solved)
     units = Units.identity(problem.x.shape[1], problem.y.shape[1], problem.x.dtype)
     model = jax.device_get(combine(units, members, problem, method, spec.weighting))
     fitted = Fitted(table.encoder, model, members.info, table.scale, flat_target, labels)
     fitted = replace(fitted, stand_ins=table.stand_ins, linear=linear.parts if linear else ())
+    fitted = replace(fitted, log_link=method.link == "log")
     _warn_if_full(members.info)
 
-    held_out = honest_errors(fitted, table, solved, rows, unseen, folds, method.logistic)
+    held_out = honest_errors(fitted, table, solved, plan)
+    fitted, held_out = at_quantile(fitted, held_out, method)
     fitted, sample = calibrated(fitted, held_out, method), held_out.sample
     if has_rules(model):
-        return as_rule_set(fitted, examples, method.logistic, seed), None
-    fitted = replace(fitted, usage=usage_rows(sample.x, sample.weight, table.encoder))
-    return (
-        (fitted, None) if spec.forgetting is None else sums.with_sums(spec, fitted, table, sample)
-    )
+        fitted = as_rule_set(fitted, examples, method, held_out.doubt, seed)
+    else:
+        fitted = replace(fitted, usage=usage_rows(sample.x, sample.weight, table.encoder))
+    if fitted.log_link:
+        fitted = balanced(fitted, examples.rows, examples.weight, table.mean_target)
+    if spec.forgetting is None:
+        return fitted, None
+    return sums.with_sums(spec, fitted, table, sample)
 
 
 def _warn_if_full(info: Info) -> None:

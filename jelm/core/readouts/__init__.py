@@ -1,1 +1,1 @@
-"""The readouts of a growing network: least squares, with a ridge or without, and logistic."""
+"""The readouts of a growing network: least squares, with a ridge or without, and any loss."""

@@ -23,6 +23,7 @@ class Errors(NamedTuple):
     press: Float[Array, ""]
     residual: Float[Array, "n k"]  # times the root of the row's weight
     leverage: Float[Array, " n"]
+    curvature: Float[Array, " n"]  # of the loss, times the row's share of the weight
 
 
 @pytree
@@ -32,6 +33,8 @@ class LeastSquares:
     Every readout takes one neuron at a time by these functions, and its state has a `size`,
     intercept included.
     """
+
+    loss = None
 
     def start(self, problem: Problem, capacity: int) -> Basis:
         """The intercept alone."""
@@ -45,7 +48,7 @@ class LeastSquares:
         of_group = problem.design_effect * leverage  # a row's group leaves with it
         share = jnp.ones_like(leverage) / problem.num_rows  # the residual is already weighted
         press = equations.press(residual, of_group[:, None], share).mean()
-        return Errors(bases.mean_square(fit.residual), press, residual, leverage)
+        return Errors(bases.mean_square(fit.residual), press, residual, leverage, problem.share)
 
     def gains(self, state: Basis, layer: Layer, problem: Problem, signs: Signs) -> Array:
         """How far each neuron of `layer` alone would lower the MSE; −∞ if it adds nothing."""
@@ -58,6 +61,10 @@ class LeastSquares:
     def append(self, state: Basis, extension: Extension, accepted: Array) -> Basis:
         """Take in `extension` if `accepted`."""
         return bases.append(state, extension, accepted)
+
+    def refit(self, state: Basis, problem: Problem, wanted: Array) -> Basis:
+        """Complete the fit, if `wanted`, after a step has added neurons. Here it is exact."""
+        return state
 
     def finish(self, state: Basis, problem: Problem, signs: Signs) -> tuple[Array, Array]:
         """The intercept and then each neuron's weight, and the leave-one-out predictions."""

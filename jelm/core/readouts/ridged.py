@@ -17,7 +17,6 @@ from jelm.core.settings import pytree
 from jelm.core.types import Problem
 
 _UNEQUAL_NOISE = 0.5
-_LEAST_RIDGE = 4e-4  # for each row: a neuron that hardly any row feels must not get a huge weight
 
 
 @pytree
@@ -63,5 +62,5 @@ class Ridged(LeastSquares):
 
     def _next_ridge(self, state: bases.Basis, problem: Problem) -> Array:
         """λ for a mean over the rows, as the basis takes it."""
-        noise = bases.mean_square(state.residual) / problem.effective_rows + _LEAST_RIDGE
+        noise = bases.mean_square(state.residual) / problem.effective_rows + scores.LEAST_RIDGE
         return jnp.asarray(self.ridge, problem.x.dtype) * noise

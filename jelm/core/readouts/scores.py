@@ -15,6 +15,8 @@ from jelm.core.indexing import cut, paste
 from jelm.core.lstsq.basis import SLAB, over_slabs
 from jelm.core.readouts.plain import Signs
 
+LEAST_RIDGE = 4e-4  # for each row: a neuron that hardly any row feels must not get a huge weight
+
 
 def products(
     buffer: Float[Array, "slots width"], size: Int[Array, ""], others: Float[Array, "c n"]

@@ -14,12 +14,16 @@ from jelm.core.draws import hashed, pick, uniforms
 from jelm.core.equations import coarse
 from jelm.core.indexing import take
 from jelm.core.neurons import GuidedFamily, NetworkSoFar, NeuronFamily
+from jelm.core.readouts.scores import LEAST_RIDGE
 from jelm.core.rules.neurons import Rules, Table, on_columns, rule
 from jelm.core.settings import pytree, size, static
 from jelm.core.types import Key, Problem
 
-PARENTS, CHILDREN = 16, 4  # each parent is tried with so many new factors
-CLUSTER = 16  # candidates that are drawn near the best ones so far
+FEW = 6  # rules that a step may keep: one from each part of its cluster
+CLUSTER = 4 * FEW  # candidates that are scored exactly at a time
+PARENTS, CHILDREN = 2 * FEW, 6  # so many new factors are drawn for each parent, and shared by all
+_ROUNDS = 2  # of drawing near the best
+_JITTER = 0.3  # the power of a uniform draw that a rough gain is multiplied by, so members differ
 _NO_PARENT = 0.3  # of the draws build on no accepted rule
 _NEW_PARENT = 0.08  # of the draws, among those, have a new factor as their parent
 _COPIED = 0.15  # of the new factors are those of accepted rules
@@ -98,7 +102,7 @@ def _blind_factors(table: Table, u: Float[Array, "4 count"]) -> Rules:
 def _draw_next(
     key: Key, count: int, problem: Problem, settings: Drawing, network: NetworkSoFar
 ) -> Rules:
-    """Score many parents times new factors, and then twice draw near the best few so far."""
+    """Screen many parents times new factors, score the best, and twice draw near the best few."""
     table, seed = network.prepared, jax.random.bits(key, (), jnp.uint32)
     u = uniforms(hashed(seed, 0), (7, PARENTS), problem.x.dtype)
     parents, u_output = _agreeing(_parents(network, u[:6]), settings), u[6]
@@ -110,19 +114,44 @@ def _draw_next(
     chances = _input_chances(residual, covered, problem, network, settings)
     u = uniforms(hashed(seed, 1), (9, PARENTS, CHILDREN), problem.x.dtype)
     factors = _new_factors(chances, residual, network, u)
-    of_each = jax.tree.map(lambda part: jnp.repeat(part, CHILDREN, axis=0), parents)
-    candidates = _agreeing(jax.tree.map(lambda *p: jnp.column_stack(p), factors, of_each), settings)
-    h = on_columns(Rules(*(part[:, :1] for part in candidates)), table.columns)
-    h = (h.reshape(PARENTS, CHILDREN, -1) * covered[:, None]).reshape(len(h), -1)
+    values = on_columns(Rules(*(part[:, None] for part in factors)), table.columns)
+    rough = _rough_gains(residual * jnp.sqrt(problem.weight)[None], covered, values, network)
+    rough *= uniforms(hashed(seed, 2), rough.shape, rough.dtype) ** _JITTER
+    chosen = jnp.argmax(coarse(rough), axis=1)
 
-    def near_the_best(rules: Rules, h: Array, few: int, count: int, turn: int) -> Rules:
-        best = lax.top_k(coarse(network.gains(h.T, _signs(rules, settings))), few)[1]
-        chosen = Rules(*(take(part, best[np.arange(count) % few]) for part in rules))
-        u = uniforms(hashed(seed, turn), (5, count), problem.x.dtype)
-        return _varied(chosen, np.arange(count) >= few, table, settings, u)
+    # Each parent takes its best factor, either way up.
+    factors = Rules(*(jnp.repeat(take(part, chosen), 2) for part in factors))
+    factors = factors._replace(slopes=factors.slopes * np.tile(np.int8([1, -1]), PARENTS))
+    of_each = jax.tree.map(lambda part: jnp.repeat(part, 2, axis=0), parents)
+    rules = _agreeing(jax.tree.map(lambda *p: jnp.column_stack(p), factors, of_each), settings)
 
-    better = near_the_best(candidates, h, few=4, count=CLUSTER, turn=2)
-    return near_the_best(better, on_columns(better, table.columns), few=2, count=count, turn=3)
+    def near_the_best(turn: Array, rules: Rules) -> Rules:
+        """Fill each part with its best rule and variants of that, and put the best part first."""
+        h = on_columns(rules, table.columns).T
+        gains = coarse(network.gains(h, _signs(rules, settings))).reshape(FEW, -1)
+        order, size = lax.top_k(gains.max(axis=1), FEW)[1], gains.shape[1]
+        best = jnp.repeat(order * size + take(lax.argmax(gains, 1, jnp.int32), order), size)
+        u = uniforms(hashed(seed, 3 + turn), (5, CLUSTER), problem.x.dtype)
+        varies = np.arange(CLUSTER) % size > 0
+        return _varied(Rules(*(take(part, best) for part in rules)), varies, table, settings, u)
+
+    rules = lax.fori_loop(0, _ROUNDS, near_the_best, rules)
+    return Rules(*(part[np.arange(count) * CLUSTER // count] for part in rules))
+
+
+def _rough_gains(
+    pull: Float[Array, "parents n"],
+    covered: Float[Array, "parents n"],
+    factors: Float[Array, "factors n"],
+    network: NetworkSoFar,
+) -> Float[Array, "parents factors"]:
+    """What each parent would gain by each factor, if the network held that parent and no more."""
+    mass = covered**2 * network.curvature[None]
+    moment, first = jnp.split(jnp.vstack([pull, mass]) @ factors.T, 2)
+    total, least = mass.sum(axis=1, keepdims=True), LEAST_RIDGE * network.curvature.sum() + 1e-30
+    mean = first / (total + least)
+    variance = jnp.maximum(mass @ (factors**2).T - mean * first, 0)
+    return (moment - mean * pull.sum(axis=1, keepdims=True)) ** 2 / (variance + least)
 
 
 def _parents(network: NetworkSoFar, u: Float[Array, "6 parents"]) -> Rules:

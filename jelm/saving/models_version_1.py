@@ -1,11 +1,16 @@
-"""Layers of a Pool ELM that only files of format version 1 hold."""
+"""Parts of a `Model` that only files of format version 1 hold: old units, and Pool ELM's layers."""
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jelm.core.pool.link import bent
+from jelm.core.scaling import Scaler, Units
 from jelm.core.settings import pytree
 from jelm.core.types import Predictor
+
+
+def units(inputs: Scaler, targets: Scaler, flat_target: bool, logistic: bool = False) -> Units:
+    return Units(inputs, targets, flat_target, "logit" if logistic else "identity")
 
 
 @pytree

@@ -1,0 +1,194 @@
+"""How a model would do on its training rows, had it not seen them.
+
+Each member of a Rule ELM grows without a fifth of the rows, so every row has members that never
+saw it. Other models learn from all rows, and get probes: more members, each fitted without a fold.
+A probe's errors on its fold show by what factor to inflate the model's own leave-one-out errors.
+Where rows come in groups, leaving one row out says little, and the probes' errors are used as is.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jelm.core.grow import Growth
+from jelm.core.indexing import round_up
+from jelm.core.model import Model
+from jelm.core.settings import reproducible
+from jelm.core.types import Info, Key, Method, Problem, Solution
+from jelm.runtime import compiler
+from jelm.tabular.cells import Floats, Ints, Values
+from jelm.tabular.fitted import Fitted
+from jelm.tabular.intervals import Estimate, Sample
+from jelm.training.calibration import HeldOut, sample_rows, through_link
+from jelm.training.encoding import EncodedTable, without_rows
+
+_FOLDS = 5
+_FEWEST_ROWS = 10
+_ENOUGH_ROWS = 1000  # to calibrate on
+_MANY_ROWS = 50_000  # a few hundred neurons cannot flatter themselves on this many
+
+
+class Plan(NamedTuple):
+    method: Method
+    problems: list[Problem]  # one for each member, and then for each probe
+    rows: Ints  # to calibrate on
+    unseen: Values | None = None  # (members, those rows): whether a member's answer is honest
+    folds: tuple[Ints, ...] = ()  # the rows that each probe leaves out
+    apart: bool = False  # the members leave rows out, so their spread measures their doubt
+
+
+def plan_members(
+    method: Method, key: Key, problem: Problem, members: int, rng: np.random.Generator
+) -> Plan:
+    """The rows that each member learns from, and where honest predictions will come from."""
+    count = int(problem.num_rows)
+    groups = np.arange(count) if problem.groups is None else np.asarray(problem.groups)[:count]
+    enough = members > 1 and count >= _FEWEST_ROWS
+    if isinstance(method, Growth) and method.family.has_thresholds and enough:
+        folds: list[Ints] = []
+        while len(folds) < members:
+            folds += group_folds(groups, rng)[: members - len(folds)]
+        left_out = np.zeros((members, count), bool)
+        for own, fold in zip(left_out, folds, strict=True):
+            own[fold] = True
+        rows = sample_rows(problem, left_out.any(axis=0), rng)
+        room = round_up(len(problem.x) * (_FOLDS - 1) // _FOLDS, 16)
+        method = replace(method, max_rows=min(method.max_rows, room))
+        problems = [without_rows(problem, fold) for fold in folds]
+        return Plan(method, problems, rows, left_out[:, rows], apart=True)
+
+    with reproducible():
+        program = compiler.compiled(_unseen_rows, optimise=count > _MANY_ROWS)
+        unseen = jax.device_get(program(method, key, problem, np.zeros(members, bool)))
+    if unseen is not None and unseen.any(axis=0).sum() >= min(0.4 * count, _ENOUGH_ROWS):
+        rows = sample_rows(problem, unseen.any(axis=0), rng)
+        return Plan(method, [problem] * members, rows, unseen[:, rows])
+    rows = sample_rows(problem, np.asarray(problem.weight), rng)
+    if problem.groups is None:
+        folds = row_folds(count, rows)
+    else:
+        folds = group_folds(groups, rng) * min(members, 3)  # an ensemble errs less than a probe
+    probes = [without_rows(problem, fold) for fold in folds]
+    return Plan(method, [problem] * members + probes, rows, folds=tuple(folds))
+
+
+def honest_errors(fitted: Fitted, table: EncodedTable, solved: Solution, plan: Plan) -> HeldOut:
+    """`solved` holds the members, and then the probes."""
+    model: Any = fitted.model
+    (method, _, rows, unseen, folds, apart), problem = plan, table.problem
+    count, scale, sample = len(fitted.info.status), fitted.scale, Sample.of(problem, rows)
+
+    def outputs(probe: int, x: Floats) -> Floats:
+        # An ensemble of a probe's copies has the shape that predicting will compile anyway.
+        copies = jax.tree.map(lambda leaf: leaf[[count + probe] * count], solved.network)
+        weights: Any = np.full(count, 1 / count, problem.x.dtype)
+        one = replace(fitted, model=Model(model.units, copies, weights))
+        return scale.bounded(scale.standardise(one.unbounded(x)))
+
+    each = np.asarray(solved.held_out)[:count, rows]
+    (mean, disagreement), excess = _out_of_bag(each, model.member_weights, unseen)
+    mean, left_out = scale.bounded(mean), [np.isin(rows, fold) for fold in folds]
+    errors = sample.y - through_link(mean, method)
+    variance = np.average(errors**2, axis=0, weights=sample.weight)
+    factor = 1.0 if method.link != "identity" else max(1 - excess / (variance.sum() + 1e-30), 0.5)
+    factor **= 0.5
+    if folds:
+        sums, counts = np.zeros_like(mean), np.sum(left_out, axis=0)
+        for probe, some in enumerate(left_out):
+            sums[some] += outputs(probe, sample.x[some]) if some.any() else 0
+        probed = counts > 0
+        answers = np.where(probed[:, None], sums / np.maximum(counts, 1)[:, None], mean)
+        if sample.groups is not None:
+            mean, disagreement = answers, np.zeros_like(mean)
+        elif method.loss is not None:
+            # Leaving a row out undoes its pull on the readout, but not its part in choosing
+            # neurons. The probes show how many times that pull the whole of its influence is.
+            seen = scale.standardise(fitted.unbounded(sample.x))
+            pull, whole = seen - mean, seen - answers
+            products, squares = np.sum(pull * whole, axis=1), np.sum(pull**2, axis=1)
+            mean = seen - max(_quotient(products, squares, sample.weight * probed), 1) * pull
+        else:
+            theirs, own = ((sample.y - predicted)[probed] for predicted in (answers, mean))
+            most = most_inflation(fitted.info, float(problem.effective_rows))
+            factor = min(inflation(theirs, own, sample.weight[probed], count), most)
+    linear: Any = table.linear
+    added = linear.values[rows] / linear.sizes[rows] / scale.spread
+    # The variance of an intercept. For classes the slope of the link is about the errors' variance.
+    doubt = 1 / (variance + 1e-3) if fitted.labels and method.loss else variance * scale.spread**2
+    doubt = doubt / float(problem.effective_rows) if apart else None
+    return HeldOut(sample, Estimate(mean, disagreement), factor * linear.inflation, added, doubt)
+
+
+def _out_of_bag(each: Floats, weights: Any, unseen: Values | None) -> tuple[Estimate, float]:
+    """The mean of the `unseen` held-out predictions, if any are, or else of all the members'.
+
+    A mean of a few members errs more than the mean of all, by the variance that is returned too.
+    """
+    if unseen is None or unseen.all():
+        return Estimate.of(each, weights), 0.0
+    counts, mask = unseen.sum(axis=0)[:, None], unseen[:, :, None]
+    mean = np.sum(each * mask, axis=0, dtype=np.float64) / counts
+    noise = np.sum(mask * (each - mean) ** 2) / max(np.sum(counts - 1), 1)
+    return Estimate(mean, np.zeros_like(mean)), noise * np.mean(1 / counts - 1 / len(each))
+
+
+def _unseen_rows(method: Method, key: Key, problem: Problem, members: Any) -> Any:
+    keys = jax.random.split(key, len(members))
+    return jax.lax.map(lambda key: method.unseen_rows(key, problem), keys)
+
+
+def row_folds(rows: int, sampled: Ints) -> list[Ints]:
+    """For each probe, the rows that it leaves out, from a shuffled sample of them."""
+    if not _FEWEST_ROWS <= rows < _MANY_ROWS:
+        return []
+    probes, size = (4, rows // 5) if rows < 1000 else (2, min(rows // 8, 512, len(sampled) // 2))
+    return list(sampled[: probes * size].reshape(probes, size))
+
+
+def group_folds(groups: Ints, rng: np.random.Generator) -> list[Ints]:
+    """The same, so that every group is left out once. A probe needs two rows to learn from."""
+    count = groups.max() + 1
+    fold = rng.permutation(count)[groups] % _FOLDS
+    folds = [np.flatnonzero(fold == each) for each in range(min(count, _FOLDS))]
+    return [rows for rows in folds if len(groups) - len(rows) >= 2]
+
+
+def inflation(probe: Floats, held_out: Floats, weight: Floats, members: int) -> float:
+    """Compare the (rows, outputs) residuals of the probes with the model's own on the same rows.
+
+    A probe errs like a single member, so for one member the answer is the ratio of the norms. An
+    ensemble averages a member's own noise away. That noise is uncorrelated with the ensemble's
+    residuals, so there the answer is the slope of one residual on the other.
+    """
+    own, theirs = np.sum(held_out**2, axis=1), np.sum(probe**2, axis=1)
+    # The slope's weights must not look at the probe's noise, or they would correlate with it.
+    slope = _quotient(np.sum(probe * held_out, axis=1), own, weight * _damping(own))
+    ratio = np.sqrt(_quotient(theirs, own, weight * _damping(own + theirs)))
+    return float(max(slope + (ratio - slope) / members, 1))
+
+
+def most_inflation(info: Info, rows: float) -> float:
+    """What choosing the neurons could explain. A probe that is worse still just drew badly.
+
+    The best of t useless neurons removes about 2 ln(t) / N of the training MSE, and adds as much
+    to the true one. So each neuron kept multiplies the ratio of their roots by exp(2 ln(t) / N).
+    """
+    kept = float(np.mean(np.asarray(info.num_neurons))) + 1
+    tries = 1 + float(np.mean(np.asarray(info.num_tried))) / kept
+    return float(np.exp(min(2 * kept * np.log(tries) / rows, 50)))
+
+
+def _damping(size: Floats) -> Floats:
+    """Weights under which no row counts for more than the 90th percentile of `size`."""
+    cap = np.quantile(size, 0.9) + 1e-12
+    damping: Floats = cap / np.maximum(size, cap)
+    return damping
+
+
+def _quotient(above: Floats, below: Floats, weight: Floats) -> float:
+    """Of two weighted means. Errors at the level of rounding have a quotient of 1."""
+    return float(
+        (np.average(above, weights=weight) + 1e-12) / (np.average(below, weights=weight) + 1e-12)
+    )
