@@ -157,7 +157,7 @@ def _telling(sweep: Sweep, effect: Any) -> list[int]:
     """The commonest labels by effect; or numbers along the rows, any peak among them, and a gap."""
     if sweep.labels is not None:
         common = np.argsort(-sweep.shares, kind="stable")[: 3 * _LINES]
-        ranked = common[np.argsort(-effect[common], kind="stable")].tolist()
+        ranked: list[int] = common[np.argsort(-effect[common], kind="stable")].tolist()
         return (
             ranked if len(ranked) <= _LINES + 2 else ranked[: _LINES // 2] + ranked[-_LINES // 2 :]
         )

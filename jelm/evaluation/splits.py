@@ -74,8 +74,8 @@ def usable_rows(
 def as_rates(rows: LabelledRows, exposure: pd.Series) -> LabelledRows:
     """The target for each unit of exposure, weighted by the exposure."""
     exposure = checked_exposure(exposure.loc[rows.target.index])
-    weight = exposure if rows.weight is None else (exposure * rows.weight).rename(exposure.name)
-    return replace(rows, target=(rows.target / exposure).rename(rows.target.name), weight=weight)
+    weight = exposure if rows.weight is None else exposure * rows.weight.to_numpy()
+    return replace(rows, target=rows.target / exposure.to_numpy(), weight=weight)
 
 
 def checked_exposure(exposure: pd.Series) -> pd.Series:

@@ -77,7 +77,8 @@ class Effects:
         self._fitted, (self._rules, self._background) = fitted, fitted.explained
         self._matrix, self._output, self._base = fitted.calibration[0], output, base_values(fitted)
         self._weights = self._rules.weights @ self._matrix
-        targets = by_target(np.arange(len(output)), fitted.labels) if fitted.labels else []  # type: ignore[arg-type]
+        places: Any = np.arange(len(output))
+        targets: Any = by_target(places, fitted.labels) if fitted.labels else []
         self._rivals = [k for own in targets if output[own].any() for k in own if not output[k]]
 
     def sweep(self, column: int) -> Sweep:
@@ -90,7 +91,7 @@ class Effects:
             labels = [names.get(text.levels[p], str(text.levels[p])) for p in places]
             shares = self._background.level_shares[slot][places]
             return Sweep(column, kind, 1.0 * places, shares, labels)
-        percentiles = np.nan_to_num(self._background.percentiles[slot])
+        percentiles: Floats = np.nan_to_num(self._background.percentiles[slot])
         values, counts = np.unique(percentiles, return_counts=True)
         shares = counts / counts.sum()
         if len(values) > _FEW_VALUES:
@@ -116,7 +117,8 @@ class Effects:
             mean = sweep.shares @ answers / sweep.shares.sum()  # a softmax has no closed form
             return np.asarray(answers - (mean if self._rivals else usual @ self._output))
 
-        effect, reach = effect_of(self._weights[rules]), np.nan
+        effect = effect_of(self._weights[rules])
+        reach: Any = np.nan
         if self._background.doubt is not None:
             members, effects = self._rules.members[rules], self._rules.effects[rules] @ self._matrix
             count = len(self._rules.shares)
@@ -162,7 +164,7 @@ class Effects:
         if sweep.kind == "date":
             return pd.to_datetime(np.rint(1000 * sweep.values), unit="ms")
         if sweep.kind == "boolean":
-            return pd.array(sweep.values, "boolean")
+            return pd.Series(sweep.values).astype("boolean")
         if sweep.labels is None:
             return sweep.values
         encoder = self._fitted.encoder

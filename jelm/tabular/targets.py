@@ -31,7 +31,7 @@ class OutputScale:
         return cls(centre, np.where(spread > 0, spread, 1), *_bounds(outputs))
 
     @classmethod
-    def of_log_odds(cls, outputs: int, exclusive: bool) -> Self:
+    def of_log_odds(cls, outputs: int, exclusive: bool = False) -> Self:
         """½ + z / 4 is the logistic function's tangent, so a `Softmax` starts from the identity.
 
         The scores of `exclusive` classes differ by half as much as their log-odds against the rest.

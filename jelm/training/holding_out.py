@@ -50,7 +50,7 @@ def plan_members(
         folds: list[Ints] = []
         while len(folds) < members:
             folds += group_folds(groups, rng)[: members - len(folds)]
-        left_out = np.zeros((members, count), bool)
+        left_out: Any = np.zeros((members, count), bool)
         for own, fold in zip(left_out, folds, strict=True):
             own[fold] = True
         rows = sample_rows(problem, left_out.any(axis=0), rng)
@@ -116,7 +116,9 @@ def honest_errors(fitted: Fitted, table: EncodedTable, solved: Solution, plan: P
     linear: Any = table.linear
     added = linear.values[rows] / linear.sizes[rows] / scale.spread
     # The variance of an intercept. For classes the slope of the link is about the errors' variance.
-    doubt = 1 / (variance + 1e-3) if fitted.labels and method.loss else variance * scale.spread**2
+    doubt: Any = (
+        1 / (variance + 1e-3) if fitted.labels and method.loss else variance * scale.spread**2
+    )
     doubt = doubt / float(problem.effective_rows) if apart else None
     return HeldOut(sample, Estimate(mean, disagreement), factor * linear.inflation, added, doubt)
 

@@ -18,13 +18,13 @@ _PRIOR_ROWS = 3  # that the other series' variance is worth, beside a series' ow
 def find_series(time: Floats, labels: Sequence[Ints], y: Floats) -> int | None:
     """If times repeat and labels tell the rows apart: the column of them that says most of `y`."""
     table, values = pd.DataFrame(dict(enumerate(labels))), pd.Series(y)
-    usable = [place for place in table if 1 < table[place].nunique() <= len(y) / _FEWEST_ROWS]
+    usable = [p for p in range(len(labels)) if 1 < table[p].nunique() <= len(y) / _FEWEST_ROWS]
     if not usable or len(y) < _REPEATS * len(np.unique(time)):
         return None
     alone = [p for p in usable if _tell_apart(table[[p]], time)]
     if not alone and not _tell_apart(table[usable], time):
         return None
-    return min(alone or usable, key=lambda p: values.groupby(labels[p]).transform("var").mean())  # type: ignore[no-any-return]
+    return min(alone or usable, key=lambda p: values.groupby(labels[p]).transform("var").mean())
 
 
 def _tell_apart(labels: pd.DataFrame, time: Floats) -> bool:

@@ -42,9 +42,16 @@ def test_the_listing_and_the_plot(run, model, svg_texts, tmp_path):
     rules = jelm.load(model).rules_
     assert f"The 3 strongest of {len(rules)} rules for price" in outcome.out, outcome.err
     assert all(rule in outcome.out for rule in rules["rule"][:3])
-    assert run("explain", model, "--json").json()["rules"] == rules[:20].to_dict("records")
+    report = run("explain", model, "--json").json()
+    assert report["rules"] == rules[:20].to_dict("records")
+    curve = jelm.load(model).curve(LONG_NAME)
+    assert report["columns"][0]["curve"] == curve.to_dict("records")
+    assert set(report["pairs"][0]["columns"]) == {LONG_NAME, "garden"}
+    name, _, value, *numbers = outcome.out.splitlines()[2].replace(" to ", " ").split()
+    expected = curve.set_index("value").loc[float(value), "effect":"upper"]
+    assert (name, list(map(float, numbers))) == (LONG_NAME, pytest.approx(list(expected), rel=0.01))
     texts = svg_texts(tmp_path / "effects.svg")
-    assert {LONG_NAME, "change in price from the average"} <= texts
+    assert {LONG_NAME, "change in price from the average", "90% band"} <= texts
     assert any(text.startswith("007 (") for text in texts)
     assert any("together" in text for text in texts)
 
@@ -99,19 +106,25 @@ def test_classes(run, homes, homes_csv, cuts, svg_texts, tmp_path):
     table = run("predict", path, homes_csv, "--reasons", 1).table()
     towards = table["reason_1"].str.extract(r" for (\w)\)$")[0]
     assert (towards == (table["prediction"] if len(cuts) > 1 else "b")).all()
+    against = run("predict", path, homes_csv, "--reasons", 4, "--output", "a").table()
+    parts = model.contributions(homes.drop(columns="price"), "a").drop(columns="base")
+    reasons = against.filter(like="reason").fillna("").astype(str)
+    assert ((reasons != "").sum(axis=1) == (parts > 0).sum(axis=1)).all()
+    assert reasons.stack().str.fullmatch(r"|.*\(\+.* for a\)").all()
+    assert "--reasons" in run("predict", path, homes_csv, "--output", "a").error()
     outcome = run("explain", path, "--plot", tmp_path / "e.svg", "--output", "a")
     assert "the log-odds of" in outcome.out, outcome.err
     assert {"What moves the odds of a", "×1"} <= svg_texts(tmp_path / "e.svg")
     assert "one of 'a', 'b'" in run("explain", path, "--output", "z").error()
 
 
-def test_another_method_is_told_what_it_needs(run, fitted, homes_csv, tmp_path):
+def test_another_method_is_told_what_it_needs(run, classifier, homes_csv, tmp_path):
     for command in (
-        ["explain", fitted["out"]],
-        ["predict", fitted["out"], homes_csv, "--reasons", 3],
+        ["explain", classifier["out"]],
+        ["predict", classifier["out"], homes_csv, "--reasons", 3],
     ):
         assert re.search("--method rule-elm.*shap", run(*command).error())
-    fit = "fit", homes_csv, "--target", "price", "--out", tmp_path / "m.jelm"
+    fit = "fit", homes_csv, "--target", "price", "--method", "elm", "--out", tmp_path / "m.jelm"
     assert "--method rule-elm" in run(*fit, "--increasing", "area").error()
 
 

@@ -55,7 +55,9 @@ def test_a_weight_counts_as_repeated_rows(task):
 @pytest.mark.parametrize("name", YARDSTICKS)
 def test_the_yardsticks_heed_weights(name):
     rows = labelled([1.0, 9.0] * 10, [1, 1e-9] * 10)
-    np.testing.assert_allclose(YARDSTICKS[name](rows, False).predict(rows.inputs), 1, atol=1e-3)
+    np.testing.assert_allclose(
+        YARDSTICKS[name](rows, Regression()).predict(rows.inputs), 1, atol=1e-3
+    )
 
 
 @pytest.mark.parametrize(
@@ -107,5 +109,5 @@ def test_the_last_cycle_is_repeated(time, cycle):
     inputs, row = pd.DataFrame({"when": time}), np.arange(90)
     target = pd.Series(row + 100.0 * (row % cycle))
     rows = LabelledRows(inputs, target, time=inputs["when"]).take(row[:60])
-    predicted = LastCycle(rows, has_classes=False).predict(inputs[60:])
+    predicted = LastCycle(rows).predict(inputs[60:])
     np.testing.assert_allclose(predicted, np.resize(target[60 - cycle : 60], 30))

@@ -55,9 +55,11 @@ def test_a_coverage_beyond_the_rows_warns(wave):
 
 
 def test_the_quantile_is_the_conformal_one():
-    scores, coverages = _coverage_table(np.arange(19.0, 0, -1), np.ones(19), alike=1)
-    intervals = Intervals(None, None, None, scores, coverages)
-    assert [intervals.quantile(c) for c in (0.05, 0.5, 0.9, 0.91)] == [1, 10, 18, 19]
+    errors = np.arange(39.0) - 9
+    sides = np.array([_coverage_table(sign * errors, np.ones(39), alike=1) for sign in (-1, 1)])
+    intervals = Intervals(None, None, None, sides[:, 0], sides[:, 1])
+    found = [intervals.quantiles(c).tolist() for c in (0.5, 0.8, 0.9, 0.91, 0.97)]
+    assert found == [[0, 20], [6, 26], [8, 28], [9, 29], [29, 29]]
 
 
 def test_intervals_cover_in_every_fifth_of_the_predictions():
@@ -67,7 +69,8 @@ def test_intervals_cover_in_every_fifth_of_the_predictions():
     error, estimate = mean * rng.standard_t(4, size=25_000), Estimate(mean, 0 * mean)
     sample, seen = Sample(x[:5000], x[:5000], np.ones(5000)), Estimate(mean[:5000], x[:5000, 0])
     intervals = fit_intervals(sample, seen, error[:5000], inflation=1)
-    inside = np.abs(error) <= intervals.quantile(0.9) * intervals.expected_size(x, estimate)
+    below, above = intervals.quantiles(0.9)[:, None] * intervals.expected_size(x, estimate)
+    inside = (-below <= error) & (error <= above)
     assert inside.mean() == pytest.approx(0.9, abs=0.01)
     assert inside[np.argsort(mean)].reshape(5, -1).mean(axis=1).min() > 0.85
 

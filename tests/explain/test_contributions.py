@@ -86,7 +86,7 @@ def test_a_bounded_prediction_keeps_its_base(regressor, table):
     assert (np.sign(parts) == np.sign(free)).all(axis=None)
 
 
-def test_effects_are_partial_dependence(regressor, table, weight):
+def test_the_effect_of_a_pair_is_its_partial_dependence(regressor, table, weight):
     x, predict = table[0], unbounded(regressor).predict
     effects = Effects(regressor._fitted, np.ones(1))
     areas, districts = Sweep(0, "number", np.array([60.0, 150]), np.ones(2)), effects.sweep(1)
@@ -95,9 +95,9 @@ def test_effects_are_partial_dependence(regressor, table, weight):
         return np.average(predict(x.assign(**values)) - predict(x), weights=weight)
 
     expected = [[change(area=a, district=d) for d in districts.labels] for a in areas.values]
+    expected -= np.average(expected, weights=np.outer(areas.shares, districts.shares))
     np.testing.assert_allclose(effects.of_pair(areas, districts), expected, atol=1e-3)
-    np.testing.assert_allclose(effects.of(areas), [change(area=60), change(area=150)], atol=1e-3)
-    _, *pair = effects.strongest_pairs([effects.sweep(column) for column in range(4)])[0]
+    _, *pair = effects.strongest_pairs([0, 1, 2, 3])[0]
     assert [sweep.column for sweep in pair] == [0, 1]
 
 

@@ -17,6 +17,7 @@ import pytest
 
 import jelm
 from jelm.saving import archive, registry
+from tests.estimators.test_series import sales
 
 HERE = Path(__file__).parent
 GRADES = pd.CategoricalDtype(["low", "middle", "high"], ordered=True)
@@ -103,6 +104,9 @@ MAKERS = {
     ),
     "rules-classes": lambda: fitted(jelm.RuleELMClassifier(**RULES), 3, targets=2),
     "rules-least-squares": lambda: fitted(jelm.Classifier(method=jelm.rule_elm(max_neurons=20)), 3),
+    "rules-series": lambda: jelm.RuleELMRegressor(**RULES, loss="poisson", time="month").fit(
+        *sales(0, 72)
+    ),
     "rules-short": lambda: short(fitted(jelm.RuleELMRegressor(**RULES))),
     "rules-short-classes": lambda: short(fitted(jelm.RuleELMClassifier(**RULES), 3)),
 }
@@ -113,6 +117,7 @@ def answers(model):
         if isinstance(model, jelm.Model):
             return {"predict": jelm.predict(model, numbers(table(300, 340)[0]))}
         frame = months(55, 75)[0] if model.n_features_in_ == 2 else questions()
+        frame = sales(70, 80)[0] if model.n_features_in_ == 3 else frame
         found = {"importances": model.feature_importances_}
         if hasattr(model, "classes_"):
             found["probabilities"] = model.predict_proba(frame)
@@ -147,7 +152,7 @@ def test_every_part_is_in_a_fixture():
             held |= set(
                 re.findall(r'{"(?:part|function)":"(\w+)"', file.read("model.json").decode())
             )
-    assert held == set(registry.NAMES)
+    assert held == set(registry._PARTS | registry._VERSION_1)
 
 
 if __name__ == "__main__":

@@ -121,7 +121,7 @@ def _draw_next(
 
     # Each parent takes its best factor, either way up.
     factors = Rules(*(jnp.repeat(take(part, chosen), 2) for part in factors))
-    factors = factors._replace(slopes=factors.slopes * np.tile(np.int8([1, -1]), PARENTS))
+    factors = factors._replace(slopes=jnp.where(np.arange(CLUSTER) % 2, -1, 1) * factors.slopes)
     of_each = jax.tree.map(lambda part: jnp.repeat(part, 2, axis=0), parents)
     rules = _agreeing(jax.tree.map(lambda *p: jnp.column_stack(p), factors, of_each), settings)
 

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 import jelm
 from jelm.core.lstsq.nnls import signed_least_squares
-from jelm.core.readouts.logistic import Logistic
+from jelm.core.readouts.newton import Newton
 from jelm.core.readouts.ridged import Ridged
 from tests.core.problems import problem_of
 from tests.samples import ROWS, table
@@ -27,8 +27,8 @@ def grown(readout, problem, h):
     """The state with every column of `h`, and the MSE before each was added."""
 
     def add(state, column):
-        extension = readout.extend(state, column, problem)
-        return readout.append(state, extension, jnp.array(True)), readout.errors(state, problem).mse
+        longer = readout.append(state, readout.extend(state, column, problem), jnp.array(True))
+        return readout.refit(longer, problem, jnp.array(True)), readout.errors(state, problem).mse
 
     return jax.jit(lambda: jax.lax.scan(add, readout.start(problem, 48), h.T))()
 
@@ -63,7 +63,8 @@ def test_a_gain_is_the_fall_in_the_error_where_noise_is_even(x64):
 
 @pytest.mark.parametrize("y", [ONE_HOT[:, :1], ONE_HOT], ids=["two classes", "three"])
 def test_the_logistic_readout_is_logistic_regression(x64, y):
-    problem, readout = problem_of(X, y, WEIGHT)._replace(y=y), Logistic(np.array(1.0))
+    problem = problem_of(X, y, WEIGHT)._replace(y=y)
+    readout = Newton(jelm.losses.logistic(), np.array(1.0))
     state, _ = grown(readout, problem, H)
     weights, _ = jax.jit(readout.finish)(state, problem, None)
     scaled = H / np.sqrt(np.asarray(state.fit.ridges[1:41]))  # so that every ridge is 1
