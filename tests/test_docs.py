@@ -34,6 +34,12 @@ assert log_scale[:2].min() > 0 > log_scale[2:].max()
 errors = [jnp.mean((jelm.predict(m, x) - truth) ** 2) for m in (jelm.load("robust.jelm"), plain)]
 assert errors[0] < 0.01 < 0.1 < errors[1]
 """,
+    "expectile": """
+errors = y - curves
+below = errors.clip(max=0).sum(axis=1) / -jnp.abs(errors).sum(axis=1)
+assert jnp.allclose(below, levels, atol=0.01)
+assert (curves[0] - curves[2])[-100:].mean() > 2 * (curves[0] - curves[2])[:100].mean()
+""",
     "drift": """
 never, slowly, quickly = curves[:, -50:].mean(axis=1)
 assert quickly < 0.02 < slowly < 0.3 < never

@@ -59,10 +59,12 @@ nav:
       - tutorials/drift.md
       - tutorials/inputs.md
       - tutorials/stochastic-configuration.md
+      - tutorials/expectile.md
       - tutorials/rules.md
   - Tables:
       - estimators.md
       - uncertainty.md
+      - losses.md
       - forecasting.md
       - explaining.md
       - exporting.md

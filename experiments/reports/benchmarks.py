@@ -8,6 +8,7 @@ import pandas as pd
 
 from experiments.bench import (
     amounts,
+    bands,
     breakdown,
     coverage,
     first_fit,
@@ -223,6 +224,14 @@ def _amounts(figures: Figures) -> str:
     return table(["cases", "loss", "warm time", "the worst loss is on"], rows)
 
 
+def _bands(figures: Figures) -> str:
+    rows = (
+        [name, *(f"{figures[f'{name}_{n}']:.0f}" for n in bands.ROWS)] for name in bands.TARGETS
+    )
+    header = ["target", *(f"{n:,} rows" for n in bands.ROWS)]
+    return f"{table(header, rows)}\n\nThe mean is {np.mean(list(figures.values())):.0f}%."
+
+
 # Each part is a module of experiments/bench/, and a `$name` in template.md.
 PARTS: dict[str, Callable[[Figures], str]] = {
     "first_fit": _first_fit,
@@ -238,4 +247,5 @@ PARTS: dict[str, Callable[[Figures], str]] = {
     "reading": _reading,
     "calibration": _calibration,
     "amounts": _amounts,
+    "bands": _bands,
 }

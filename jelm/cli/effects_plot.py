@@ -163,7 +163,7 @@ def _a_few(sweep: Sweep) -> Sweep:
 
 def _line_width(x: Floats) -> float:
     """A date's weekly ups and downs would fill the panel."""
-    return 1.5 if len(x) <= 200 else 0.4
+    return 1.5 if len(x) <= 260 else 0.4
 
 
 def _positions(sweep: Sweep) -> Any:

@@ -190,13 +190,14 @@ def step(job: GrowthJob, state: GrowthState) -> GrowthState:
     drawn, parts = state.cluster + in_time.sum(dtype=jnp.int32), job.method.kept_a_step
     clusters, in_time = jnp.repeat(clusters, parts), jnp.repeat(in_time, parts)
     order = jnp.arange(len(clusters), dtype=jnp.int32)
+    rank = coarse(shortlist.previous_mse - shortlist.mse) if parts > 1 else jnp.zeros(len(order))
     hopeful = in_time & jnp.isfinite(shortlist.mse) & _has_room(job, state)
     for i, criterion in enumerate(job.method.rule):
         hopeful &= criterion.may_improve(state.criteria[i], state.best[i], shortlist)
 
     def try_next(carry: tuple[GrowthState, Array]) -> tuple[GrowthState, Array]:
         state, hopeful = carry
-        pick = lax.argmax(hopeful, 0, jnp.int32)
+        pick = lax.argmax(jnp.where(hopeful, rank, -jnp.inf), 0, jnp.int32)
         neuron = jax.tree.map(lambda leaf: take(leaf, pick), winners)
         candidate = neuron, take(shortlist.activations.T, pick), take(clusters, pick)
         state, accepted = _try(job, state, *candidate, has_candidate=hopeful.any())
@@ -316,6 +317,9 @@ def _try(
     count, rows = state.readout.size.astype(activation.dtype), problem.effective_rows
     previous = before.mse, before.residual
     trial = Trial(mse, press, count, rows, activation, residual, leverage, *previous)
+    if (signs := job.method.family.signs(jax.tree.map(lambda a: a[None], neuron))) is not None:
+        pull = (activation * jnp.sqrt(problem.weight)) @ before.residual
+        has_candidate &= jnp.any(signs * pull >= 0)  # a neuron of this step may have turned it
     best = jnp.where(has_candidate, state.best, -jnp.inf)
     verdicts = [each.propose(state.criteria[i], best[i], trial) for i, each in enumerate(rule)]
     values, lower, proposals = zip(*verdicts, strict=True)

@@ -21,6 +21,7 @@ _TIME_STEPS = 1e-3, 1, 60, 900, 3600, 3 * 3600
 _FEW_VALUES = 12
 _MOST_LABELS = 15  # in a pair
 _DEVIATIONS = 1.645  # on each side of a 90% band
+_OF_MEMBERS = 0.6  # of their variance: averaging removes the rest
 _UNADMITTED = 3.0  # times σ² / N: effects too weak for the BIC, on which all members agree
 
 
@@ -92,6 +93,7 @@ class Effects:
             shares = self._background.level_shares[slot][places]
             return Sweep(column, kind, 1.0 * places, shares, labels)
         percentiles: Floats = np.nan_to_num(self._background.percentiles[slot])
+        values: Floats
         values, counts = np.unique(percentiles, return_counts=True)
         shares = counts / counts.sum()
         if len(values) > _FEW_VALUES:
@@ -124,13 +126,14 @@ class Effects:
             count = len(self._rules.shares)
             each = [effect_of(effects * np.isin(members, (m, -1))[:, None]) for m in range(count)]
             doubt = self._background.doubt @ (self._matrix @ self._output) ** 2
-            reach = _DEVIATIONS * np.sqrt(np.var(each, 0, ddof=1) + doubt * self._unadmitted(sweep))
+            spread = _OF_MEMBERS * np.var(each, axis=0, ddof=1)
+            reach = _DEVIATIONS * np.sqrt(spread + doubt * self._unadmitted(sweep))
         table = {"effect": effect, "lower": effect - reach, "upper": effect + reach}
         return pd.DataFrame({"value": self._as_given(sweep), **table, "share": sweep.shares})
 
     def of_pair(self, first: Sweep, second: Sweep) -> Floats:
         """Shaped (first's values, second's values), and with a mean of 0."""
-        joint = self._alone(first)[:, None] + self._alone(second) + self._base
+        joint: Floats = self._alone(first)[:, None] + self._alone(second) + self._base
         joint = self._answers(joint + self._interaction(first, second, self._weights))
         return np.asarray(joint - np.average(joint, weights=np.outer(first.shares, second.shares)))
 

@@ -112,14 +112,12 @@ def _of_series(query: Query, fitted: Fitted, series: Series, output: int) -> Ite
     schema, names = fitted.encoder.schema, [f"jelm_own{place}" for place in range(5)]
     labels, other, gap = _labels(query, fitted, column := schema.textual[series.slot])
     rows = [[label, *series.table[place]] for label, place in labels.items()]
-    table = query.table(f"series{output}", ["jelm_label", *names], rows)
-    cell = identifier(schema.names[column])
+    table = query.table(f"series{output}", ["label", *names], rows)
+    cell = f"t.{identifier(schema.names[column])}"
+    same = f"{table}.label = {cell} COLLATE {query.dialect.exact}"
     for name, of_gap, of_other in zip(names, series.table[gap], series.table[other], strict=True):
-        found = (
-            f"SELECT {name} FROM {table} WHERE jelm_label = {cell} COLLATE {query.dialect.exact}"
-        )
         otherwise = f"CASE WHEN {cell} IS NULL THEN {literal(of_gap)} ELSE {literal(of_other)} END"
-        yield f"COALESCE(({found}), {otherwise})"
+        yield f"COALESCE((SELECT {name} FROM {table} WHERE {same}), {otherwise})"
 
 
 def _named(values: dict[str, str]) -> list[str]:

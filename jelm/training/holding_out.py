@@ -26,6 +26,7 @@ from jelm.training.encoding import EncodedTable, without_rows
 
 _FOLDS = 5
 _FEWEST_ROWS = 10
+_SHRUNK = 2  # times the doubt of a curve under a link, whose ridge also biases it
 _ENOUGH_ROWS = 1000  # to calibrate on
 _MANY_ROWS = 50_000  # a few hundred neurons cannot flatter themselves on this many
 
@@ -115,10 +116,10 @@ def honest_errors(fitted: Fitted, table: EncodedTable, solved: Solution, plan: P
             factor = min(inflation(theirs, own, sample.weight[probed], count), most)
     linear: Any = table.linear
     added = linear.values[rows] / linear.sizes[rows] / scale.spread
-    # The variance of an intercept. For classes the slope of the link is about the errors' variance.
-    doubt: Any = (
-        1 / (variance + 1e-3) if fitted.labels and method.loss else variance * scale.spread**2
-    )
+    doubt: Any = variance * scale.spread**2  # N times the variance of an intercept
+    if fitted.labels and method.loss:  # the slope of the link is about the errors' variance
+        doubt = 1 / (variance + 1e-3)
+    doubt *= 1 if method.link == "identity" else _SHRUNK
     doubt = doubt / float(problem.effective_rows) if apart else None
     return HeldOut(sample, Estimate(mean, disagreement), factor * linear.inflation, added, doubt)
 

@@ -97,20 +97,24 @@ def _corrections(
     rows = np.minimum(weights.sum(axis=1), weights.sum(axis=1) ** 2 / np.sum(weights**2, axis=1))
     trust = rows / (rows + _PRIOR_ROWS * alike)
 
-    def quantile(corrections: Floats, coverage: float, weight: Floats) -> float:
-        left = logarithms - corrections @ nearness
-        return float(np.quantile(left, coverage, weights=weight, method="inverted_cdf"))
+    groups = np.vstack([weights, weight])  # the rows near each knot, and then all
+
+    def quantiles(corrections: Floats, coverage: float) -> Floats:
+        """At `coverage` near each knot, and then at the usual one over all. One sort serves."""
+        order = np.argsort(left := logarithms - corrections @ nearness)
+        totals = np.cumsum(groups[:, order], axis=1)
+        marks = np.r_[[coverage] * len(weights), _USUAL_COVERAGE] * totals[:, -1]
+        return np.asarray(left[order[list(map(np.searchsorted, totals, marks))]])
 
     def width(corrections: Floats) -> float:
-        factors = np.exp(corrections @ nearness + quantile(corrections, _USUAL_COVERAGE, weight))
-        return float(weight @ (sizes * factors))
+        usual = quantiles(corrections, _USUAL_COVERAGE)[-1]
+        return float(weight @ (sizes * np.exp(corrections @ nearness + usual)))
 
     for least in _LEAST_COVERAGES:
         corrections = np.zeros(len(nearness))
         for _ in range(3):  # neighbouring knots share rows, so each round leaves a little
-            needed = np.array([quantile(corrections, least, some) for some in weights])
-            lacking = needed - quantile(corrections, _USUAL_COVERAGE, weight)
-            corrections = trust * np.maximum(corrections + lacking, 0)
+            *needed, usual = quantiles(corrections, least)
+            corrections = trust * np.maximum(corrections + needed - usual, 0)
         if width(corrections) <= _MOST_WIDENING * width(0 * corrections):
             break
     return corrections

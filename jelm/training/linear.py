@@ -18,7 +18,7 @@ from jelm.tabular.schema import Cells, Schema
 from jelm.tabular.targets import OutputScale
 from jelm.training.dependence import group_means
 from jelm.training.periods import MONTH, Regression, Solution, calendar_periods, find_periods
-from jelm.training.series import find_series, fit_series
+from jelm.training.series import PartFit, find_series, fit_series
 
 _MOST_ROWS = 50_000
 _MOST_CELLS = 2**23
@@ -116,27 +116,25 @@ def fit_linear(
     found = None if slot is None else find_series(some.numbers[:, slot], codes, standard[:, 0])
     sample = Staged(some.numbers, codes)
 
-    def by_least_squares(y: Floats, weight: Floats) -> tuple[LinearPart, float]:
+    def by_least_squares(y: Floats, weight: Floats) -> PartFit:
         shared = functools.partial(fit_part, some.numbers, slots, others, kind, weight)
         if found is None:
             return shared(y)
         series = Series(found, np.zeros((len(cells.texts[found].levels) + 2, 5)))
         return fit_series(shared, series, codes[found], (some.numbers, y, weight), power is None)
 
-    def fit(y: Floats) -> tuple[LinearPart, float]:
+    def fit(y: Floats) -> PartFit:
         if power is None:
             return by_least_squares(y, weight)
         usual = group_means(0 * rows if found is None else codes[found], weight, y[:, None])[:, 0]
         mean = (y + usual) / 2 + 1e-3 * (usual[usual > 0].min() if usual.any() else 1)
         for _ in range(_REWEIGHTINGS):
-            part, inflation = by_least_squares(
-                np.log(mean) + y / mean - 1, weight * mean ** (2 - power)
-            )
-            mean = np.exp(part(sample))
+            solved = by_least_squares(np.log(mean) + y / mean - 1, weight * mean ** (2 - power))
+            mean = np.exp(solved.part(sample))
             mean *= weight @ y / (weight @ mean) or 1
-        return part, inflation
+        return solved
 
-    parts, inflations = zip(*map(fit, y.T), strict=True)
+    parts, inflations, _ = zip(*map(fit, y.T), strict=True)
     every = Staged(cells.numbers, [text.codes + 1 for text in cells.texts])
     values = np.column_stack([part(every) for part in parts])
     sizes = np.column_stack([part.of_series(every)[:, -1] for part in parts])
@@ -173,8 +171,8 @@ def linked_slots(numbers: Floats, time: int | None, direct_links: bool) -> Ints:
 
 def fit_part(
     numbers: Floats, slots: Ints, others: Floats, time_kind: str | None, weight: Floats, y: Floats
-) -> tuple[LinearPart, float]:
-    """The part for one output, and by what factor it makes the training errors too small.
+) -> PartFit:
+    """The part for one output.
 
     The encoded `others` take part in the regression, so that their effect is not put down to the
     linked columns. Their slopes are then dropped, since the networks fit them better.
@@ -214,7 +212,8 @@ def fit_part(
     sizes = np.array([mean_and_spread(term, weight / len(y))[1] for term in part.terms(numbers).T])
     # The slopes that are dropped do not lower the training errors.
     kept = regression.without_last(others.shape[1]).solve(periods)
-    return replace(part, spreads=sizes), kept.optimism**0.5
+    explained = unit * others @ solution.coefficients[1 + len(slots) :]
+    return PartFit(replace(part, spreads=sizes), kept.optimism**0.5, explained)
 
 
 def standardised(numbers: Floats, weight: Floats) -> tuple[Floats, Floats, Floats]:

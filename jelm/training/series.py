@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,12 @@ _REPEATS = 1.5  # rows for each time, from which there are several series
 _DISTINCT = 0.9  # of the rows must differ in their time or their labels
 _FEWEST_ROWS = 4  # in the average series
 _PRIOR_ROWS = 3  # that the other series' variance is worth, beside a series' own
+
+
+class PartFit(NamedTuple):
+    part: LinearPart
+    inflation: float  # errors on new rows are this many times those on training rows
+    others: Floats  # what the columns that the networks will fit explain of each row
 
 
 def find_series(time: Floats, labels: Sequence[Ints], y: Floats) -> int | None:
@@ -32,12 +39,12 @@ def _tell_apart(labels: pd.DataFrame, time: Floats) -> bool:
 
 
 def fit_series(
-    fit: Callable[[Floats], tuple[LinearPart, float]],
+    fit: Callable[[Floats], PartFit],
     series: Series,
     codes: Ints,
     rows: tuple[Floats, Floats, Floats],
     scaled: bool,
-) -> tuple[LinearPart, float]:
+) -> PartFit:
     """`fit` the part that all share, and fill in `series`. `rows` are the numbers, y and weights.
 
     If `scaled`, each series is taken in units of its own variation, so the largest does not decide.
@@ -59,13 +66,14 @@ def fit_series(
     unit = spreads(y - level[codes]) if scaled else np.ones(count)
     standard, own = (y - level[codes]) / unit[codes], np.zeros(len(y))
     for _ in range(2):  # the second fit is free of the differences among the series
-        part, inflation = fit(standard - own)
+        part, inflation, others = fit(standard - own)
         shared, time = part.terms(numbers).sum(axis=1), part.distances(numbers)[:, 0]
         cycle, ahead = shared - part.slopes[0] * time, time / time.std()
         design = np.array([np.ones(len(y)), ahead, cycle, ahead * cycle])
+        left = standard - shared - others + (sums(others) / np.maximum(sizes, 1))[codes]
         gram = np.array([[sums(a * b) for a in design] for b in design]).T
-        moments = np.array([sums(a * (standard - shared)) for a in design]).T
-        changes = _shrunk(gram, moments, spreads(standard - shared - own) ** 2)
+        moments = np.array([sums(a * left) for a in design]).T
+        changes = _shrunk(gram, moments, spreads(left - own) ** 2)
         own = np.sum(design * changes[codes].T, axis=0)
 
     size = unit * spreads(standard - shared - own) ** scaled
@@ -77,7 +85,7 @@ def fit_series(
     ]
     table[:, -1] /= size[codes].mean()
     table[sizes == 0] = table[codes].mean(axis=0)
-    return replace(part, series=replace(series, table=table)), inflation
+    return PartFit(replace(part, series=replace(series, table=table)), inflation, others)
 
 
 def _shrunk(gram: Floats, moments: Floats, noise: Floats) -> Floats:

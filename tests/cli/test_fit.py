@@ -13,8 +13,8 @@ from jelm.training.table import _warn_if_full
 
 
 def test_the_report_scores_the_model_beside_two_yardsticks(fitted):
-    assert (fitted["task"], fitted["method"]) == ("regression", "dt-elm")
-    assert (fitted["rows"], fitted["held_out_rows"], len(fitted["neurons"])) == (120, 24, 50)
+    assert (fitted["task"], fitted["method"]) == ("regression", "rule-elm")
+    assert (fitted["rows"], fitted["held_out_rows"], len(fitted["neurons"])) == (120, 24, 12)
     rmse = {name: scores["rmse"] for name, scores in fitted["scores"].items()}
     assert 0 < max(rmse["model"], rmse["linear"]) < 0.6 * rmse["trivial"]
     kinds = {column["name"]: column["kind"] for column in fitted["columns"]}
@@ -25,14 +25,16 @@ def test_the_report_scores_the_model_beside_two_yardsticks(fitted):
 def test_the_saved_model_is_fitted_on_all_rows(fitted, homes_csv):
     inputs = read_table(homes_csv)
     target = inputs.pop("price")
-    direct = jelm.DTELMRegressor(random_state=0).fit(inputs, target)
+    direct = jelm.RuleELMRegressor(random_state=0).fit(inputs, target)
     np.testing.assert_array_equal(jelm.load(fitted["out"]).predict(inputs), direct.predict(inputs))
 
 
 def test_the_plot_has_every_panel(fitted, classifier, svg_texts):
-    assert {"BIC", "Delta Test", "predicted", "actual", "area"} <= svg_texts(fitted["plot"])
+    assert {"BIC", "predicted", "actual", "area"} <= svg_texts(fitted["plot"])
     colour_scale, curves = {"rows"}, {"precision", "recall", "predicted probability of >50K"}
-    assert colour_scale | curves | {"<=50K", "area"} <= svg_texts(classifier["plot"])
+    assert colour_scale | curves | {"<=50K", "area", "Gains for >50K"} <= svg_texts(
+        classifier["plot"]
+    )
 
 
 def test_a_rare_class_is_counted_and_scored(classifier, loans):

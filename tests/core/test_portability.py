@@ -70,5 +70,5 @@ assert not {"sklearn", "pandas"} & set(sys.modules)
 
 @pytest.mark.parametrize("name", jelm.__all__)
 def test_every_public_name_exists_and_is_explained(name):
-    assert getattr(jelm, name).__name__ == name
+    assert getattr(jelm, name).__name__.removeprefix("jelm.") == name
     assert getattr(jelm, name).__doc__

@@ -46,8 +46,8 @@ def test_the_linear_part_forecasts_parts_of_any_size(unit, known, ahead, sizes, 
     frame, y = series(unit, known + ahead, *sizes)
     time = (frame["when"] - pd.Timestamp(0)).dt.total_seconds() if kind == "date" else frame.index
     x, nothing = time.to_numpy(float)[:, None], np.zeros((known, 0))
-    part, _ = fit_part(x[:known], np.array([0]), nothing, y[:known], np.ones(known), kind)
-    left = y - part(x)
+    part = fit_part(x[:known], np.array([0]), nothing, kind, np.ones(known), y[:known]).part
+    left = y - part.terms(x)[:, 0]
     assert rmse(left[:known].mean(), left[known:]) < 1.4 * NOISE
 
 
@@ -118,9 +118,9 @@ def test_direct_links_keep_a_classifiers_probabilities_calibrated(classifier, wa
 
 def test_direct_links_do_not_pass_through_every_row_of_a_wide_table():
     x, y = np.hsplit(np.random.default_rng(0).normal(size=(20, 31)), [30])
-    part, inflation = fit_part(x, np.arange(30), x[:, :0], y[:, 0], np.ones(20), None)
+    part, inflation, _ = fit_part(x, np.arange(30), x[:, :0], None, np.ones(20), y[:, 0])
     assert inflation < 3
-    assert np.std(y[:, 0] - part(x)) > 0.2
+    assert np.std(y[:, 0] - part.terms(x).sum(axis=1)) > 0.2
 
 
 def test_a_gap_in_a_linked_column_widens_the_interval():

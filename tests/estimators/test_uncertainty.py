@@ -7,7 +7,7 @@ from scipy.special import expit, softmax
 import jelm
 from jelm.tabular.intervals import Estimate, Intervals, Sample
 from jelm.tabular.probabilities import Softmax
-from jelm.training.calibration import inflation
+from jelm.training.holding_out import inflation
 from jelm.training.intervals import _coverage_table, _ridge, fit_intervals
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

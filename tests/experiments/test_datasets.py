@@ -23,7 +23,10 @@ def _tiny_file(monkeypatch, tmp_path):
 
 def test_every_file_has_a_checksum():
     files = {source.file for source in datasets.DATASETS.values() if type(source) is sources.Arff}
-    assert files | {f"everyday/{name}" for name in datasets.EVERYDAY} == set(sources.checksums())
+    extracts = datasets.EVERYDAY | datasets.AMOUNTS
+    assert files | {f"{each.folder}/{name}" for name, each in extracts.items()} == set(
+        sources.checksums()
+    )
     assert [len(sets) for sets in datasets.SUITES.values()] == [8, 14, 15]
 
 

@@ -60,5 +60,5 @@ def test_the_band_holds_the_true_curve():
         for column, shape in enumerate(shapes):
             curve = model.curve(column)
             truth = shape(curve["value"]) - shape(x[:, column]).mean()
-            held.append(truth.between(curve["lower"], curve["upper"]).mean())
+            held.append(np.mean((curve["lower"] <= truth) & (truth <= curve["upper"])))
     assert 0.85 < np.mean(held) < 0.98

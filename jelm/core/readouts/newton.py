@@ -89,7 +89,7 @@ class Newton:
             width=first[:1].T,
             descent=zeros,
             noise=zeros[0, 0],
-            row_weight=ones[0],
+            row_weight=0 * ones[0],
             factor=jnp.eye(slots, dtype=dtype),
         )
 
@@ -99,7 +99,7 @@ class Newton:
         if self.loss.units == "standard":  # the mean is the best intercept
             fit = self._differentiated(fit, problem)
         else:
-            fit = lax.fori_loop(0, 12, centred, fit._replace(row_weight=problem.share))
+            fit = lax.fori_loop(0, 12, centred, fit)
         fit = self._with_noise(fit, problem)
         fit = fit._replace(factor=fit.factor.at[0, 0].set(jnp.sqrt(fit.row_weight.sum() + _TINY)))
         return State(jnp.zeros((slots, rows), dtype).at[0].set(1), fit)

@@ -23,6 +23,7 @@ FEW = 6  # rules that a step may keep: one from each part of its cluster
 CLUSTER = 4 * FEW  # candidates that are scored exactly at a time
 PARENTS, CHILDREN = 2 * FEW, 6  # so many new factors are drawn for each parent, and shared by all
 _ROUNDS = 2  # of drawing near the best
+_WEAK = 0.4  # of the best gain, below which a rule is left for a later step
 _JITTER = 0.3  # the power of a uniform draw that a rough gain is multiplied by, so members differ
 _NO_PARENT = 0.3  # of the draws build on no accepted rule
 _NEW_PARENT = 0.08  # of the draws, among those, have a new factor as their parent
@@ -119,20 +120,23 @@ def _draw_next(
     rough *= uniforms(hashed(seed, 2), rough.shape, rough.dtype) ** _JITTER
     chosen = jnp.argmax(coarse(rough), axis=1)
 
-    # Each parent takes its best factor, either way up.
+    # Each parent takes its best factor, either way up. In a tie "above" wins, so that copies merge.
     factors = Rules(*(jnp.repeat(take(part, chosen), 2) for part in factors))
-    factors = factors._replace(slopes=jnp.where(np.arange(CLUSTER) % 2, -1, 1) * factors.slopes)
+    factors = factors._replace(
+        slopes=jnp.where(np.arange(CLUSTER) % 2, -1, 1) * abs(factors.slopes)
+    )
     of_each = jax.tree.map(lambda part: jnp.repeat(part, 2, axis=0), parents)
     rules = _agreeing(jax.tree.map(lambda *p: jnp.column_stack(p), factors, of_each), settings)
 
     def near_the_best(turn: Array, rules: Rules) -> Rules:
-        """Fill each part with its best rule and variants of that, and put the best part first."""
-        h = on_columns(rules, table.columns).T
-        gains = coarse(network.gains(h, _signs(rules, settings))).reshape(FEW, -1)
-        order, size = lax.top_k(gains.max(axis=1), FEW)[1], gains.shape[1]
-        best = jnp.repeat(order * size + take(lax.argmax(gains, 1, jnp.int32), order), size)
+        """Fill each part with its best rule and variants of it. A weak part joins the best."""
+        h, size = on_columns(rules, table.columns).T, CLUSTER // FEW
+        gains = coarse(network.gains(h, _signs(rules, settings))).reshape(FEW, size)
+        best = jnp.arange(FEW, dtype=np.int32) * size + lax.argmax(gains, 1, jnp.int32)
+        weak = gains.max(axis=1) < _WEAK * gains.max()
+        best = jnp.repeat(jnp.where(weak, lax.argmax(gains.ravel(), 0, jnp.int32), best), size)
         u = uniforms(hashed(seed, 3 + turn), (5, CLUSTER), problem.x.dtype)
-        varies = np.arange(CLUSTER) % size > 0
+        varies = (np.arange(CLUSTER) % size > 0) | jnp.repeat(weak, size)
         return _varied(Rules(*(take(part, best) for part in rules)), varies, table, settings, u)
 
     rules = lax.fori_loop(0, _ROUNDS, near_the_best, rules)
