@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, Int, UInt32
 from jelm.core.indexing import positions, take
 from jelm.core.types import Key, Problem
 
+MOST_SAMPLED = 2**16  # rows of a `subsample`, so that its arithmetic fits 32 bits
 _THREEFRY = "threefry2x32"  # JAX's default generator
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 
@@ -84,7 +85,6 @@ def subsample(
     """Up to `size` distinct rows of positive weight, in order, and their weights: 0 in spare slots.
 
     The rows are cut into `size` runs and one is drawn from each, which needs no sort.
-    `size` is at most 65,536, so that the arithmetic fits 32 bits.
     """
     order, count = positions(weight > 0)
     whole, spare = jnp.divmod(count.astype(jnp.uint32), size)

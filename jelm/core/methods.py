@@ -7,6 +7,7 @@ from jax.typing import ArrayLike
 
 from jelm.core.calls import remembers_call
 from jelm.core.criteria import StatefulCriterion, StepwiseBic, bic, press
+from jelm.core.draws import MOST_SAMPLED
 from jelm.core.fixed import FixedLayer
 from jelm.core.grow import Growth, Readout
 from jelm.core.loss import Loss, checked_loss
@@ -135,7 +136,7 @@ def rule_elm(
         max_neurons=max_neurons,
         cluster_size=CLUSTER,
     )
-    rows = size("max_rows", max_rows, least=2, most=2**16)
+    rows = size("max_rows", max_rows, least=2, most=MOST_SAMPLED)
     return replace(growth, kept_a_step=FEW, max_rows=rows)
 
 
@@ -158,7 +159,7 @@ def growing_elm(
         rule: criteria such as `bic()`, `press()`, `delta()`, or your own `Criterion`.
         patience, max_neurons, cluster_size: as in `dt_elm`.
         ridge: each neuron's weight gets a ridge of this times the noise that is left when the
-            neuron is added. The default is none for least squares, and 1 for another loss.
+            neuron is added. The default is none for least squares, 1 for classes, and else 0.01.
         loss: one of `jelm.losses` or your own `Loss`, in place of the squared error. Under a link,
             an ensemble averages its members' logarithms or log-odds.
         logistic: fit log-odds to a y of zeros and ones, each column against the rest, and
@@ -178,7 +179,8 @@ def growing_elm(
             raise ValueError("logistic=True is a loss itself: give it or loss=, not both")
         loss = logistic_loss()
     if loss is not None:
-        readout = Newton(checked_loss(loss), number("ridge", 1.0 if ridge is None else ridge))
+        usual = 1.0 if checked_loss(loss).of_classes else 0.01
+        readout = Newton(loss, number("ridge", usual if ridge is None else ridge))
     return Growth(
         checked_family(neurons),
         tuple(rule),

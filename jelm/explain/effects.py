@@ -154,7 +154,7 @@ class Effects:
     def _unadmitted(self, sweep: Sweep) -> Any:
         """The variance that the members' spread does not show, as a multiple of σ² / N."""
         if sweep.kind in ("text", "boolean"):
-            return np.maximum(_UNADMITTED, (1 - sweep.shares) / np.maximum(sweep.shares, 1e-9))
+            return np.maximum(_UNADMITTED, (1 - sweep.shares) / np.maximum(sweep.shares, 2e-4))
         slot = self._fitted.encoder.schema.slot(sweep.column)
         for part in self._fitted.linear[:1]:
             if slot in part.slots:  # all members share its slope and its cycles

@@ -89,11 +89,13 @@ def encode(
         _warn_if_misread(pd.DataFrame(rows, copy=False).iloc[:, place], schema.names[place], text)
     if groups is None and not spec.forgets:  # or else a row's place matters
         cells, outputs, weight = merge_copies(cells, outputs, weight, bool(labels), time)
-    even = _tempered(weight, EVEN)
-    weight = _tempered(weight, dominance_bound(method, float_type()))
-    if not labels:
+    if method.link == "log":  # a huge rate over a tiny exposure is an ordinary count
+        tame_targets(amounts := outputs * (exposure := weight[:, None] / weight.mean()), cells)
+        outputs = amounts / exposure
+    elif not labels:
         tame_targets(outputs, cells)
-    mean_target = weight @ outputs / weight.sum()
+    mean_target, even = weight @ outputs / weight.sum(), _tempered(weight, EVEN)
+    weight = _tempered(weight, dominance_bound(method, float_type()))
     cells = without_mistyped(schema, cells, outputs, time, links)
     least = _least_rows(spec.min_frequency, len(weight))
     cells = cells._replace(texts=[without_rare(text, least) for text in cells.texts])

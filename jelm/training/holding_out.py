@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jelm.core.draws import MOST_SAMPLED
 from jelm.core.grow import Growth
 from jelm.core.indexing import round_up
 from jelm.core.model import Model
@@ -56,7 +57,7 @@ def plan_members(
             own[fold] = True
         rows = sample_rows(problem, left_out.any(axis=0), rng)
         room = round_up(len(problem.x) * (_FOLDS - 1) // _FOLDS, 16)
-        method = replace(method, max_rows=min(method.max_rows, room))
+        method = replace(method, max_rows=min(method.max_rows, room, MOST_SAMPLED))
         problems = [without_rows(problem, fold) for fold in folds]
         return Plan(method, problems, rows, left_out[:, rows], apart=True)
 

@@ -58,7 +58,7 @@ def fit_series(
 
     def spreads(errors: Floats) -> Floats:
         variances = sums(errors**2) / np.maximum(sizes - 1, 1)
-        logs = np.log(np.maximum(variances, 1e-16 * variances.max()) + 1e-300)
+        logs = np.log(np.maximum(variances, 1e-16 * variances.max()) + 1e-100)
         usual, own = np.median(logs[sizes > 1]), np.maximum(sizes - 1, 0)
         return np.asarray(np.exp((own * logs + _PRIOR_ROWS * usual) / (own + _PRIOR_ROWS) / 2))
 
@@ -91,8 +91,7 @@ def fit_series(
 def _shrunk(gram: Floats, moments: Floats, noise: Floats) -> Floats:
     """Each series' ridge regression, under a prior as wide as the series are seen to differ."""
     diagonal = np.einsum("sii->si", gram)
-    precision = diagonal / noise[:, None]
-    excess = moments**2 / diagonal.clip(1e-300) / noise[:, None] - (diagonal > 0)
-    prior = np.maximum(excess.sum(axis=0) / precision.sum(axis=0).clip(1e-300), 1e-12)
+    excess = moments**2 / diagonal.clip(1e-300) - noise[:, None] * (diagonal > 0)
+    prior = np.maximum(excess.sum(axis=0) / diagonal.sum(axis=0).clip(1e-300), 1e-12)
     ridges = (noise[:, None] / prior + 1e-9 * diagonal)[:, :, None] * np.eye(len(prior))
     return np.asarray(np.linalg.solve(gram + ridges, moments[:, :, None])[:, :, 0])

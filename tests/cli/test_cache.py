@@ -50,8 +50,8 @@ def test_a_second_fit_compiles_nothing(homes_csv, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_prediction_is_cached_too(fitted, homes_csv, tmp_path):
-    predict = (MAIN, "predict", fitted["out"], homes_csv)
+def test_a_prediction_is_cached_too(classifier, homes_csv, tmp_path):
+    predict = (MAIN, "predict", classifier["out"], homes_csv)
     assert programs_compiled(tmp_path, *predict) > 0
     assert programs_compiled(tmp_path, *predict) == 0
 

@@ -91,8 +91,9 @@ def test_the_estimator_is_fit_ensemble_in_float64(name, weighting):
     y = 2 * np.sin(x[:, 0]) + 0.5 * x[:, 1] + 0.1 * rng.normal(size=256)
     chosen = {} if weighting == "equal" else {"weighting": weighting}
     with jax.enable_x64(True):
-        model = ESTIMATORS[name][0](random_state=3, **SMALL[name], **chosen).fit(x, y)
-        settings = SMALL[name].copy()
+        # The members of a Rule ELM leave rows out, so only one network is the function's.
+        settings = SMALL[name] | ({"num_members": 1} if name == "rule-elm" else {})
+        model = ESTIMATORS[name][0](random_state=3, **settings, **chosen).fit(x, y)
         members = settings.pop("num_members", 1)
         functional, info = jelm.fit_ensemble(
             jax.random.key(3),

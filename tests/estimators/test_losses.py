@@ -42,6 +42,14 @@ def test_rates_are_found_and_the_total_is_kept(model):
     assert blank @ years == pytest.approx(claims.sum(), rel=0.03)
 
 
+@pytest.mark.filterwarnings("error:y has")
+def test_a_claim_in_a_very_short_exposure_is_not_clipped():
+    x, _, years, claims = policies()
+    years[0], claims[0] = 0.001, 5
+    model = rule_elm(loss="poisson", monotonic_cst={"power": 1}).fit(x, claims / years, years)
+    assert model.predict(x) @ years == pytest.approx(claims.sum(), rel=1e-9)
+
+
 def test_what_is_explained_is_the_logarithm(model, tmp_path):
     x = policies(seed=1)[0]
     assert_allclose(np.exp(model.contributions(x).sum(axis=1)), model.predict(x))

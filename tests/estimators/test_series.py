@@ -63,6 +63,15 @@ def test_the_exports_know_each_series(model, engine):
         assert_allclose(found["prediction"][:, 0], each.predict(x), rtol=1e-6)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("sizes", [[0, 0, 0], [0, 5, 5], [1, 20, 300]])
+def test_series_without_noise(sizes):
+    x = sales(0, 84)[0]
+    y = np.resize(sizes, len(x)) * (1 + x["month"] / 10)
+    model = jelm.ELMRegressor(**SMALL["elm"], time="month").fit(x[:216], y[:216])
+    assert_allclose(model.predict(x[216:]), y[216:], atol=1e-3 * max(*sizes, 1))
+
+
 def test_only_labels_that_tell_the_rows_apart_are_series():
     rng, time = np.random.default_rng(0), np.repeat(np.arange(20.0), 6)
     shop, region, other = np.arange(120) % 6, np.arange(120) % 2, rng.integers(3, size=120)
