@@ -82,6 +82,10 @@ def measure(method: str, change: Change, split: datasets.Split, seed: int) -> fl
         def _method(self, *arguments: Any) -> Any:
             return change(super()._method(*arguments))
 
+        def _loss(self) -> Any:
+            """A changed method is no longer a call that the estimator could give another loss."""
+            return jelm.losses.logistic() if len(set(split.y_train)) == 2 else super()._loss()
+
     members = {"num_members": RULE_MEMBERS} if method == "rule-elm" else {}
     model = Variant(random_state=seed, **members).fit(split.x_train, split.y_train)
     if split.classify:
