@@ -128,9 +128,12 @@ def encode(
     if loss is not None and not labels:
         units = np.array([scale.centre, scale.spread], float_type())
         problem = problem._replace(target_units=jax.device_put(units))
-    if any(signs[schema.numeric[slot]] for part in linear.parts for slot in part.slots):
+    linked = [schema.numeric[slot] for part in linear.parts for slot in part.slots]
+    linked += [schema.textual[part.series.slot] for part in linear.parts if part.series]
+    if signs[linked].any():
         raise ValueError(
-            "monotonic_cst cannot constrain a column that time or direct_links gives a slope"
+            "monotonic_cst cannot constrain a column that time or direct_links gives a slope, "
+            "or that names the series"
         )
     if signs.any():
         constraints = _input_signs(encoder, signs, problem.x.shape[1])

@@ -12,7 +12,8 @@ from jelm.tabular.linear import LinearPart, Series
 
 _REPEATS = 1.5  # rows for each time, from which there are several series
 _DISTINCT = 0.9  # of the rows must differ in their time or their labels
-_FEWEST_ROWS = 4  # in the average series
+_FILLED = 0.2  # of all pairs of a time and a series must have a row, as sales by customer do not
+_FEWEST_ROWS = 8  # in the average series
 _PRIOR_ROWS = 3  # that the other series' variance is worth, beside a series' own
 
 
@@ -35,7 +36,8 @@ def find_series(time: Floats, labels: Sequence[Ints], y: Floats) -> int | None:
 
 
 def _tell_apart(labels: pd.DataFrame, time: Floats) -> bool:
-    return bool(labels.assign(time=time).duplicated().mean() <= 1 - _DISTINCT)
+    filled = len(time) / len(np.unique(time)) / len(labels.drop_duplicates())
+    return filled >= _FILLED and labels.assign(time=time).duplicated().mean() <= 1 - _DISTINCT
 
 
 def fit_series(
@@ -85,6 +87,7 @@ def fit_series(
     ]
     table[:, -1] /= size[codes].mean()
     table[sizes == 0] = table[codes].mean(axis=0)
+    inflation /= 1 - 2 * np.count_nonzero(sizes) / len(y)  # for each one's level and trend
     return PartFit(replace(part, series=replace(series, table=table)), inflation, others)
 
 

@@ -78,7 +78,15 @@ def test_only_labels_that_tell_the_rows_apart_are_series():
     assert find_series(time, [other, region, shop], 1.0 * region) == 2
     assert find_series(time, [region, shop // 2], 1.0 * shop) == 1
     assert find_series(time, [other], 1.0 * other) is None
+    assert find_series(np.arange(600.0) // 2, [rng.integers(40, size=600)], np.ones(600)) is None
     assert find_series(np.arange(120.0), [shop], 1.0 * shop) is None
+
+
+def test_the_series_cannot_be_constrained():
+    x, y = sales(0, 72)
+    model = jelm.RuleELMRegressor(time="month", monotonic_cst={"city": 1})
+    with pytest.raises(ValueError, match="names the series"):
+        model.fit(x.assign(city=x["city"].cat.as_ordered()), y)
 
 
 def test_the_seasonal_yardstick_keeps_the_series_apart():

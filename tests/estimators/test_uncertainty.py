@@ -29,7 +29,7 @@ def test_intervals_cover_and_follow_the_noise(regressor, wave):
     assert widths[x[:, 2] > 1].mean() > 1.3 * widths[x[:, 2] < -1].mean()
     assert np.mean(covered[0.9]) == pytest.approx(0.9, abs=0.035)
     assert np.mean(covered[0.5]) == pytest.approx(0.5, abs=0.06)
-    np.testing.assert_allclose((lower + upper) / 2, regressor.predict(x), atol=1e-12)
+    assert np.all((lower < regressor.predict(x)) & (regressor.predict(x) < upper))
 
 
 def test_probabilities_are_near_the_true_ones(classifier, wave):
@@ -80,7 +80,7 @@ def test_a_nearly_even_binary_input_leaves_the_intervals_finite():
     x = np.where(high, 1.0001, -0.9999)[:, None]
     error = np.random.default_rng(0).normal(size=5000) * np.where(high, 3, 1)
     intervals = fit_intervals(Sample(x, x, np.ones(5000)), blank, error, inflation=1)
-    half = intervals.quantile(0.9) * intervals.expected_size(x, blank)
+    half = intervals.quantiles(0.9).mean() * intervals.expected_size(x, blank)
     np.testing.assert_allclose(half[:2], [3 * 1.645, 1.645], rtol=0.25)
 
 
@@ -89,7 +89,7 @@ def test_heavy_rows_set_the_width():
     heavy, blank = np.arange(6000) % 2 == 0, Estimate(np.zeros(6000), np.zeros(6000))
     error, x = rng.normal(size=6000) * np.where(heavy, 1, 10), np.zeros((6000, 1))
     intervals = fit_intervals(Sample(x, x, np.where(heavy, 1, 1e-6)), blank, error, inflation=2)
-    half = intervals.quantile(0.9) * intervals.expected_size(x, blank)
+    half = intervals.quantiles(0.9).mean() * intervals.expected_size(x, blank)
     np.testing.assert_allclose(half, 2 * 1.645, rtol=0.05)
 
 
