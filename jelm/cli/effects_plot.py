@@ -11,8 +11,8 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator
 
 from jelm.cli.plot import ACCENT, BAND, COLOUR, Floats, Panel, save_panels, wrapped
-from jelm.explain.conditions import roundest
 from jelm.explain.effects import Effects, Pair, Sweep
+from jelm.explain.listing import roundest
 
 _COLUMNS = 6
 _LINES = 4

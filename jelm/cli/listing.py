@@ -8,10 +8,10 @@ from jelm.cli.describe import signed
 from jelm.cli.saved import output_name
 from jelm.cli.terminal import show, show_table
 from jelm.evaluation import Report
-from jelm.explain.conditions import exactly, label, moment
 from jelm.explain.contributions import output_names
+from jelm.explain.listing import exactly, label, moment
 from jelm.tables import counted
-from jelm.tabular.dates import DAY
+from jelm.tabular.cells import DAY
 from jelm.tabular.fitted import Fitted
 from jelm.tabular.linear import LinearPart
 

@@ -32,7 +32,7 @@ from jelm.tables import (
     spell,
 )
 from jelm.training.examples import require_in_range
-from jelm.training.outliers import is_isolated
+from jelm.training.odd_rows import is_isolated
 
 MIN_ROWS = 10
 MIN_GROUPS = 3  # one to hold out, and two so that the fit can hold one out in its turn

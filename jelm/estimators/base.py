@@ -23,10 +23,9 @@ from jelm.explain.effects import Effects
 from jelm.explain.listing import constant_values, rule_table
 from jelm.fitting import MAX_MEMBERS
 from jelm.runtime.host import Progress
-from jelm.tabular.cells import Floats, Ints, Rows, Values, as_rows, column_labels
+from jelm.tabular.cells import Floats, Ints, Rows, Schema, Values, as_rows, column_labels
 from jelm.tabular.encoder import Column
 from jelm.tabular.fitted import Fitted, answers, interval
-from jelm.tabular.schema import Schema
 from jelm.tabular.targets import common_type
 from jelm.training.batches import Stream
 from jelm.training.encoding import Spec

@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, TimeSeries
 
 from jelm.evaluation import log, note
 from jelm.tables import counted, quoted
-from jelm.training.dependence import originals
+from jelm.training.odd_rows import originals
 
 Positions = NDArray[np.intp]
 

@@ -18,8 +18,8 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 
 from jelm.evaluation.scores import Classification, Task, is_forecast
 from jelm.evaluation.splits import LabelledRows
-from jelm.tabular.dates import PERIODS
-from jelm.training.series import find_series
+from jelm.tabular.numbers import PERIODS
+from jelm.training.linear import find_series
 
 Yardstick = Callable[[LabelledRows, Task], Any]
 

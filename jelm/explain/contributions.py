@@ -22,8 +22,8 @@ from scipy.special import comb
 from jelm.tabular.cells import Floats, Ints, Rows, take
 from jelm.tabular.encoder import Staged, chunks
 from jelm.tabular.fitted import Background, Fitted, answers
-from jelm.tabular.probabilities import log_odds
 from jelm.tabular.rule_set import RuleSet, Shape
+from jelm.tabular.uncertainty import log_odds
 
 _PERCENTILES = np.linspace(0, 1, 101)
 _BLOCK_CELLS = 2**18

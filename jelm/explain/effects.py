@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from jelm.explain.conditions import exactly, moment
 from jelm.explain.contributions import base_values
-from jelm.tabular.cells import Floats, Ints, Kind
-from jelm.tabular.dates import DAY
+from jelm.explain.listing import exactly, moment
+from jelm.tabular.cells import DAY, Floats, Ints, Kind
 from jelm.tabular.fitted import Fitted
 from jelm.tabular.targets import by_target
 from jelm.tabular.text import OTHER

@@ -1,8 +1,16 @@
-"""A model's rules as a table of text, effects and coverage."""
+"""A model's rules as a table of text, effects and coverage, in each column's own terms.
 
+A sharp condition is put into words exactly. Gradual ones are multiplied and their product is
+described, so two thresholds become a range and several codes of a category become a set of labels.
+"""
+
+import calendar
 import math
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from functools import cache
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -10,15 +18,272 @@ import pandas as pd
 
 from jelm.core.model import Model, checked_model
 from jelm.core.scaling import checked_rows
-from jelm.explain.conditions import Describer, Phrase
 from jelm.explain.contributions import background_of, output_names
-from jelm.tabular.cells import Floats, Ints, column_labels
+from jelm.tabular.cells import DAY, Floats, Ints, Schema, column_labels
 from jelm.tabular.encoder import Encoder, Staged
 from jelm.tabular.fitted import Fitted
-from jelm.tabular.numbers import NumberEncoder
-from jelm.tabular.rule_set import has_rules, rules_in_raw_units
-from jelm.tabular.schema import Schema
+from jelm.tabular.linear import cycle_of
+from jelm.tabular.numbers import PERIODS, NumberEncoder
+from jelm.tabular.rule_set import Conditions, Reading, Shape, has_rules, rules_in_raw_units
 from jelm.tabular.targets import OutputScale
+from jelm.tabular.text import OTHER
+
+_AROUND = np.linspace(-9, 9, 73)  # a sigmoid's argument, at the points where products are measured
+_LEVELS = 0.1, 0.5, 0.9  # where a gradual threshold starts, lies and ends
+_IN_PART = 0.25, 0.75  # between these, a label is said to count in part
+_FEW_LABELS = 6
+_MONDAY = 4 * DAY
+_OR_MISSING = " (or missing)"
+_PART_OF = {"day": "the time of ", "year": "the day of the year of "}
+_NUMBER_WORDS, _DATE_WORDS = ("above", "below", "unit"), ("after", "before", "day")
+_SPANS = {"year": PERIODS["year"], "day": DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0}
+MOST_LABELS = 20
+_NEEDS_QUOTES = re.compile(r",|\(|^\"|\b(and|or|not|missing|other)\b|^\s|\s$|^$")
+
+
+class Phrase(NamedTuple):
+    text: str  # empty if it always holds
+    peak: float = 1.0  # the product of the conditions where the phrase holds in full
+    labels: bytes = b""  # tells apart two sets of labels that are too long to print
+
+
+class Describer:
+    """Puts conditions of a fitted model's rules into words."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        (self._rules, background), self._encoder = fitted.explained, fitted.encoder
+        self._schema, self._percentiles = fitted.encoder.schema, background.percentiles
+        self._unlearnt = set(fitted.unlearnt_columns.tolist())
+
+    def __call__(self, places: Ints, clearances: Floats) -> Phrase:
+        """For the conditions at `places`, which are all on one column."""
+        own = self._rules.conditions.take(places)
+        column = int(self._rules.sources[own.reading[0]])
+        name, kind = self._schema.names[column], self._schema.kinds[column]
+        if own.are_sharp:
+            return Phrase(" and ".join(map(self._sharp, *own)))
+        if kind == "text":
+            text = self._encoder.texts[self._schema.slot(column)]
+            order = np.flatnonzero(text.learnt).tolist()
+            if not text.is_ranked and len(order) <= MOST_LABELS:  # of more, the commonest lead
+                order.sort(key=lambda p: (text.levels[p] in (None, OTHER), text.levels[p] or ""))
+            return _among(name, [label(text.levels[p]) for p in order], self._held(own, order))
+        slot, if_missing = self._schema.slot(column), float(own.if_missing.prod())
+        has_gaps = bool(self._encoder.numbers.missing_share[slot]) and column not in self._unlearnt
+        if kind == "boolean":
+            held = self._held(own, [0, 1, np.nan][: 2 + has_gaps])
+            return _among(name, ["false", "true", "missing"][: len(held)], held)
+        if (present := float(own.a.prod(where=own.shape == Shape.CONSTANT))) < 0.5:
+            return Phrase(f"{name} is missing", if_missing)
+        parts, cycles = [], [_cycle_of(self._rules.readings[each]) for each in own.reading]
+        for cycle in (None, *PERIODS):
+            if (chosen := (np.array(cycles) == cycle) & (own.shape == Shape.SIGMOID)).any():
+                some = own.take(chosen)
+                if cycle:
+                    parts.append(self._in_cycle(name, cycle, some, self._step(slot)))
+                else:
+                    parts.append(self._between(name, column, some, clearances[chosen]))
+        words = " and ".join(part.text for part in parts if part.text)
+        peak = present * math.prod(part.peak for part in parts)
+        or_missing = if_missing >= peak / 2
+        if has_gaps and words and or_missing:
+            words = f"{words[:-1]}, or missing)" if words[-1] == ")" else words + _OR_MISSING
+        elif has_gaps and not words and not or_missing:
+            words = f"{name} is not missing"
+        return Phrase(words, peak)
+
+    def _sharp(self, place: int, shape: int, a: float, b: float, if_missing: float) -> str:
+        reading = self._rules.readings[place]
+        name, kind = self._schema.names[reading.column], self._schema.kinds[reading.column]
+        if kind == "text":
+            return self._listed(name, reading, shape, bool(if_missing))
+        if shape == Shape.CONSTANT:
+            return f"{name} is {'not ' * bool(a)}missing"
+        if reading.scores is not None:
+            days = [calendar.day_name[day] for day in np.flatnonzero(reading.scores).tolist()]
+            return f"the weekday of {name} is {either(days)}{_OR_MISSING * bool(if_missing)}"
+        low, high = (_value(each, reading, kind == "date") for each in (a, b))
+        name = _PART_OF.get(reading.part, "") + name
+        above, below, unit = _DATE_WORDS if kind == "date" else _NUMBER_WORDS
+        words: dict[int, str] = {
+            Shape.ABOVE: f"{name} is true" if kind == "boolean" else f"{name} {above} {low}",
+            Shape.BELOW: f"{name} is false" if kind == "boolean" else f"{name} {below} {low}",
+            Shape.BETWEEN: f"{name} from {low} to {high}",
+            Shape.STRETCH: f"each {unit} of {name} from {low} to {high}",
+        }
+        return words[shape] + _OR_MISSING * bool(if_missing)
+
+    def _listed(self, name: str, reading: Reading, shape: int, if_unknown: bool) -> str:
+        """A set of labels in full. "is not" holds for every label that it does not list."""
+        text = self._encoder.texts[self._schema.slot(reading.column)]
+        held = np.append(np.asarray(reading.scores) * (shape != Shape.CONSTANT) > 0, if_unknown)
+        other, blank = held[text.other_and_gap].tolist()
+        stored = [(each, p) for p, each in enumerate(text.levels) if each not in (None, OTHER)]
+        stored = stored if text.is_ranked else sorted(stored)
+        inside = [label(each) for each, place in stored if held[place]]
+        outside = [label(each) for each, place in stored if not held[place]]
+        if other and inside and len(outside) <= max(len(inside), MOST_LABELS):
+            parts = [f"{name} is not {either(outside, whole=True)}"] if outside else []
+            if not blank:
+                return " and ".join([*parts, f"{name} is not missing"])
+            return "".join(parts) + _OR_MISSING * (None in text.levels)
+        if not (listed := inside + ["other"] * other):
+            return f"{name} is missing"
+        return f"{name} is {either(listed, whole=True)}{_OR_MISSING * blank}"
+
+    def _held(self, own: Conditions, cells: Any) -> Floats:
+        readings = [self._rules.readings[each](np.asarray(cells, float)) for each in own.reading]
+        return own(np.array(readings)).prod(axis=0)  # type: ignore[no-any-return]
+
+    def _step(self, slot: int) -> float:
+        """Whether a column's dates are whole days or hours, or else finer."""
+        return next((s for s in (DAY, 3600.0) if not (self._percentiles[slot] % s).any()), 900.0)
+
+    def _between(self, name: str, column: int, own: Conditions, clearances: Floats) -> Phrase:
+        """A product of sigmoids has one peak, so it has at most one edge on each side."""
+        grid = np.sort(own.a + _AROUND[:, None] / own.b, axis=None)
+        held = own(np.tile(grid, (len(own.a), 1))).prod(axis=0)
+        top, rises, falls = held.argmax(), own.b.max() > 0, own.b.min() < 0
+        peak = float(held[top]) if rises and falls else 1.0
+        reading = self._rules.readings[own.reading[0]]
+        is_date = self._schema.kinds[column] == "date"
+
+        def edge(side: slice, upward: bool) -> str:
+            """Rounded by a tenth of its width, or by half the way to the nearest training value."""
+            places = np.interp(np.multiply(_LEVELS, peak), held[side], grid[side])
+            clearance = max(np.max(clearances - np.abs(own.a - places[1])), 0)
+            raw = np.append(places, places[1] + clearance)
+            if reading.transform:
+                raw = np.sinh(raw) * reading.unit + reading.origin
+            start, middle, end, nearest = raw.tolist()
+            width, clear = abs(end - start) / 2, nearest - middle
+            tolerance = max(width / 10, clear / 2)
+            if is_date:
+                in_days = self._step(self._schema.slot(column)) == DAY or tolerance >= DAY
+                to_day = (math.ceil if upward else math.floor) if in_days else None
+                text, margin = moment(middle, tolerance, to_day), span(width)
+            else:
+                text, margin = roundest(middle, tolerance), about(width)
+            return text if width <= clear else f"{text} (± {margin})"
+
+        lower, upper = slice(top + 1), slice(None, top - 1 if top else None, -1)
+        if rises and falls:
+            return Phrase(f"{name} from {edge(lower, True)} to {edge(upper, False)}", peak)
+        if rises:
+            return Phrase(f"{name} {'after' if is_date else 'above'} {edge(lower, False)}")
+        return Phrase(f"{name} {'before' if is_date else 'below'} {edge(upper, True)}")
+
+    def _in_cycle(self, name: str, cycle: str, own: Conditions, step: float) -> Phrase:
+        """The stretches of the day, week or year in which it holds."""
+        seconds, names = _calendar(cycle, min(step, 3600))
+        held = self._held(own, seconds + (DAY / 2 if cycle != "day" and step < DAY else 0))
+        if cycle == "week":
+            return _among(f"the weekday of {name}", names, held)
+        peak = float(held.max())
+        inside = held >= peak / 2
+        starts, ends = (np.flatnonzero(inside & ~np.roll(inside, shift)) for shift in (1, -1))
+        if not len(starts):
+            return Phrase("", peak)
+        ends = np.roll(ends, -1) if ends[0] < starts[0] else ends
+        runs = [f"from {names[a]} to {names[b]}" for a, b in zip(starts, ends, strict=True)]
+        gradual = np.count_nonzero((held > _LEVELS[0] * peak) & (held < _LEVELS[-1] * peak))
+        steps = gradual / (4 * len(starts))  # each run has two edges, and each edge two halves
+        margin = f" (± {span(steps * (seconds[1] - seconds[0]))})" if steps >= 1 else ""
+        return Phrase(f"{name} {' or '.join(runs)} each {cycle}{margin}", peak)
+
+
+def _cycle_of(reading: Reading) -> str | None:
+    if reading.transform in ("cos", "sin"):
+        return cycle_of(2 * np.pi * reading.unit)
+    return reading.part if reading.part in PERIODS else None
+
+
+def _value(number: float, reading: Reading, is_date: bool) -> str:
+    """A sharp threshold, exactly."""
+    if reading.part == "year":
+        month, day = divmod(max(int(number) - 1, 0), 31)
+        return f"{day + 1} {calendar.month_name[month + 1]}"
+    if not is_date:
+        return exactly(number)
+    seconds = round(number * (3600 if reading.part == "day" else reading.unit), 3)
+    text = moment(seconds, 0.001 if seconds % 1 else 0.5 if seconds % 60 else 30, None)
+    return text[11:] if reading.part == "day" else text.removesuffix(" 00:00")
+
+
+def _among(name: str, labels: list[str], held: Floats) -> Phrase:
+    """The labels that it holds for, or those that it does not hold for if they are fewer."""
+    peak = float(held.max())
+    grades = np.searchsorted(np.multiply(_IN_PART, peak), held)
+    never, partly, fully = ([labels[i] for i in np.flatnonzero(grades == g)] for g in range(3))
+    if not never and not partly:
+        return Phrase("", peak)
+    # An exception to an exception is hard to read, so it must save a long list.
+    negated = 0 < len(never) < len(fully) - _FEW_LABELS * bool(partly)
+    verb, named = ("is not", never) if negated else ("is", fully)
+    in_part = f" (in part: {either(partly, ', ')})" if partly else ""
+    return Phrase(f"{name} {verb} {either(named)}{in_part}", peak, grades.tobytes())
+
+
+@cache
+def _calendar(cycle: str, step: float) -> tuple[Floats, list[str]]:
+    """Moments through one turn of a cycle, in seconds since 1970, and their names."""
+    if cycle == "week":
+        return _MONDAY + DAY * np.arange(7), list(calendar.day_name)
+    if cycle == "day":
+        seconds = np.arange(0, DAY, step)
+        return seconds, [moment(each, 30, None)[11:] for each in seconds]
+    days = np.arange("2022", "2023", dtype="M8[D]")
+    return DAY * days.astype(float), [f"{day.day} {day:%B}" for day in days.tolist()]
+
+
+def roundest(value: float, tolerance: float) -> str:
+    """The number of the fewest digits within `tolerance` of `value`."""
+    if abs(value) <= tolerance:
+        return "0"
+    for digits in range(16):
+        if abs((rounded := float(f"{value:.{digits}e}")) - value) <= tolerance:
+            break
+    if not 1e-6 <= abs(rounded) < 1e15:
+        return repr(rounded)
+    # Below 10,000 there is no comma, since the number may be a year.
+    return f"{rounded:{',' * (abs(rounded) >= 1e4)}.15g}"
+
+
+def exactly(value: float) -> str:
+    text = roundest(value, 0)
+    return text if float(text.replace(",", "")) == value else repr(float(value))
+
+
+def about(value: float) -> str:
+    return roundest(value, 0.15 * abs(value))
+
+
+def span(seconds: float) -> str:
+    unit = next((name for name, size in _SPANS.items() if seconds >= 1.5 * size), "second")
+    return f"{about(seconds / _SPANS[unit])} {unit}s"
+
+
+def moment(seconds: float, tolerance: float, to_day: Callable[[float], int] | None) -> str:
+    """A date, by rounding days with `to_day`, or else a time that is as fine as it must be."""
+    if to_day is not None:
+        return str(np.datetime64(to_day(seconds / DAY), "D"))
+    step = next((size for size in (3600, 60, 1) if size <= 2 * tolerance), 0.001)
+    time = np.datetime64(round(math.floor(seconds / step + 0.5) * step * 1000), "ms")
+    unit = "m" if step >= 60 else "s" if step == 1 else "ms"
+    return str(time.astype(f"M8[{unit}]")).replace("T", " ")
+
+
+def label(text: str | None) -> str:
+    """In quotes if it could be taken for a part of the rule."""
+    if text is None or text == OTHER:
+        return "missing" if text is None else "other"
+    return f'"{text.replace(chr(34), chr(34) * 2)}"' if _NEEDS_QUOTES.search(text) else text
+
+
+def either(labels: Sequence[str], last: str = " or ", whole: bool = False) -> str:
+    if len(labels) > MOST_LABELS + 1 and not whole:
+        labels = [*labels[:MOST_LABELS], f"{len(labels) - MOST_LABELS:,} others"]
+    return last.join(filter(None, [", ".join(labels[:-1]), labels[-1]]))
 
 
 def rule_table(fitted: Fitted) -> pd.DataFrame:

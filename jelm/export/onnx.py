@@ -15,13 +15,12 @@ from jelm.core import neurons as families
 from jelm.core.model import Model, Network
 from jelm.export import parts
 from jelm.spelling import INVISIBLE
-from jelm.tabular.cells import Floats
+from jelm.tabular.cells import Floats, Schema
 from jelm.tabular.encoder import Encoder
 from jelm.tabular.fitted import Fitted
 from jelm.tabular.linear import LinearPart
 from jelm.tabular.numbers import NumberEncoder, as_flags
 from jelm.tabular.rule_set import Conditions, RuleSet, Shape
-from jelm.tabular.schema import Schema
 
 _OPSETS = [helper.make_opsetid("", 20), helper.make_opsetid("ai.onnx.ml", 2)]
 _MOST_BYTES = 2**31 - 2**24  # of a protocol buffer, less room for the nodes

@@ -9,8 +9,8 @@ from sqlglot import exp
 
 from jelm.export import parts
 from jelm.spelling import INVISIBLE
+from jelm.tabular.cells import Schema
 from jelm.tabular.encoder import Encoder
-from jelm.tabular.schema import Schema
 
 MOST_TERMS = 64  # in one sum or call; SQLite allows a depth of 1,000, and 127 arguments
 _GAPS = "", "?", "-", ".", "NA", "N/A", "<NA>", "NAN", "-NAN", "NAT", "NONE", "NULL"

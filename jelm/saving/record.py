@@ -1,22 +1,30 @@
-"""An estimator as plain data, which is what a model file holds."""
+"""An estimator as the plain data that a model file holds, from either version of the format."""
 
 from dataclasses import dataclass, replace
 from itertools import chain
+from types import SimpleNamespace
 from typing import Any, Self, cast
 
 import jax
 import numpy as np
 
+from jelm.core.model import Model
+from jelm.core.scaling import Units
 from jelm.estimators.base import Estimator, RegressorBase
 from jelm.estimators.named import ESTIMATORS, NOT_SAVED, Classifier, Regressor
 from jelm.runtime.padding import padded
+from jelm.tables import gap_spellings
+from jelm.tabular.encoder import StandIns, find_unknown
 from jelm.tabular.fitted import Fitted
-from jelm.tabular.intervals import Estimate
-from jelm.tabular.rule_set import RuleSet
+from jelm.tabular.rule_set import RuleSet, has_rules, rules_in_raw_units
+from jelm.tabular.text import TextEncoder
+from jelm.tabular.uncertainty import Estimate
 from jelm.training.batches import Stream
 
 _KINDS: list[Any] = [Regressor, Classifier, *chain(*ESTIMATORS.values())]
 _CLASSES: dict[str, type[Estimator]] = {kind.__name__: kind for kind in _KINDS}
+
+_FAMILIAR = 10  # rows with a gap or a new level, from which a column got no stand-ins
 
 
 @dataclass(frozen=True)
@@ -99,3 +107,55 @@ def _check_background(fitted: Fitted) -> None:
         or list(map(len, background.linear_means)) != [len(part.slots) for part in fitted.linear]
     ):
         raise ValueError("the summary of the training rows is not of these rules")
+
+
+class Fields(SimpleNamespace):
+    """A part whose fields were others in version 1. One that an early file lacks is None."""
+
+    def __getattr__(self, name: str) -> None:
+        return None
+
+
+def from_version_1(
+    estimator: str, settings: Any, fitted: Any, importances: Any, metadata: Any
+) -> Record:
+    """An old estimator in today's parts, which answer as it did."""
+    old, ensemble = fitted, fitted.ensemble
+    texts = tuple(
+        TextEncoder(t.levels, t.flag_shares, t.means, t.new_share or 0.0) for t in old.encoder.texts
+    )
+    encoder = replace(old.encoder, texts=texts)
+    inputs, outputs = ensemble.inputs or len(encoder.sources), len(old.scale.centre)
+    units = Units.identity(inputs, outputs, ensemble.weights.dtype)
+    model = Model(units, ensemble.members, ensemble.weights)
+    intervals = tuple(  # they reached equally far on both sides
+        replace(i, scores=np.tile(i.scores, (2, 1)), coverages=np.tile(1 + i.coverages, (2, 1)) / 2)
+        for i in old.intervals
+    )
+    stand_ins = None
+    if old.stand_ins:
+        values = np.hstack([old.stand_ins.numbers, old.stand_ins.places])
+        met = np.r_[encoder.numbers.num_missing, [text.num_new or 0 for text in old.encoder.texts]]
+        columns = find_unknown(encoder, encoder.blank(1))[0] & (met < _FAMILIAR)
+        shares = np.full(values.shape, 1 / len(values))
+        stand_ins = StandIns(values, shares, columns, bool(old.labels))
+    head = encoder, model, old.info, old.scale, old.flat_target, old.labels, old.softmaxes
+    tail = intervals, old.tally, stand_ins, old.linear or (), None, old.fidelity, importances
+    new = Fitted(*head, *tail)
+    if isinstance(habits := metadata.get("habits"), dict):  # the command applied them itself
+        new = new.with_schema(**gap_spellings(cast(Any, habits)))
+    new = _with_rule_set(new, old.background) if has_rules(model) else new
+    return Record(estimator, settings, new, metadata)
+
+
+def _with_rule_set(fitted: Fitted, old: Any) -> Fitted:
+    """The old summary left out the rules of members of weight 0, and was in encoded units."""
+    rules = rules_in_raw_units(cast(Model, fitted.model), fitted.encoder, fitted.scale)
+    used, (count, depth) = rules.weights.any(axis=1), rules.rules.shape
+    means, clearances = np.zeros((count, 2**depth)), np.zeros((count, depth))
+    network: Any = cast(Model, fitted.model).network
+    slopes = np.asarray(network.neurons.slopes)[np.asarray(network.readout).any(axis=2)][:, ::-1]
+    slopes = np.take_along_axis(slopes, np.argsort(slopes == 0, axis=1, kind="stable"), axis=1)
+    means[used], clearances[used], steepness = old.means, old.clearances, rules.table[:, :, 3]
+    clearances *= slopes / np.where(np.abs(steepness) > 0, steepness, np.inf)
+    return replace(fitted, model=rules, background=replace(old, means=means, clearances=clearances))

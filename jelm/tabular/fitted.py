@@ -18,13 +18,19 @@ from jelm.runtime import devices, host
 from jelm.runtime.cache import keep_own_programs
 from jelm.runtime.padding import padded
 from jelm.tabular.cells import Floats, Ints, Rows, take
-from jelm.tabular.encoder import Encoder, Staged, chunks
-from jelm.tabular.intervals import Estimate, Intervals
+from jelm.tabular.encoder import (
+    Encoder,
+    Staged,
+    StandIns,
+    chunks,
+    find_unknown,
+    warn_of_outside,
+    warn_of_unknown,
+)
 from jelm.tabular.linear import LinearPart
-from jelm.tabular.probabilities import Softmax
 from jelm.tabular.rule_set import RuleSet
 from jelm.tabular.targets import Labels, OutputScale, by_target
-from jelm.tabular.unknowns import StandIns, find_unknown, warn_of_outside, warn_of_unknown
+from jelm.tabular.uncertainty import Estimate, Intervals, Softmax
 
 
 class NoRulesError(ValueError, AttributeError):

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from jelm.tabular.cells import Floats, Ints
-from jelm.tabular.dates import PERIODS
 from jelm.tabular.encoder import Staged
+from jelm.tabular.numbers import PERIODS
 
 _IN_TARGET_UNITS = "slopes", "cosines", "sines", "spreads"
 

@@ -1,12 +1,16 @@
-"""Numbers on their way to a network: filled, clipped, compressed if skewed, and standardised."""
+"""Numbers on their way to a network: filled, clipped, compressed if skewed, and standardised.
+
+A date is such a number, and also gives its place in the day, the week and the year.
+"""
 
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import chdtrc
 
-from jelm.tabular.cells import Floats, Ints
+from jelm.tabular.cells import DAY, Floats, Ints
 
 _WILD_GAP = 3.0
 _WILD_SHARE = 0.02  # more values than this are a part of the distribution
@@ -17,6 +21,10 @@ _LONG_TAIL = 2.0  # root-mean-square over typical distance: 1.5 if normal, 2.2 i
 _KNEE = 2.0  # in typical distances
 _LARGEST = 1e300  # beyond it, the distance between two numbers could overflow
 _FLAG = 2.0  # the step of a 0/1 input, at which an even split has variance 1
+
+PERIODS = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
+# For each cycle, the centre and the spread of `place_in`.
+PLACES = {"day": (12.0, 7.0), "week": (3.0, 2.0), "year": (186.0, 107.0)}
 
 
 @dataclass(frozen=True)
@@ -192,3 +200,67 @@ def _bend(values: Floats, median: Floats | float, knee: Floats | float) -> Float
 def _explained(values: Floats, target: Floats, share: Floats) -> float:
     centre, spread = mean_and_spread(values, share)
     return float(np.sum(np.einsum("n,nk->k", share * (values - centre) / spread, target) ** 2))
+
+
+def place_in(cycle: str, seconds: Floats) -> Floats:
+    """The hour of the day, the weekday from Monday as 0, or 31 · (month − 1) + day of the month."""
+    if cycle != "year":
+        return seconds % DAY / 3600 if cycle == "day" else (seconds // DAY + 3) % 7
+    days = np.nan_to_num(seconds // DAY).astype("M8[D]")
+    months = days.astype("M8[M]")
+    place = 31 * (months.astype(int) % 12) + (days - months).astype(int) + 1
+    return np.where(np.isnan(seconds), np.nan, place)
+
+
+@dataclass(frozen=True)
+class CycleEncoder:
+    """Its outputs are a cosine for each cycle, then a sine. A missing date is zero in all.
+
+    A threshold on a sine cannot be said in words. So `for_rules`, the outputs are each cycle's
+    `place_in`, and then a flag for each weekday.
+    """
+
+    slot: int  # of the date among a table's numbers
+    cycles: tuple[str, ...]
+    for_rules: bool = False
+
+    @classmethod
+    def fit(cls, slot: int, seconds: Floats, target: Floats, share: Floats, rules: bool) -> Self:
+        """Keep the cycles that the dates resolve and go around, and that the target follows.
+
+        Rules choose their own inputs, and may need two cycles that say little apart, so get all.
+        """
+        moments = np.unique(seconds[~np.isnan(seconds)])
+        if len(moments) < 2:
+            return cls(slot, (), rules)
+        span, step = moments[-1] - moments[0], np.diff(moments).min()
+        turning = (name for name, turn in PERIODS.items() if 2 * step < turn < span / 1.5)
+        waves = {name: cls(0, (name,)).encode(seconds[:, None]) for name in turning}
+        kept = tuple(name for name in waves if rules or _follows(target, waves[name], share))
+        return cls(slot, kept, rules)
+
+    @property
+    def width(self) -> int:
+        count = len(self.cycles)
+        return count + 7 * ("week" in self.cycles) if self.for_rules else 2 * count
+
+    def encode(self, numbers: Floats) -> Floats:
+        seconds = numbers[:, [self.slot]]
+        if self.for_rules:
+            parts = [(place_in(c, seconds) - PLACES[c][0]) / PLACES[c][1] for c in self.cycles]
+            parts.append(1.0 * (place_in("week", seconds) == np.arange(self.width - len(parts))))
+        else:
+            angles = 2 * np.pi * (seconds / np.array([PERIODS[name] for name in self.cycles]) % 1)
+            parts = [np.cos(angles), np.sin(angles)]
+        return np.asarray(np.nan_to_num(np.hstack(parts)))
+
+    def treatment(self) -> str:
+        return f"; with its place in the {', '.join(self.cycles)}" if self.cycles else ""
+
+
+def _follows(target: Floats, waves: Floats, share: Floats) -> bool:
+    """Whether a standardised target correlates with the waves beyond chance, at the 1% level."""
+    terms = share[:, None] * (waves - share @ waves)
+    by_chance = np.sum(terms**2, axis=0) + 1e-30  # the variance of each covariance
+    statistic = np.sum((target.T @ terms) ** 2 / by_chance)
+    return bool(chdtrc(2 * target.shape[1], statistic) < 0.01)

@@ -19,8 +19,8 @@ from scipy.special import expit
 from jelm.core.model import Model, Network
 from jelm.core.rules.neurons import rule
 from jelm.tabular.cells import Floats, Ints, Values
-from jelm.tabular.dates import PERIODS, PLACES, place_in
 from jelm.tabular.encoder import Encoder, Staged
+from jelm.tabular.numbers import PERIODS, PLACES, place_in
 from jelm.tabular.targets import OutputScale
 
 _BLOCK_CELLS = 2**17

@@ -6,16 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jelm.tabular.cells import Floats, Ints, Text
+from jelm.tabular.cells import Cells, Floats, Ints, Text
 from jelm.tabular.encoder import Encoder, Staged
 from jelm.tabular.fitted import Fitted
-from jelm.tabular.intervals import Sample
-from jelm.tabular.probabilities import Softmax
-from jelm.tabular.schema import Cells
 from jelm.tabular.targets import Labels, OutputScale, within_limit
+from jelm.tabular.uncertainty import Sample, Softmax
 from jelm.training.encoding import EncodedTable, Spec, build_problem, require_room
 from jelm.training.examples import Examples, joined, seed_of
-from jelm.training.outliers import tame_targets
+from jelm.training.odd_rows import tame_targets
 from jelm.training.sums import BITS, memory_rows, neuron_scale, next_batch
 from jelm.training.table import fit_table
 

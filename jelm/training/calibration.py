@@ -10,12 +10,11 @@ from jelm.core.types import Method, Problem
 from jelm.tabular.cells import Floats, Ints, Rows, Values, take
 from jelm.tabular.encoder import Encoder, chunks
 from jelm.tabular.fitted import Fitted, staged_answers
-from jelm.tabular.intervals import Estimate, Sample
-from jelm.tabular.probabilities import Softmax
 from jelm.tabular.rule_set import RuleSet
 from jelm.tabular.targets import by_target
-from jelm.training.dependence import design_effect
+from jelm.tabular.uncertainty import Estimate, Sample, Softmax
 from jelm.training.intervals import intervals_for, warn_if_wild
+from jelm.training.odd_rows import design_effect
 
 _MOST_ROWS = 8192
 _MOST_CELLS = 2**21

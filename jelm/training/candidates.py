@@ -14,11 +14,10 @@ from typing import Any, cast
 import numpy as np
 from scipy import sparse
 
-from jelm.tabular.cells import Floats, Ints, Values
-from jelm.tabular.dates import DAY, place_in
+from jelm.tabular.cells import DAY, Floats, Ints, Values
 from jelm.tabular.encoder import Staged
 from jelm.tabular.fitted import Fitted
-from jelm.tabular.numbers import mean_and_spread
+from jelm.tabular.numbers import mean_and_spread, place_in
 from jelm.tabular.rule_set import Conditions, Reading, Shape
 from jelm.tabular.text import TextEncoder
 

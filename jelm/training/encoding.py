@@ -19,16 +19,13 @@ from jelm.core.types import Method, Problem
 from jelm.runtime import devices, memory
 from jelm.runtime.cache import keep_own_programs
 from jelm.runtime.padding import aligned_zeros, padded, padded_length, padded_width
-from jelm.tabular.cells import Floats, Ints, Rows, Text, are_dates
-from jelm.tabular.encoder import Encoder, Staged, chunks
-from jelm.tabular.schema import Cells, Schema
+from jelm.tabular.cells import Cells, Floats, Ints, Rows, Schema, Text, are_dates
+from jelm.tabular.encoder import Encoder, Staged, StandIns, chunks
 from jelm.tabular.targets import Labels, OutputScale
 from jelm.tabular.text import FEW_LEVELS, TextEncoder, without_rare
-from jelm.tabular.unknowns import StandIns
-from jelm.training.dependence import design_effect, merge_copies
 from jelm.training.examples import Examples
 from jelm.training.linear import LinearFit, find_time, fit_linear
-from jelm.training.outliers import tame_targets, without_mistyped
+from jelm.training.odd_rows import design_effect, merge_copies, tame_targets, without_mistyped
 
 _LONG_TABLE = 2**16  # rows, from which more columns cost more than compiling does
 _LEAST_WITH_TEXT = 24  # inputs, so that a fold that lacks a level keeps its shape

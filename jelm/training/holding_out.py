@@ -21,7 +21,7 @@ from jelm.core.types import Info, Key, Method, Problem, Solution
 from jelm.runtime import compiler
 from jelm.tabular.cells import Floats, Ints, Values
 from jelm.tabular.fitted import Fitted
-from jelm.tabular.intervals import Estimate, Sample
+from jelm.tabular.uncertainty import Estimate, Sample
 from jelm.training.calibration import HeldOut, sample_rows, through_link
 from jelm.training.encoding import EncodedTable, without_rows
 

@@ -6,8 +6,8 @@ import warnings
 import numpy as np
 
 from jelm.tabular.cells import Floats, Ints
-from jelm.tabular.intervals import Clues, Estimate, Intervals, Sample
-from jelm.training.dependence import design_effect, group_means
+from jelm.tabular.uncertainty import Clues, Estimate, Intervals, Sample
+from jelm.training.odd_rows import design_effect, group_means
 
 _MOST_INPUTS = 32
 _KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)

@@ -1,7 +1,11 @@
-"""Fit a table's linear part before the networks, which then learn what it leaves."""
+"""Fit a table's linear part before the networks, which then learn what it leaves.
+
+Of several series in one table, each gets its own level, trend, size of cycle and size of noise.
+"""
 
 import functools
 import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,16 +13,12 @@ import numpy as np
 import pandas as pd
 
 from jelm.spelling import are_digit_dates
-from jelm.tabular.cells import Floats, Ints, Rows, read_numbers
-from jelm.tabular.dates import PERIODS
+from jelm.tabular.cells import Cells, Floats, Ints, Rows, Schema, read_numbers
 from jelm.tabular.encoder import Encoder, Staged
 from jelm.tabular.linear import Drift, LinearPart, Series, cycle_of
-from jelm.tabular.numbers import mean_and_spread
-from jelm.tabular.schema import Cells, Schema
+from jelm.tabular.numbers import PERIODS, mean_and_spread
 from jelm.tabular.targets import OutputScale
-from jelm.training.dependence import group_means
 from jelm.training.periods import MONTH, Regression, Solution, calendar_periods, find_periods
-from jelm.training.series import PartFit, find_series, fit_series
 
 _MOST_ROWS = 50_000
 _MOST_CELLS = 2**23
@@ -32,6 +32,18 @@ _LATEST = 0.2  # of the rows, which test the forecasts
 _STRETCHES = 20
 _REWEIGHTINGS = 3  # of least squares, under a log link
 _WANDER_AHEAD = 4.0  # a random walk's variance about its trend is about this much larger ahead
+
+_REPEATS = 1.5  # rows for each time, from which there are several series
+_DISTINCT = 0.9  # of the rows must differ in their time or their labels
+_FILLED = 0.2  # of all pairs of a time and a series must have a row, as sales by customer do not
+_FEWEST_ROWS = 8  # in the average series
+_PRIOR_ROWS = 3  # that the other series' variance is worth, beside a series' own
+
+
+class PartFit(NamedTuple):
+    part: LinearPart
+    inflation: float  # errors on new rows are this many times those on training rows
+    others: Floats  # what the columns that the networks will fit explain of each row
 
 
 class LinearFit(NamedTuple):
@@ -126,7 +138,8 @@ def fit_linear(
     def fit(y: Floats) -> PartFit:
         if power is None:
             return by_least_squares(y, weight)
-        usual = group_means(0 * rows if found is None else codes[found], weight, y[:, None])[:, 0]
+        own = 0 * rows if found is None else codes[found]
+        usual = np.bincount(own, weight * y)[own] / np.bincount(own, weight)[own]
         mean = (y + usual) / 2 + 1e-3 * (usual[usual > 0].min() if usual.any() else 1)
         for _ in range(_REWEIGHTINGS):
             solved = by_least_squares(np.log(mean) + y / mean - 1, weight * mean ** (2 - power))
@@ -258,3 +271,80 @@ def _drift(regression: Regression, periods: Floats, unit: float, end: float) -> 
     variance = max(np.average(squares[late], weights=weight[late]), _WANDER_AHEAD * wander, 0)
     horizon = float(time[late].mean() - time[~late].max())
     return Drift(float(end), horizon, float(unit * variance**0.5))
+
+
+def find_series(time: Floats, labels: Sequence[Ints], y: Floats) -> int | None:
+    """If times repeat and labels tell the rows apart: the column of them that says most of `y`."""
+    table, values = pd.DataFrame(dict(enumerate(labels))), pd.Series(y)
+    usable = [p for p in range(len(labels)) if 1 < table[p].nunique() <= len(y) / _FEWEST_ROWS]
+    if not usable or len(y) < _REPEATS * len(np.unique(time)):
+        return None
+    alone = [p for p in usable if _tell_apart(table[[p]], time)]
+    if not alone and not _tell_apart(table[usable], time):
+        return None
+    return min(alone or usable, key=lambda p: values.groupby(labels[p]).transform("var").mean())
+
+
+def _tell_apart(labels: pd.DataFrame, time: Floats) -> bool:
+    filled = len(time) / len(np.unique(time)) / len(labels.drop_duplicates())
+    return filled >= _FILLED and labels.assign(time=time).duplicated().mean() <= 1 - _DISTINCT
+
+
+def fit_series(
+    fit: Callable[[Floats], PartFit],
+    series: Series,
+    codes: Ints,
+    rows: tuple[Floats, Floats, Floats],
+    scaled: bool,
+) -> PartFit:
+    """`fit` the part that all share, and fill in `series`. `rows` are the numbers, y and weights.
+
+    If `scaled`, each series is taken in units of its own variation, so the largest does not decide.
+    """
+    (numbers, y, weight), count = rows, len(series.table)
+    sizes = np.bincount(codes, minlength=count)
+    weight = weight * (sizes / np.bincount(codes, weight, count).clip(1e-300))[codes]
+
+    def sums(values: Floats) -> Floats:
+        return np.asarray(np.bincount(codes, weight * values, count))
+
+    def spreads(errors: Floats) -> Floats:
+        variances = sums(errors**2) / np.maximum(sizes - 1, 1)
+        logs = np.log(np.maximum(variances, 1e-16 * variances.max()) + 1e-100)
+        usual, own = np.median(logs[sizes > 1]), np.maximum(sizes - 1, 0)
+        return np.asarray(np.exp((own * logs + _PRIOR_ROWS * usual) / (own + _PRIOR_ROWS) / 2))
+
+    level = sums(y) / np.maximum(sizes, 1)
+    unit = spreads(y - level[codes]) if scaled else np.ones(count)
+    standard, own = (y - level[codes]) / unit[codes], np.zeros(len(y))
+    for _ in range(2):  # the second fit is free of the differences among the series
+        part, inflation, others = fit(standard - own)
+        shared, time = part.terms(numbers).sum(axis=1), part.distances(numbers)[:, 0]
+        cycle, ahead = shared - part.slopes[0] * time, time / time.std()
+        design = np.array([np.ones(len(y)), ahead, cycle, ahead * cycle])
+        left = standard - shared - others + (sums(others) / np.maximum(sizes, 1))[codes]
+        gram = np.array([[sums(a * b) for a in design] for b in design]).T
+        moments = np.array([sums(a * left) for a in design]).T
+        changes = _shrunk(gram, moments, spreads(left - own) ** 2)
+        own = np.sum(design * changes[codes].T, axis=0)
+
+    size = unit * spreads(standard - shared - own) ** scaled
+    typical, (shift, slope, factor, growth) = unit[codes].mean(), unit * changes.T
+    slope, part = slope / time.std() + unit * part.slopes[0], part.times(typical)
+    part.slopes[0] = 0  # each series has the whole of its own
+    table = np.c_[
+        level + shift, slope, (unit + factor) / typical, growth / typical / time.std(), size
+    ]
+    table[:, -1] /= size[codes].mean()
+    table[sizes == 0] = table[codes].mean(axis=0)
+    inflation /= 1 - 2 * np.count_nonzero(sizes) / len(y)  # for each one's level and trend
+    return PartFit(replace(part, series=replace(series, table=table)), inflation, others)
+
+
+def _shrunk(gram: Floats, moments: Floats, noise: Floats) -> Floats:
+    """Each series' ridge regression, under a prior as wide as the series are seen to differ."""
+    diagonal = np.einsum("sii->si", gram)
+    excess = moments**2 / diagonal.clip(1e-300) - noise[:, None] * (diagonal > 0)
+    prior = np.maximum(excess.sum(axis=0) / diagonal.sum(axis=0).clip(1e-300), 1e-12)
+    ridges = (noise[:, None] / prior + 1e-9 * diagonal)[:, :, None] * np.eye(len(prior))
+    return np.asarray(np.linalg.solve(gram + ridges, moments[:, :, None])[:, :, 0])

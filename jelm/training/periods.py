@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
 
 from jelm.tabular.cells import Floats, Values
-from jelm.tabular.dates import PERIODS
+from jelm.tabular.numbers import PERIODS
 
 WAVE_PENALTY = 1e-3  # only settles waves that the observed times cannot tell apart
 MONTH = PERIODS["year"] / 12

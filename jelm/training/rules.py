@@ -12,9 +12,9 @@ from jelm.explain.contributions import background_of
 from jelm.tabular.cells import Floats, Rows, take
 from jelm.tabular.encoder import Encoder, Staged
 from jelm.tabular.fitted import Fitted
-from jelm.tabular.probabilities import Softmax, log_odds
 from jelm.tabular.rule_set import RuleSet, Shape, products, rules_in_raw_units
 from jelm.tabular.targets import OutputScale
+from jelm.tabular.uncertainty import Softmax, log_odds
 from jelm.training.calibration import typical_rows, usage_rows
 from jelm.training.examples import Examples
 

@@ -21,8 +21,8 @@ from jelm.runtime import compiler, devices, host, lockstep, threads
 from jelm.runtime.padding import padded
 from jelm.tabular.cells import Floats, Ints
 from jelm.tabular.fitted import BatchSums, Fitted
-from jelm.tabular.intervals import Estimate, Sample
 from jelm.tabular.targets import Labels, OutputScale
+from jelm.tabular.uncertainty import Estimate, Sample
 from jelm.training.calibration import HeldOut, calibrated, sample_rows, sample_size, usage_rows
 from jelm.training.encoding import EncodedTable, Spec, float_type
 

@@ -13,9 +13,9 @@ from jelm.core.types import Info, Status
 from jelm.fitting import combine, fit_members
 from jelm.runtime.host import Progress
 from jelm.tabular.fitted import Fitted
-from jelm.tabular.intervals import Sample
 from jelm.tabular.rule_set import has_rules
 from jelm.tabular.targets import Labels, within_limit
+from jelm.tabular.uncertainty import Sample
 from jelm.training import sums
 from jelm.training.calibration import at_quantile, balanced, calibrated, usage_rows
 from jelm.training.encoding import Spec, encode

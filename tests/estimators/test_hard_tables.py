@@ -8,7 +8,7 @@ import pytest
 from sklearn.base import clone
 
 import jelm
-from jelm.training.dependence import design_effect, originals
+from jelm.training.odd_rows import design_effect, originals
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -12,10 +12,8 @@ from sklearn.utils import get_tags
 import jelm
 import jelm.estimators.base
 from jelm.spelling import are_digit_dates
-from jelm.tabular.cells import Text
-from jelm.tabular.schema import Cells
-from jelm.training.dependence import originals
-from jelm.training.outliers import tame_targets
+from jelm.tabular.cells import Cells, Text
+from jelm.training.odd_rows import originals, tame_targets
 from tests.estimators.settings import SMALL
 
 pytestmark = pytest.mark.filterwarnings("ignore")

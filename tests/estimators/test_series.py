@@ -11,7 +11,7 @@ from jelm.evaluation.splits import LabelledRows
 from jelm.evaluation.yardsticks import Seasonal
 from jelm.export.onnx import to_onnx
 from jelm.export.sql import to_sql
-from jelm.training.series import find_series
+from jelm.training.linear import find_series
 from tests.estimators.settings import SMALL
 from tests.export.engines import ENGINES, assert_sql_agrees, run_onnx, run_sql
 

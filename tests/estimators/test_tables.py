@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import jelm
+from jelm.tabular.cells import Schema
 from jelm.tabular.encoder import Encoder
-from jelm.tabular.schema import Schema
 from jelm.training.encoding import _warn_if_misread
 
 

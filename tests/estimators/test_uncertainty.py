@@ -5,8 +5,7 @@ import pytest
 from scipy.special import expit, softmax
 
 import jelm
-from jelm.tabular.intervals import Estimate, Intervals, Sample
-from jelm.tabular.probabilities import Softmax
+from jelm.tabular.uncertainty import Estimate, Intervals, Sample, Softmax
 from jelm.training.holding_out import inflation
 from jelm.training.intervals import _coverage_table, _ridge, fit_intervals
 

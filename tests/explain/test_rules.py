@@ -8,12 +8,11 @@ import pytest
 import jelm
 from jelm.core.model import Model, Network
 from jelm.core.rules.neurons import Rules, rule
-from jelm.explain.conditions import Describer, roundest
-from jelm.explain.listing import constant_values
-from jelm.tabular.dates import DAY, CycleEncoder
+from jelm.explain.listing import Describer, constant_values, roundest
+from jelm.tabular.cells import DAY, Schema
 from jelm.tabular.encoder import Encoder
+from jelm.tabular.numbers import CycleEncoder
 from jelm.tabular.rule_set import rules_in_raw_units
-from jelm.tabular.schema import Schema
 from jelm.tabular.targets import OutputScale
 from tests import samples
 from tests.estimators.settings import SMALL

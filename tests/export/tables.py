@@ -13,11 +13,11 @@ from jelm.core.model import Model, Network
 from jelm.core.rules.neurons import Rules, rule
 from jelm.core.scaling import Units
 from jelm.estimators.named import ESTIMATORS
+from jelm.tabular.cells import Schema
 from jelm.tabular.encoder import Encoder
-from jelm.tabular.probabilities import Softmax
 from jelm.tabular.rule_set import rules_in_raw_units
-from jelm.tabular.schema import Schema
 from jelm.tabular.targets import Labels, OutputScale
+from jelm.tabular.uncertainty import Softmax
 from tests.estimators.settings import SMALL
 
 SIZE, SHOP, DATE = 'size "m²"; --', "select", "sold on"

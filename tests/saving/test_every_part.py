@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 import jelm
-from jelm.saving import archive, registry
+from jelm.saving import archive
 from tests.estimators.test_series import sales
 
 HERE = Path(__file__).parent
@@ -152,7 +152,7 @@ def test_every_part_is_in_a_fixture():
             held |= set(
                 re.findall(r'{"(?:part|function)":"(\w+)"', file.read("model.json").decode())
             )
-    assert held == set(registry._PARTS | registry._VERSION_1)
+    assert held == set(archive._PARTS | archive._VERSION_1)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 import jelm
-from jelm.saving import archive, models
-from jelm.saving.registry import Registry
+from jelm.saving import archive
+from jelm.saving.archive import Registry
 
 KEY = jax.random.key(0)
 X = np.random.default_rng(0).normal(size=(60, 2))
@@ -127,9 +127,9 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
 )
 def test_arrays_keep_their_shape_and_type(path, array):
     arrays = []
-    archive.write(path, {"model": models.encode(array, arrays, Registry(None))}, arrays)
+    archive.write(path, {"model": archive.encode(array, arrays, Registry(None))}, arrays)
     document, arrays = archive.read(path)
-    restored = models.decode(document["model"], arrays, Registry(None))
+    restored = archive.decode(document["model"], arrays, Registry(None))
     np.testing.assert_array_equal(restored, array, strict=True)
 
 
