@@ -1,10 +1,10 @@
-"""Labels and dates as text, read alike in files, in DataFrames and by exports."""
+"""Labels and dates as text, alike in files, in DataFrames, in exports and in messages."""
 
 import contextlib
 import datetime
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 PANDAS_VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
 
+LONG = 2**53  # from here on, float64 loses the last digits of a whole number
 INVISIBLE = "\u200b\ufeff"
 _SEASON = re.compile(r"((?:1[89]|20)\d\d)[-/–](\d\d|\d{4})")
 
@@ -30,6 +31,27 @@ def spell(value: object) -> str:
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
         return str(int(value))
     return str(value)
+
+
+def folded(name: str) -> str:
+    """What is left of a name when letter case, spacing and underscores do not count."""
+    return " ".join(tidy(name).casefold().replace("_", " ").split())
+
+
+def quoted(text: object, width: int = 60) -> str:
+    """`text` in quotes for a message: short, and with its control characters spelled out."""
+    whole = str(text)
+    return repr(whole if len(whole) <= width else whole[: width - 1] + "…")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    shown = ", ".join(quoted(name) for name in names[:most])
+    hidden = len(names) - most
+    return f"{shown} and {hidden:,} more" if hidden > 0 else shown
 
 
 def utc_times(values: Any) -> NDArray[np.datetime64]:

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from jelm.atomic import atomic_write
-from jelm.cli.destinations import check_model_path
+from jelm.cli.options import check_model_path
 
 
 def write(path, contents, error=None):
@@ -71,7 +71,7 @@ from pathlib import Path
 from jelm.cli import main
 from jelm.cli.app import app
 from jelm.cli.terminal import reporting
-from jelm.cli.destinations import check_model_path
+from jelm.cli.options import check_model_path
 
 @app.command()
 @reporting

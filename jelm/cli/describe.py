@@ -4,15 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from jelm.cli.terminal import show, show_json, show_table
 from jelm.cli.training import TrainingFile
 from jelm.evaluation import Report, TaskName, log
-from jelm.evaluation.scores import Task, task_of, yardstick_name
+from jelm.evaluation.scores import Task, task_of
 from jelm.evaluation.splits import LabelledRows
-from jelm.evaluation.verdict import unbeaten
-from jelm.tables import counted, quoted, spell
+from jelm.evaluation.yardsticks import unbeaten, yardstick_name
+from jelm.spelling import counted, quoted, spell
 
 _CLASSES_NAMED = 8
 _CLASSES_SHOWN = 30
@@ -31,30 +30,21 @@ def conclude(
 
 
 def rows_report(rows: LabelledRows, task: TaskName, without_target: int) -> Report:
-    return {
-        "target": rows.target.name,
-        "task": task.value,
-        "rows": len(rows),
-        "rows_without_target": without_target,
-        "weight": _name(rows.weight),
-    }
+    counts = {"rows": len(rows), "rows_without_target": without_target}
+    return {"target": rows.target.name, "task": task.value, **counts}
 
 
 def training_report(training: TrainingFile) -> Report:
     rows = training.rows
     report = rows_report(rows, training.task, training.rows_without_target)
-    report |= {"group": _name(rows.group), "time": _name(rows.time)}
-    report |= {"exposure": _name(training.exposure), "weight": training.weight}
+    columns = {"group": rows.group, "time": rows.time, "exposure": rows.exposure}
+    report["weight"] = training.weight
+    report |= {role: None if column is None else column.name for role, column in columns.items()}
     report |= {name: training.settings.get(name) for name in ("loss", "quantile")}
     if training.task is TaskName.CLASSIFICATION:
-        counts = rows.target.value_counts().sort_index()
-        report["classes"] = counts.index.tolist()
-        report["class_counts"] = dict(zip(counts.index.tolist(), counts.tolist(), strict=True))
+        counts = rows.target.value_counts().sort_index().to_dict()
+        report |= {"classes": list(counts), "class_counts": counts}
     return report
-
-
-def _name(column: pd.Series | None) -> object:
-    return None if column is None else column.name
 
 
 def show_training(training: TrainingFile) -> None:
@@ -66,10 +56,8 @@ def show_training(training: TrainingFile) -> None:
     counts = target.value_counts()
     task = f"Classification of {quoted(target.name)} into {len(counts):,} classes"
     show(f"{task} ({training.why_task}): {size}", "bold")
-    named = [
-        f"{label} {count:,} ({count / len(rows):.1%})"
-        for label, count in counts.head(_CLASSES_NAMED).items()
-    ]
+    commonest = counts.head(_CLASSES_NAMED).items()
+    named = [f"{label} {count:,} ({count / len(rows):.1%})" for label, count in commonest]
     if (more := len(counts) - len(named)) > 0:
         named.append(f"and {more:,} more, down to {counted(counts.iloc[-1], 'row')}")
     show(f"  rows by class: {', '.join(named)}")
@@ -88,30 +76,24 @@ def time_phrase(time: object) -> str:
 def show_scores(report: Report) -> None:
     """The model beside its yardsticks, and then each class."""
     task, scores = task_of(report), report["scores"]
-    lost = unbeaten(task, scores)
-    rows = [
-        [
-            (report["method"] or "the model") if key == "model" else yardstick_name(task, key),
-            *score_cells(task, scores[key]),
-            "not beaten" if key in lost else "",
-        ]
-        for key in scores
-    ]
+    lost, rows = unbeaten(task, scores), []
+    for key in scores:
+        name = (report["method"] or "the model") if key == "model" else yardstick_name(task, key)
+        rows.append([name, *score_cells(task, scores[key]), "not beaten" * (key in lost)])
     show_table(["", *(heading for heading, _ in task.headings.values()), ""], rows)
     if not task.has_classes:
         return
     by_class = report["by_class"]
-    rows = [
-        [each["label"], f"{each['rows']:,}", *precision_and_recall(each)]
-        for each in map(by_class.__getitem__, classes_shown(by_class))
-    ]
+    shown = [by_class[index] for index in classes_shown(by_class)]
+    rows = [[each["label"], f"{each['rows']:,}", *precision_and_recall(each)] for each in shown]
     show()
     show_table(["class", "rows", "precision", "recall"], rows)
     show_classes_left_out(by_class)
 
 
-def precision_and_recall(scores: Report) -> list[str]:
-    return [cell("{:.1%}".format, scores[name]) or "-" for name in ("precision", "recall")]
+def precision_and_recall(scores: Report, decimals: int = 1) -> list[str]:
+    shares = scores["precision"], scores["recall"]
+    return [f"{share:.{decimals}%}" if np.isfinite(share) else "-" for share in shares]
 
 
 def classes_shown(by_class: Sequence[Report]) -> list[int]:
@@ -135,10 +117,8 @@ def cell(layout: Callable[[float], str], value: float) -> str:
 
 
 def model_report(model: Any) -> Report:
-    return {
-        "neurons": np.asarray(model.n_neurons_).tolist(),
-        "stop_reasons": {reason: int(members) for reason, members in model.stop_reasons_.items()},
-    }
+    reasons = {reason: int(members) for reason, members in model.stop_reasons_.items()}
+    return {"neurons": np.asarray(model.n_neurons_).tolist(), "stop_reasons": reasons}
 
 
 def size_phrase(model: Any) -> str:
@@ -152,16 +132,11 @@ def size_phrase(model: Any) -> str:
 def stop_phrase(model: Any) -> str:
     if len(model.n_neurons_) == 1:
         return "; ".join(model.stop_reasons_)
-    return "; ".join(
-        f"{reason} ({counted(members, 'member')})"
-        for reason, members in model.stop_reasons_.items()
-    )
+    return "; ".join(f"{why} ({counted(n, 'member')})" for why, n in model.stop_reasons_.items())
 
 
 def signed(effect: float, as_factor: bool = False) -> str:
     """Three digits, or all those before the point. A logarithm can be given `as_factor`."""
     if as_factor:
-        return (
-            f"× {np.exp(effect):,.0f}" if effect > 6.9 else f"× {np.exp(effect):#.3g}".rstrip(".")
-        )
+        return "× " + format(np.exp(effect), ",.0f" if effect > 6.9 else "#.3g").rstrip(".")
     return f"{effect:+,.0f}" if 999.5 <= abs(effect) < 1e15 else f"{effect:+.3g}"

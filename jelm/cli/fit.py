@@ -1,29 +1,31 @@
-"""`jelm fit`: score a method on held-out rows, then fit it on all of them and save it."""
+"""`jelm fit` and `jelm compare`: methods and yardsticks, scored on held-out rows."""
 
 import time
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import jelm
 from jelm.cli import describe
 from jelm.cli.options import MethodName
 from jelm.cli.saved import keep_compiled_programs
-from jelm.cli.terminal import progress, show, show_table
+from jelm.cli.terminal import part_of, progress, show, show_table
 from jelm.cli.training import TrainingFile
-from jelm.evaluation import Report, note, verdict
+from jelm.evaluation import Report, log, note, yardsticks
 from jelm.evaluation.scores import Task, class_scores, fit_method, task_of, warn_of_unknown_classes
-from jelm.evaluation.splits import LabelledRows, splits
-from jelm.evaluation.yardsticks import fit_trivial, yardsticks_for
-from jelm.tables import counted, gap_spellings, quoted
+from jelm.evaluation.splits import LabelledRows, Split, splits
+from jelm.spelling import counted, quoted
+from jelm.tables import gap_spellings
 
 _COLUMNS_SHOWN = 40
 _POOL_ROWS = 1000
 
 
-def run(
+def fit(
     training: TrainingFile,
     method: MethodName,
     seed: int,
@@ -54,25 +56,27 @@ def run(
         trial = fit_method(method, seen, task.has_classes, advance, **settings)
         answers = task.answer(trial, unseen.inputs)
         scores = {"model": task.score(answers, unseen)}
-        for name, fit in yardsticks_for(rows, task.has_classes).items():
-            yardstick = fit(seen, task)
-            scores[name] = task.score(task.answer(yardstick, unseen.inputs), unseen)
+        for name, yardstick in yardsticks.yardsticks_for(rows, task.has_classes).items():
+            scores[name] = task.score(task.answer(yardstick(seen, task), unseen.inputs), unseen)
 
     with progress("Fitting on all rows") as advance:
         start = time.perf_counter()
         model = fit_method(method, rows, task.has_classes, advance, **settings)
         seconds = time.perf_counter() - start
-    model._fitted = model._model.with_schema(
-        **gap_spellings(training.habits), exposure=report["exposure"]
-    )
+    gaps = gap_spellings(training.habits)
+    model._fitted = model._model.with_schema(**gaps, exposure=report["exposure"])
     model.metadata_.update(_metadata(training, task))
     jelm.save(out, model)
 
+    columns = [
+        {"name": c.name, "kind": c.kind, "treatment": c.treatment, "importance": float(share)}
+        for c, share in zip(model.columns_, model.feature_importances_, strict=True)
+    ]
     report |= {
         "method": method.value,
         "seed": seed,
         "monotonic": monotonic,
-        "columns": _columns(model),
+        "columns": columns,
         "dropped": list(training.dropped),
         "fitted_rows": len(seen),
         "held_out_rows": len(unseen),
@@ -82,39 +86,32 @@ def run(
         "out": str(out),
         "plot": plot and str(plot),
     }
-    findings = verdict.shortfalls(task, scores, "on held-out rows the model", suggest_pool)
+    findings = yardsticks.shortfalls(task, scores, "on held-out rows the model", suggest_pool)
     which = "the held-out rows" if rows.time is None else "the latest rows"
-    findings += verdict.narrow_intervals(answers, unseen, which)
+    findings += yardsticks.narrow_intervals(answers, unseen, which)
     if task.has_classes:
         warn_of_unknown_classes(unseen, trial.classes_)
         report["by_class"] = class_scores(answers.predicted, unseen, model.classes_)
-        findings += verdict.missed_class(report["by_class"])
+        findings += yardsticks.missed_class(report["by_class"])
     if plot is not None:
         from jelm.cli.plot import save_plot
 
-        save_plot(plot, model, method, unseen, answers, with_growth=True, earlier=seen)
+        save_plot(plot, model, method, unseen, answers, earlier=seen)
 
-    describe.conclude(report, findings, as_json, lambda: _show(report, training, unseen, model))
+    describe.conclude(report, findings, as_json, lambda: _show_fit(report, training, unseen, model))
 
 
 def _metadata(training: TrainingFile, task: Task) -> Report:
     """What `predict` and `score` need to know of the training file."""
-    rows, trivial = training.rows, fit_trivial(training.rows, task)
+    rows, trivial = training.rows, yardsticks.fit_trivial(training.rows, task)
     usual = trivial.class_prior_ if task.has_classes else trivial.constant_
     facts = {"target": rows.target.name, "weight": training.weight, "habits": training.habits}
-    if training.exposure is not None:
-        facts["usual_exposure"] = float(np.average(training.exposure, weights=rows.weight))
+    if rows.exposure is not None:
+        facts["usual_exposure"] = float(np.average(rows.exposure, weights=rows.weight))
     return facts | {"trivial": np.ravel(usual).tolist()}
 
 
-def _columns(model: Any) -> list[Report]:
-    return [
-        {"name": c.name, "kind": c.kind, "treatment": c.treatment, "importance": float(share)}
-        for c, share in zip(model.columns_, model.feature_importances_, strict=True)
-    ]
-
-
-def _show(report: Report, training: TrainingFile, unseen: LabelledRows, model: Any) -> None:
+def _show_fit(report: Report, training: TrainingFile, unseen: LabelledRows, model: Any) -> None:
     describe.show_training(training)
     show()
     _show_columns(report["columns"], report["dropped"])
@@ -145,11 +142,124 @@ def _held_out_phrase(report: Report, unseen: LabelledRows) -> str:
 
 def _show_columns(columns: list[Report], dropped: list[str]) -> None:
     ranked = sorted(columns, key=lambda column: -column["importance"])
-    rows = [
-        [column["name"], column["kind"], f"{column['importance']:.1%}", column["treatment"]]
-        for column in ranked[:_COLUMNS_SHOWN]
-    ]
+    shown = ranked[:_COLUMNS_SHOWN]
+    rows = [[c["name"], c["kind"], f"{c['importance']:.1%}", c["treatment"]] for c in shown]
     rows += [[name, "", "", "dropped, as asked"] for name in dropped]
     show_table(["column", "kind", "importance", "treatment"], rows, text_columns=(0, 1, 3))
     if len(ranked) > _COLUMNS_SHOWN:
         show(f"  and {len(ranked) - _COLUMNS_SHOWN:,} of less importance, which --json lists")
+
+
+def compare(
+    training: TrainingFile, methods: Sequence[MethodName], seed: int, as_json: bool
+) -> None:
+    keep_compiled_programs()
+    report = describe.training_report(training)
+    task, rows = task_of(report), training.rows
+    folds = splits(rows, task.has_classes, seed)
+    results, settings = [], training.settings | {"random_state": seed}
+    for name in [*methods, *yardsticks.yardsticks_for(rows, task.has_classes)]:
+        try:
+            results.append(_cross_validate(name, task, rows, folds, settings))
+        except MemoryError as error:
+            if name not in methods:
+                raise
+            log.warning(f"{name} is left out: {error}")
+    results.sort(key=lambda result: result["scores"][task.loss])
+
+    best = next((result for result in results if result["method"] in methods), None)
+    if best is None:
+        raise ValueError("no method could be fitted")
+    scores = {"model": best["scores"]}
+    scores |= {r["method"]: r["scores"] for r in results if r["method"] not in methods}
+    subject = f"the best method here, {best['method']},"
+    findings = yardsticks.shortfalls(task, scores, subject, MethodName.POOL_ELM not in methods)
+    report |= {"folds": len(folds), "results": results}
+    describe.conclude(report, findings, as_json, lambda: _show_compare(report, training))
+
+
+def _cross_validate(
+    name: str, task: Task, rows: LabelledRows, folds: Sequence[Split], settings: Report
+) -> Report:
+    scores, seconds, predicted = [], [], []
+    neurons: list[int] = []
+    with progress(f"Cross-validating {name}") as advance, warnings.catch_warnings():
+        for index, fold in enumerate(folds):
+            seen, unseen = map(rows.take, fold)
+            start = time.perf_counter()
+            if yardstick := yardsticks.yardsticks_for(rows, task.has_classes).get(name):
+                model = yardstick(seen, task)
+            else:
+                step = part_of(advance, index, len(folds))
+                model = fit_method(name, seen, task.has_classes, step, **settings)
+            seconds.append(time.perf_counter() - start)
+            # The later folds would repeat what the first has said of the table.
+            warnings.simplefilter("ignore", UserWarning)
+            answers = task.answer(model, unseen.inputs)
+            scores.append(task.score(answers, unseen))
+            predicted.append(answers.predicted)
+            neurons.extend(getattr(model, "n_neurons_", ()))
+    by_fold = pd.DataFrame(scores)
+    result = {
+        "method": str(name),
+        "scores": by_fold.mean().to_dict(),
+        "standard_errors": by_fold.sem().to_dict(),
+        "members": len(neurons) // len(folds),
+        "neurons": float(np.mean(neurons)) if neurons else None,
+        "seconds": float(np.median(seconds)),  # the median leaves out the fold that compiles
+    }
+    if task.has_classes:
+        held_out = rows.take(np.concatenate([fold.held_out for fold in folds]))
+        classes = np.unique(rows.target)
+        result["by_class"] = class_scores(np.concatenate(predicted), held_out, classes)
+    return result
+
+
+def _show_compare(report: Report, training: TrainingFile) -> None:
+    task = task_of(report)
+    loss_heading, layout = task.headings[task.loss]
+    header = ["method", *(heading for heading, _ in task.headings.values()), "neurons", "seconds"]
+    beside_loss = header.index(loss_heading) + 1
+    header.insert(beside_loss, "±")
+    rows = []
+    for result in report["results"]:
+        name = yardsticks.yardstick_name(task, result["method"])
+        row = [name, *describe.score_cells(task, result["scores"]), _size(result)]
+        error = float(f"{result['standard_errors'][task.loss]:.2g}")
+        row.insert(beside_loss, describe.cell(layout, error))
+        rows.append([*row, f"{result['seconds']:.2f}"])
+    describe.show_training(training)
+    show()
+    show_table(header, rows)
+    show()
+    show(f"Means over {_folds_phrase(report)}{describe.weight_phrase(report)}.")
+    show(f"Best {loss_heading} first; ± is its standard error. Seconds are the median of one fit.")
+    if task.has_classes:
+        show()
+        _show_classes([result for result in report["results"] if result["method"] != "trivial"])
+
+
+def _folds_phrase(report: Report) -> str:
+    phrase = counted(report["folds"], "fold")
+    if report["group"] is not None:
+        phrase += f" of whole groups of {quoted(report['group'])}"
+    if report["time"] is not None:
+        phrase += f", each fitted on rows of earlier {quoted(report['time'])}"
+    return phrase
+
+
+def _show_classes(results: Sequence[Report]) -> None:
+    show("Precision / recall of each class, in per cent", "bold")
+    rows = []
+    for index in describe.classes_shown(by_class := results[0]["by_class"]):
+        pairs = (describe.precision_and_recall(result["by_class"][index], 0) for result in results)
+        rows.append([by_class[index]["label"], *(" / ".join(p).replace("%", "") for p in pairs)])
+    show_table(["class", *(result["method"] for result in results)], rows)
+    describe.show_classes_left_out(by_class)
+
+
+def _size(result: Report) -> str:
+    if result["neurons"] is None:
+        return ""
+    members = f"{result['members']} x " if result["members"] > 1 else ""
+    return f"{members}{result['neurons']:.0f}"

@@ -1,8 +1,10 @@
-"""`jelm predict`: a row of output for each row of the file, in order."""
+"""`jelm predict` and `jelm score`: a saved model's answers for a file's rows, and their scores."""
 
 import sys
 import warnings
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +12,26 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jelm.cli.describe import signed
-from jelm.cli.saved import load_estimator, parse_output, parse_threshold, read_rows
-from jelm.cli.terminal import show_json
-from jelm.evaluation import note
+from jelm.cli import describe
+from jelm.cli.saved import as_number, load_estimator, parse_output, parse_threshold, read_rows
+from jelm.cli.terminal import show, show_json, show_table
+from jelm.cli.training import check_range
+from jelm.estimators import ESTIMATORS
+from jelm.evaluation import Report, TaskName, note, scores, yardsticks
 from jelm.evaluation.scores import COVERAGE, Answers, has_intervals
-from jelm.evaluation.splits import checked_exposure
+from jelm.evaluation.splits import LabelledRows, as_rates, checked_exposure, usable_rows
 from jelm.explain.contributions import base_values
 from jelm.export.parts import Decision, suffix
-from jelm.tables import Hints, quoted, spell, write_csv
+from jelm.spelling import counted, folded, listed, quoted, spell
+from jelm.tables import Hints, Kind, write_csv
 
 Columns = dict[str, Any]
 
 _JSON_KEYS = ("row", "warnings")
+_SEVERAL_TARGETS = "this model predicts several targets: score it in Python"
 
 
-def run(
+def predict(
     model_path: Path,
     file: Path,
     hints: Hints,
@@ -59,7 +65,7 @@ def run(
     if exposure is not None:
         answers = _for_exposure(answers, exposure, model.metadata_["usual_exposure"])
     if favoured is not None:
-        texts = reasons(model, inputs, num_reasons, favoured, f" for {output}", in_favour=True)
+        texts = _phrases(model, inputs, num_reasons, favoured, f" for {output}", in_favour=True)
         answers |= {f"reason_{n + 1}": texts[:, n] for n in range(num_reasons)}
     elif num_reasons:
         answers |= _reasons(model, inputs, answers, num_reasons)
@@ -112,12 +118,12 @@ def _reasons(model: Any, inputs: pd.DataFrame, answers: Columns, count: int) -> 
     for target in range(len(labels) or len(model._model.scale.centre)):
         texts = np.empty((len(inputs), count), object)
         if not labels:
-            texts = reasons(model, inputs, count, target, "")
+            texts = _phrases(model, inputs, count, target, "")
         for label in labels[target][len(labels[target]) == 2 :] if labels else ():
             rows = (answers[f"prediction{suffix(target)}"] == label) | (len(labels[target]) == 2)
             if rows.any():
                 output = label if len(labels) == 1 else (target, label)
-                texts[rows] = reasons(model, inputs[rows], count, output, f" for {spell(label)}")
+                texts[rows] = _phrases(model, inputs[rows], count, output, f" for {spell(label)}")
         columns |= {f"reason{suffix(target)}_{n + 1}": texts[:, n] for n in range(count)}
     return columns
 
@@ -135,7 +141,7 @@ def _named_apart(kept: pd.DataFrame, taken: Collection[str]) -> Columns:
     return columns
 
 
-def reasons(
+def _phrases(
     model: Any, inputs: pd.DataFrame, count: int, output: Any, towards: str, in_favour: bool = False
 ) -> NDArray[Any]:
     """Shaped (rows, count), such as `carat = 1.2 (+4,210)`, and blank past the last with a part."""
@@ -147,10 +153,8 @@ def reasons(
     for place, column in enumerate(model.columns_):
         rows, ranks = np.nonzero((largest == place) & (parts[:, [place]] != 0))
         cells = zip(inputs.iloc[rows, place].tolist(), parts[rows, place].tolist(), strict=True)
-        texts[rows, ranks] = [
-            f"{column.name} {_value(cell)} ({signed(part, as_factor)}{towards})"
-            for cell, part in cells
-        ]
+        effects = ((_value(cell), describe.signed(part, as_factor)) for cell, part in cells)
+        texts[rows, ranks] = [f"{column.name} {value} ({size}{towards})" for value, size in effects]
     return texts
 
 
@@ -158,5 +162,146 @@ def _value(cell: Any) -> str:
     if pd.isna(cell):
         return "is missing"
     if isinstance(cell, pd.Timestamp):
-        return f"= {str(cell).removesuffix(' 00:00:00')}"
+        return f"= {describe.time_phrase(cell)}"
     return f"= {str(cell).lower() if isinstance(cell, bool) else spell(cell)}"
+
+
+def score(
+    model_path: Path,
+    file: Path,
+    hints: Hints,
+    target: str | None,
+    weight: str | None,
+    threshold: str | None,
+    plot: Path | None,
+    as_json: bool,
+) -> None:
+    model = load_estimator(model_path)
+    decision = parse_threshold(threshold, model)
+    task_name = TaskName.CLASSIFICATION if hasattr(model, "classes_") else TaskName.REGRESSION
+    losses = {name: getattr(model, name, None) for name in ("loss", "quantile")}
+    task = scores.task_of({"task": task_name, **losses})
+    target, weight = _column_names(model, target, weight)
+    rows, without_target = _read_labelled(model, file, hints, target, weight)
+    check_range(losses["loss"], rows.target)
+
+    answers = task.answer(model, rows.inputs)
+    if answers.predicted.shape != (len(rows),):
+        raise ValueError(_SEVERAL_TARGETS)
+    if decision:
+        answers = answers.decided(*decision)
+    trivial = _trivial_answers(model, rows)
+    found = {"model": task.score(answers, rows), "trivial": task.score(trivial, rows)}
+    method = next((name for name, pair in ESTIMATORS.items() if type(model) in pair), None)
+    report: Report = describe.rows_report(rows, task_name, without_target) | losses
+    report |= {"weight": weight, "exposure": model._model.encoder.schema.exposure}
+    report |= {"method": method, "scores": found, "plot": plot and str(plot)}
+    by_accuracy = not decision  # a threshold gives up accuracy on purpose
+    findings = yardsticks.shortfalls(task, found, "the model", method != "pool-elm", by_accuracy)
+    findings += yardsticks.narrow_intervals(answers, rows, "these rows")
+    if task.has_classes:
+        scores.warn_of_unknown_classes(rows, model.classes_)
+        report["by_class"] = scores.class_scores(answers.predicted, rows, model.classes_)
+        report["threshold"] = decision and decision._asdict()
+        findings += [] if decision else yardsticks.missed_class(report["by_class"])
+        if len(model.classes_) == 2:
+            decision = decision or Decision(scores.rarer_class(rows, model.classes_), 0.5)
+            report["thresholds"] = scores.threshold_scores(answers, rows, *decision)
+    if plot is not None:
+        from jelm.cli.plot import save_plot
+
+        save_plot(plot, model, method or "a model", rows, answers, decision)
+
+    show_text = partial(_show_score, report, model_path, file, decision)
+    describe.conclude(report, findings, as_json, show_text)
+
+
+def _column_names(model: Any, target: str | None, weight: str | None) -> tuple[str, str | None]:
+    """The target and the weight, checked against what the model knows of its columns."""
+    target = target or model.metadata_.get("target")
+    if not isinstance(target, str):
+        raise ValueError("the model does not know its target's name: pass --target")
+    named = hasattr(model, "feature_names_in_")
+    columns = {folded(column.name): column for column in model.columns_ if named}
+    if target != model.metadata_.get("target") and folded(target) in columns:
+        raise ValueError(f"--target {quoted(target)} is one of the model's inputs")
+    if weight is not None and folded(weight) == folded(target):
+        raise ValueError(f"{quoted(target)} cannot be both the target and --weight")
+    if weight is not None and (column := columns.get(folded(weight))):
+        if Kind(column.kind) is not Kind.NUMBER:
+            raise ValueError(f"--weight {quoted(weight)} is an input that does not hold numbers")
+        weight = column.name
+    if weight is None and (trained_with := model.metadata_.get("weight")):
+        note(f"rows count equally here, unlike in training (--weight {quoted(trained_with)})")
+    return target, weight
+
+
+def _read_labelled(
+    model: Any, file: Path, hints: Hints, target: str, weight: str | None
+) -> tuple[LabelledRows, int]:
+    """The rows to score, with the model's own labels, and how many rows had no target."""
+    classes = getattr(model, "classes_", None)
+    if isinstance(classes, list):
+        raise ValueError(_SEVERAL_TARGETS)
+    labels = {} if classes is None else {spell(c).strip(): c for c in classes.tolist()}
+    kinds = {target: _kind_of(labels)} | ({} if weight is None else {weight: Kind.NUMBER})
+    inputs, others, _, exposure = read_rows(model, file, hints, kinds)
+    rows = LabelledRows(inputs, others[target], others.get(weight), exposure=exposure)
+    rows, without_target = usable_rows(rows, na_is_label="NA" in labels)
+    if not len(rows):
+        raise ValueError(f"no row of {file} has a value of {quoted(target)}")
+    if classes is None:
+        return as_rates(rows), without_target
+    texts = rows.target.astype(object).map(spell)
+    if not texts.isin(labels).any():
+        raise ValueError(
+            f"{quoted(target)} holds {listed(texts.unique().tolist())}, but the model's classes "
+            f"are {listed(list(labels))}"
+        )
+    actual = pd.Series([labels.get(text, text) for text in texts], texts.index, object, target)
+    return replace(rows, target=actual), without_target
+
+
+def _kind_of(labels: dict[str, Any]) -> Kind:
+    """How to read a target so that TRUE is the class True, and 2.0 the class 2."""
+    if labels and all(isinstance(label, bool) for label in labels.values()):
+        return Kind.BOOLEAN
+    return Kind.NUMBER if all(spell(as_number(text)) == text for text in labels) else Kind.TEXT
+
+
+def _trivial_answers(model: Any, rows: LabelledRows) -> Answers:
+    """The training rows' mean, or the shares of their classes, for every row."""
+    classes, usual = getattr(model, "classes_", None), model.metadata_.get("trivial")
+    if usual is None:
+        note("the model does not describe its training target, so the trivial one uses this file")
+        outcomes = [rows.target] if classes is None else [rows.target == c for c in classes]
+        usual = [np.average(outcome, weights=rows.sample_weight) for outcome in outcomes]
+    table = np.tile(usual, (len(rows), 1))
+    if classes is None:
+        return Answers(table[:, 0])
+    return Answers.of_classes(classes, table / table.sum(axis=1, keepdims=True))
+
+
+def _show_score(report: Report, model_path: Path, file: Path, decision: Decision | None) -> None:
+    which = f"{counted(report['rows'], 'row')} of {file}{describe.weight_phrase(report)}"
+    show(f"Scores of {model_path} for {quoted(report['target'])} on {which}", "bold")
+    if decision:
+        show(f"Predicting {quoted(decision.label)} from a probability of {decision.probability:g}")
+    show()
+    describe.show_scores(report)
+    if decision:
+        show()
+        _show_thresholds(report, decision)
+    if report["plot"]:
+        show()
+        show(f"  plot: {report['plot']}")
+
+
+def _show_thresholds(report: Report, decision: Decision) -> None:
+    show(f"Rows flagged as {quoted(decision.label)} at each --threshold", "bold")
+    rows = []
+    for each in report["thresholds"]:
+        counts = f"{each['probability']:g}", f"{each['flagged']:,}"
+        remark = "used above" * (each["probability"] == decision.probability)
+        rows.append([*counts, *describe.precision_and_recall(each), remark])
+    show_table(["threshold", "rows flagged", "precision", "recall", ""], rows, text_columns=())

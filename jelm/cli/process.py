@@ -1,18 +1,16 @@
-"""The command as a process: Ctrl-C ends it at once, and it works under `ulimit -v`.
-
-The limit on address space counts addresses that are reserved and never used. Once it is reached,
-XLA aborts the process, so the check comes before anything is loaded.
-"""
+"""The command as a process: Ctrl-C, a limit on address space, and output that is cut short."""
 
 import ctypes
+import io
 import os
 import signal
 import socket
 import sys
 import threading
 import time
-from contextlib import suppress
-from typing import NoReturn
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NoReturn
 
 from jelm.atomic import remove_drafts
 
@@ -57,7 +55,11 @@ def _exit_now() -> NoReturn:
 
 
 def fit_in_address_space() -> None:
-    """Under a limit, stop libraries from reserving gigabytes, and exit if it is still too low."""
+    """Under a limit, stop libraries from reserving gigabytes, and exit if it is still too low.
+
+    `ulimit -v` counts addresses that are reserved and never used. Once the limit is reached, XLA
+    aborts the process, so the check comes before anything is loaded.
+    """
     if sys.platform != "linux":
         return
     import resource
@@ -75,3 +77,47 @@ def fit_in_address_space() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own reserves 1 GB
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 2)  # glibc reserves 64 MB for each of up to 8 arenas a core
+
+
+@contextmanager
+def checked_stdout() -> Iterator[None]:
+    """End with one line and status 1 if any of the output is lost.
+
+    Under PYTHONUNBUFFERED, Python's own stdout ignores a write that is cut short. Otherwise it
+    reports the failure of its last write as an ignored exception.
+    """
+    original = sys.__stdout__
+    if original is None:
+        raise SystemExit("error: standard output is closed")
+    if sys.stdout is not original or original.isatty():
+        yield
+        return
+    raw = _Stdout(original.fileno(), "w", closefd=False)
+    checked = sys.stdout = io.TextIOWrapper(
+        io.BufferedWriter(raw), original.encoding, original.errors, line_buffering=True
+    )
+    try:
+        try:
+            yield
+        finally:
+            checked.flush()
+    except OSError as error:
+        if not raw.failed:
+            raise
+        is_quiet = isinstance(error, BrokenPipeError)  # as in `jelm predict ... | head`
+        raise SystemExit(1 if is_quiet else f"error: {error.filename}: {error.strerror}") from None
+
+
+class _Stdout(io.FileIO):
+    """Names itself in its first error, then drops what is left, so that it is reported once."""
+
+    failed = False
+
+    def write(self, data: Any, /) -> int:
+        if self.failed:
+            return len(data)
+        try:
+            return os.write(self.fileno(), data)
+        except OSError as error:
+            self.failed, error.filename = True, "standard output"
+            raise

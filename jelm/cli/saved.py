@@ -1,5 +1,6 @@
-"""What the commands share: a saved model, a file's rows for it, and a threshold."""
+"""A saved model: loading it, reading a file's rows and the flags for it, and `jelm export`."""
 
+import importlib.util
 import math
 import os
 from collections.abc import Collection, Mapping
@@ -10,25 +11,18 @@ import jax
 import pandas as pd
 
 import jelm
+from jelm.atomic import atomic_write
+from jelm.cli.terminal import show
 from jelm.evaluation import log, note
 from jelm.evaluation.suspects import warn_of_missing_codes
 from jelm.explain.contributions import output_names
 from jelm.export.parts import Decision
 from jelm.runtime.cache import keep_own_programs
-from jelm.tables import (
-    LONG,
-    Hints,
-    Kind,
-    counted,
-    find_column,
-    folded,
-    listed,
-    quoted,
-    read_columns,
-    read_table,
-    spell,
-)
+from jelm.spelling import LONG, counted, folded, listed, quoted, spell
+from jelm.tables import Hints, Kind, find_column, read_columns, read_table
 from jelm.tabular.encoder import Encoder
+
+_LIBRARIES = {".sql": "sqlglot", ".onnx": "onnx"}
 
 
 class NewRows(NamedTuple):
@@ -73,9 +67,7 @@ def _read_by_position(
     model: Any, file: Path, hints: Hints, others: Mapping[str, Kind], keep: Collection[str]
 ) -> NewRows:
     if keep:
-        raise ValueError(
-            "--keep needs a model that knows its columns' names: fit it on a DataFrame"
-        )
+        raise ValueError("--keep needs a model that knows column names: fit it on a DataFrame")
     frame = read_table(file, hints, kinds=others)
     found = [find_column(name, list(frame.columns)) for name in others]
     inputs = frame.drop(columns=found)
@@ -138,16 +130,11 @@ def parse_threshold(text: str | None, model: Any) -> Decision | None:
             "--threshold is a label and a probability from 0 to 1, such as "
             f"{quoted(f'{max(labels)}=0.2')}, not {quoted(text)}"
         )
-    matches = [label for label in labels if label == name] or [
-        label
-        for label in labels
-        if folded(label) == folded(name) or as_number(label) == as_number(name)
-    ]
-    if len(matches) != 1:
-        raise ValueError(
-            f"--threshold names {quoted(name)}, but the classes are {listed([*labels])}"
-        )
-    return Decision(labels[matches[0]], float(number))
+    alike = [x for x in labels if folded(x) == folded(name) or as_number(x) == as_number(name)]
+    if name not in labels and len(alike) != 1:
+        known = listed(list(labels))
+        raise ValueError(f"--threshold names {quoted(name)}, but the classes are {known}")
+    return Decision(labels[name if name in labels else alike[0]], float(number))
 
 
 def as_number(text: str) -> float:
@@ -163,3 +150,43 @@ def keep_compiled_programs() -> None:
     keep_own_programs()
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def export(
+    model: Path,
+    out: Path,
+    table: str | None,
+    dialect: str | None,
+    keep: list[str],
+    threshold: str | None,
+) -> None:
+    suffix = out.suffix.lower()
+    if suffix not in _LIBRARIES:
+        raise ValueError(f"--out {out} must end in .sql or .onnx")
+    if suffix != ".sql" and (table, dialect, keep) != (None, None, []):
+        raise ValueError(f"--table, --dialect and --keep are for SQL, and {out} is ONNX")
+    if table is not None and not all(table.split(".")):
+        raise ValueError(f"--table is a name such as sales or shop.sales, not {table!r}")
+    if importlib.util.find_spec(library := _LIBRARIES[suffix]) is None:
+        raise ValueError(
+            f"writing {suffix} needs {library}, from jelm's export extra: pip install {library}"
+        )
+    estimator = load_estimator(model)
+    if out.exists() and out.samefile(model):
+        raise ValueError(f"--out {out} would replace the model that is being read")
+    decision = parse_threshold(threshold, estimator)
+
+    if suffix == ".sql":
+        from jelm.export.sql import to_sql
+
+        table, dialect = table or "input", (dialect or "sqlite").lower()
+        contents = to_sql(estimator._model, table, dialect, keep, decision).encode()
+        what = f"a query for {dialect} over the table {table}"
+    else:
+        from jelm.export.onnx import to_onnx
+
+        contents = to_onnx(estimator._model, decision).SerializeToString()
+        what = "an ONNX graph with one input for each column"
+    with atomic_write(out) as file:
+        file.write(contents)
+    show(f"Saved {out}: {what}")

@@ -4,7 +4,6 @@ import functools
 import io
 import json
 import logging
-import math
 import sys
 import unicodedata
 import warnings
@@ -53,28 +52,19 @@ def show_table(
 
 
 def show_json(report: Mapping[str, Any]) -> None:
-    print(json.dumps(_finite({**report, "warnings": _LINES.said}), allow_nan=False))
-
-
-def _finite(value: Any) -> Any:
-    """`value` with null in place of NaN and infinity, which JSON lacks."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    """With null in place of NaN and infinity, which JSON lacks."""
+    loose = json.dumps({**report, "warnings": _LINES.said})
+    print(json.dumps(json.loads(loose, parse_constant=lambda _: None)))
 
 
 @contextmanager
 def progress(description: str) -> Iterator[Advance]:
     """Yield a function that takes the fraction done. Only a terminal shows the bar."""
     label = TextColumn("{task.description}", markup=False)
+    parts = label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    console, off = Console(stderr=True), not sys.stderr.isatty()
     with Progress(
-        *(label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-        disable=not sys.stderr.isatty(),
+        *parts, console=console, transient=True, redirect_stdout=False, disable=off
     ) as bar:
         task = bar.add_task(description, total=1)
         yield lambda fraction: bar.update(task, completed=fraction)
@@ -128,18 +118,15 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
         except BrokenPipeError:
             raise  # as in `jelm predict ... | head`, which typer ends quietly
         except (ValueError, OSError, MemoryError) as error:
-            log.error(_describe(error))
+            if isinstance(error, OSError) and error.filename:
+                log.error(f"{error.filename}: {error.strerror}")
+            else:
+                log.error(str(error) or "there is not enough memory")
             raise typer.Exit(1) from None
         finally:
             logging.getLogger("jelm").removeHandler(_LINES)
 
     return run
-
-
-def _describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return str(error) or "there is not enough memory"
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *_: Any) -> None:

@@ -11,26 +11,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jelm import losses
+from jelm import losses, spelling
 from jelm.cli.options import ColumnRoles
-from jelm.evaluation import TaskName, log, note
-from jelm.evaluation.splits import LabelledRows, as_rates, usable_rows
+from jelm.evaluation import POWERS, TaskName, log, note
+from jelm.evaluation.splits import LabelledRows, as_rates, rows_where, usable_rows
 from jelm.evaluation.suspects import warn_of_missing_codes, warn_of_suspects
 from jelm.evaluation.yardsticks import as_floats
-from jelm.spelling import are_digit_dates, are_seasons, from_digits
-from jelm.tables import (
-    LONG,
-    Habits,
-    Hints,
-    Kind,
-    counted,
-    find_column,
-    folded,
-    listed,
-    quoted,
-    read_table,
-    spell,
-)
+from jelm.spelling import LONG, counted, folded, listed, quoted, spell
+from jelm.tables import Habits, Hints, Kind, find_column, read_table
 from jelm.training.examples import require_in_range
 from jelm.training.odd_rows import is_isolated
 
@@ -51,15 +39,15 @@ class TrainingFile:
     habits: Habits
     settings: dict[str, Any]  # of the estimator
     weight: str | None = None  # its name; the rows' weights are multiplied by the exposure
-    exposure: pd.Series | None = None
 
 
 def read_training(path: Path, hints: Hints, roles: ColumnRoles) -> TrainingFile:
-    flags = {"--group": roles.group, "--time": roles.time, "--weight": roles.weight}
-    flags["--exposure"] = roles.exposure
+    flags = {"--weight": roles.weight, "--group": roles.group, "--time": roles.time}
+    flags["--exposure"] = roles.exposure  # in the order of `LabelledRows`
     aside = {flag: name for flag, name in flags.items() if name is not None}
+    dropped = roles.drop or []
     # A column that has a role is read even if it is dropped as an input.
-    unread = [name for name in roles.drop if folded(name) not in map(folded, aside.values())]
+    unread = [name for name in dropped if folded(name) not in map(folded, aside.values())]
     frame = _read(path, hints, roles, unread)
 
     def column(name: str) -> pd.Series:
@@ -70,16 +58,15 @@ def read_training(path: Path, hints: Hints, roles: ColumnRoles) -> TrainingFile:
         if found[flag].name == target.name:
             raise ValueError(f"{quoted(target.name)} cannot be both --target and {flag}")
     not_inputs = [roles.target, roles.group, roles.weight, roles.exposure]
-    not_inputs += set(roles.drop) - set(unread)
+    not_inputs += set(dropped) - set(unread)
     inputs = frame.drop(columns=[column(name).name for name in not_inputs if name is not None])
     if inputs.columns.empty:
         raise ValueError(f"there is no column left to predict {quoted(target.name)} from")
 
-    rows, without_target = usable_rows(
-        LabelledRows(inputs, target, *map(found.get, ("--weight", "--group", "--time"))),
-        na_is_label=folded(roles.target) in map(folded, roles.text),
-        na_advice=f" (if NA is a label, pass --text {quoted(target.name)})",
-    )
+    rows = LabelledRows(inputs, target, *map(found.get, flags))
+    na_is_label = folded(roles.target) in map(folded, roles.text or ())
+    na_advice = f" (if NA is a label, pass --text {quoted(target.name)})"
+    rows, without_target = usable_rows(rows, na_is_label, na_advice)
     _check_target(rows.target)
     task, why_task = (roles.task, "as asked") if roles.task else _infer_task(rows.target)
     if task is TaskName.CLASSIFICATION:
@@ -93,14 +80,17 @@ def read_training(path: Path, hints: Hints, roles: ColumnRoles) -> TrainingFile:
     settings: dict[str, Any] = {"min_frequency": roles.min_frequency}
     if roles.loss is not None:
         settings |= {"loss": roles.loss.value, "quantile": roles.quantile or 0.5}
-        if roles.loss != "quantile" and (loss := getattr(losses, roles.loss)()).link == "log":
-            counts = rows.target.to_numpy()[:, None]
-            require_in_range(loss, counts, rows.target.index, quoted(target.name))
-    if (exposure := found.get("--exposure")) is not None:
-        rows = as_rates(rows, exposure := exposure.loc[rows.target.index])
+        check_range(roles.loss, rows.target)
     weight = roles.weight and str(found["--weight"].name)
-    facts = why_task, roles.drop, without_target, frame.attrs["habits"]
-    return TrainingFile(rows, task, *facts, settings, weight, exposure)
+    facts = why_task, dropped, without_target, frame.attrs["habits"]
+    return TrainingFile(as_rates(rows), task, *facts, settings, weight)
+
+
+def check_range(loss: str | None, target: pd.Series) -> None:
+    """Refuse a target that a loss with a log link cannot take, by its row in the file."""
+    if loss in POWERS:
+        values = target.to_numpy()[:, None]
+        require_in_range(getattr(losses, loss)(), values, target.index, quoted(target.name))
 
 
 def _read(path: Path, hints: Hints, roles: ColumnRoles, drop: Sequence[str]) -> pd.DataFrame:
@@ -109,20 +99,18 @@ def _read(path: Path, hints: Hints, roles: ColumnRoles, drop: Sequence[str]) -> 
     def read(revised: dict[str, Kind]) -> pd.DataFrame:
         if revised and not path.is_file():
             name, kind = next(iter(revised.items()))
-            raise ValueError(
-                f"reading column {quoted(name)} from a pipe needs --{kind.value} for it"
-            )
+            raise ValueError(f"reading column {quoted(name)} from a pipe needs --{kind.value}")
         return read_table(path, hints, kinds=_kinds(roles) | revised, drop=drop)
 
     frame = read({})
     if roles.time is not None:
         time = frame[find_column(roles.time, list(frame.columns))]
-        if time.dtype == "category" and are_seasons(time.cat.categories):
+        if time.dtype == "category" and spelling.are_seasons(time.cat.categories):
             frame = read({roles.time: Kind.NUMBER})
         elif time.dtype == np.float64 and time.nunique() > 1:
             times = time.dropna().to_numpy()
-            if are_digit_dates(np.unique(times), str(time.name)):
-                frame[time.name] = from_digits(time.to_numpy())
+            if spelling.are_digit_dates(np.unique(times), str(time.name)):
+                frame[time.name] = spelling.from_digits(time.to_numpy())
     target = frame[find_column(roles.target, list(frame.columns))]
     if target.dtype == np.float64 and target.abs().max() >= LONG:
         few = roles.task is None and target.nunique() <= _MOST_CODES
@@ -134,18 +122,16 @@ def _read(path: Path, hints: Hints, roles: ColumnRoles, drop: Sequence[str]) -> 
 
 
 def _kinds(roles: ColumnRoles) -> dict[str, Kind | None]:
-    numbers = [*roles.number, *filter(None, [roles.weight, roles.exposure])]
+    texts = roles.text or ()
+    numbers = [*(roles.number or ()), *filter(None, [roles.weight, roles.exposure])]
     if roles.task is TaskName.REGRESSION:
         numbers.append(roles.target)
-    if both := [name for name in roles.text if folded(name) in map(folded, numbers)]:
+    if both := [name for name in texts if folded(name) in map(folded, numbers)]:
         raise ValueError(f"column {quoted(both[0])} cannot be both text and numbers")
     # Groups are text: as numbers, long keys would lose their last digits and merge.
     implied = [(roles.group, Kind.TEXT), (roles.time, None), (roles.target, None)]
-    return (
-        {name: kind for name, kind in implied if name is not None}
-        | dict.fromkeys(roles.text, Kind.TEXT)
-        | dict.fromkeys(numbers, Kind.NUMBER)
-    )
+    kinds = {name: kind for name, kind in implied if name is not None}
+    return kinds | dict.fromkeys(texts, Kind.TEXT) | dict.fromkeys(numbers, Kind.NUMBER)
 
 
 def _group_codes(group: pd.Series) -> pd.Series:
@@ -156,10 +142,8 @@ def _group_codes(group: pd.Series) -> pd.Series:
             f"groups takes at least {MIN_GROUPS}"
         )
     if blank.any():
-        log.warning(
-            f"--group {name} is blank in {counted(int(blank.sum()), 'row')}, the first being row "
-            f"{blank.idxmax()}: they may belong together, so they count as one group"
-        )
+        why = "they may belong together, so they count as one group"
+        log.warning(f"--group {name} is blank in {rows_where(blank)}: {why}")
     elif group.is_unique:
         log.warning(f"--group {name} differs in every row, so it keeps no rows together")
     return pd.Series(pd.factorize(group, use_na_sentinel=False)[0], group.index, name=group.name)
@@ -226,18 +210,16 @@ def _checked_time(time: pd.Series, roles: ColumnRoles) -> pd.Series:
         raise ValueError(
             f"--time {name} has no two different values, so no row is later than another"
         )
-    as_asked = folded(str(time.name)) in map(folded, roles.number)
+    as_asked = folded(str(time.name)) in map(folded, roles.number or ())
     if time.dtype == np.float64 and not as_asked and _may_be_months(time.dropna().unique()):
         raise ValueError(
             f"--time {name} has numbers such as {spell(time.max())}, which as months would sort "
             f"wrongly: write them as 2024-01, or pass --number {name} if they rise with time"
         )
     if blank.any():
-        log.warning(
-            f"--time {name} is blank in {counted(int(blank.sum()), 'row')}, the first being row "
-            f"{blank.idxmax()}: they take no part in the scores, but a saved model learns from them"
-        )
-    if (far := is_isolated(as_floats(time.to_frame())[:, 0])).any():
+        outcome = "they take no part in the scores, but a saved model learns from them"
+        log.warning(f"--time {name} is blank in {rows_where(blank)}: {outcome}")
+    if (far := is_isolated(as_floats(time))).any():
         log.warning(
             f"--time {name} is far from its other values in row {time.index[far][0]}, where it is "
             f"{spell(time[far].iloc[0])}: such rows take no part in the scores"
@@ -267,16 +249,11 @@ def constrained(
             if inputs[name].dtype == "category":
                 inputs[name] = _ordered(inputs[name], order or _stored_order(file, name), flag)
             elif order:
-                raise ValueError(
-                    f"{flag} {quoted(name)} takes no order, since it does not hold text"
-                )
+                raise ValueError(f"{flag} {quoted(name)} takes no order, since it is not text")
     if training.task is TaskName.CLASSIFICATION:
-        classes = sorted(training.rows.target.unique())
-        if len(classes) > 2:
-            raise ValueError(
-                f"a constraint needs two classes or numbers, not {len(classes)} classes"
-            )
-        note(f"the constraints are on the probability of {quoted(classes[1])}")
+        if (count := training.rows.target.nunique()) > 2:
+            raise ValueError(f"a constraint needs two classes or numbers, not {count} classes")
+        note(f"the constraints are on the probability of {quoted(training.rows.target.max())}")
     settings = training.settings | {"monotonic_cst": signs}
     return replace(training, rows=replace(training.rows, inputs=inputs), settings=settings)
 

@@ -12,17 +12,17 @@ from scipy.special import huber
 from sklearn import metrics
 
 from jelm.estimators import ESTIMATORS
-from jelm.evaluation import Report, TaskName, log
+from jelm.evaluation import POWERS, Report, TaskName, log
 from jelm.evaluation.splits import LabelledRows
 from jelm.runtime.host import Progress
-from jelm.tables import counted, quoted
+from jelm.spelling import counted, quoted
 from jelm.tabular.cells import Floats
 
+Mask = NDArray[np.bool_]
 Scores = dict[str, float]
 Headings = Mapping[str, tuple[str, Callable[[float], str]]]  # a score's heading and its format
 
 COVERAGE = 0.9
-_POWERS = {"poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}
 _THRESHOLDS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 
 
@@ -39,12 +39,15 @@ class Answers(NamedTuple):
         table = pd.DataFrame(probabilities, columns=_index(classes))
         return cls(classes[probabilities.argmax(axis=1)], table)
 
+    def chance(self, label: Any) -> NDArray[np.float64]:
+        assert self.probabilities is not None
+        return self.probabilities.to_numpy()[:, self.probabilities.columns.tolist().index(label)]
+
     def decided(self, label: Any, probability: float) -> Self:
         """Of two classes, predict `label` where it has at least that probability."""
         assert self.probabilities is not None
-        classes = self.probabilities.columns
+        classes, reached = self.probabilities.columns, self.chance(label) >= probability
         chosen = classes.tolist().index(label)
-        reached = self.probabilities.to_numpy()[:, chosen] >= probability
         return self._replace(predicted=classes.to_numpy()[np.where(reached, chosen, 1 - chosen)])
 
 
@@ -62,7 +65,7 @@ class Regression:
     @property
     def power(self) -> float | None:
         """Of the deviance, for a loss that has a log link."""
-        return _POWERS.get(self.fitted_loss or "")
+        return POWERS.get(self.fitted_loss or "")
 
     @property
     def loss(self) -> str:
@@ -100,44 +103,33 @@ class Regression:
         return Answers(predicted, interval=(lower, upper))
 
     def score(self, answers: Answers, rows: LabelledRows) -> Scores:
-        actual, weight = rows.target.to_numpy(), rows.sample_weight
-        pair = actual, answers.predicted
-        scores = self._own_scores(*pair, weight) | {
-            "rmse": metrics.root_mean_squared_error(*pair, sample_weight=weight),
-            "mae": metrics.mean_absolute_error(*pair, sample_weight=weight),
-            "r2": metrics.r2_score(*pair, sample_weight=weight) if np.ptp(actual) else np.nan,
-        }
-        if answers.interval is not None:
-            lower, upper = answers.interval
-            inside = (lower <= actual) & (actual <= upper)
-            scores["coverage"] = np.average(inside, weights=weight)
-            scores["worst_fifth_coverage"] = _worst_fifth(inside, answers.predicted, weight)
-        return {name: float(value) for name, value in scores.items()}
-
-    def _own_scores(self, actual: Floats, predicted: Floats, weight: Any) -> Scores:
-        mean = functools.partial(np.average, weights=weight)
+        actual, predicted, weight = rows.target.to_numpy(), answers.predicted, rows.sample_weight
+        mean, errors = functools.partial(np.average, weights=weight), actual - predicted
+        scores: dict[str, Any] = {}
         if self.power:
             positive = np.maximum(predicted, 1e-3 * mean(predicted) + 1e-100)  # a yardstick's 0
-            found = metrics.mean_tweedie_deviance(
-                actual, positive, sample_weight=weight, power=self.power
-            )
-            return {"deviance": found, "total": mean(predicted) / (mean(actual) or np.nan)}
-        if self.fitted_loss == "quantile":
-            found = metrics.mean_pinball_loss(
-                actual, predicted, sample_weight=weight, alpha=self.quantile
-            )
-            return {"pinball": found, "below": mean(actual <= predicted)}
-        if self.fitted_loss == "huber":  # its threshold must be the same for every model
+            deviance = functools.partial(metrics.mean_tweedie_deviance, power=self.power)
+            scores["deviance"] = deviance(actual, positive, sample_weight=weight)
+            scores["total"] = mean(predicted) / (mean(actual) or np.nan)
+        elif self.fitted_loss == "quantile":
+            scores["pinball"] = mean(errors * (self.quantile - (errors < 0)))
+            scores["below"] = mean(actual <= predicted)
+        elif self.fitted_loss == "huber":  # its threshold must be the same for every model
             spread = np.abs(actual - np.median(actual))
-            return {
-                "huber": mean(huber(2 * (np.median(spread) or spread.mean()), actual - predicted))
-            }
-        return {}
+            scores["huber"] = mean(huber(2 * (np.median(spread) or spread.mean()), errors))
+        scores["rmse"] = metrics.root_mean_squared_error(actual, predicted, sample_weight=weight)
+        scores["mae"] = metrics.mean_absolute_error(actual, predicted, sample_weight=weight)
+        r2 = metrics.r2_score(actual, predicted, sample_weight=weight) if np.ptp(actual) else np.nan
+        scores["r2"] = r2
+        if answers.interval is not None:
+            inside = (answers.interval[0] <= actual) & (actual <= answers.interval[1])
+            scores["coverage"] = mean(inside)
+            scores["worst_fifth_coverage"] = _worst_fifth(inside, predicted, weight)
+        return {name: float(value) for name, value in scores.items()}
 
 
-def _worst_fifth(inside: NDArray[np.bool_], predicted: NDArray[Any], weight: Any) -> float:
+def _worst_fifth(inside: Mask, predicted: NDArray[Any], weight: Floats) -> float:
     """The least coverage in a fifth of the rows, in order of prediction. Ties stay together."""
-    weight = np.ones(len(inside)) if weight is None else weight
     edges = np.quantile(predicted, [0.2, 0.4, 0.6, 0.8], weights=weight, method="inverted_cdf")
     fifth = np.unique_inverse(np.searchsorted(edges, predicted)).inverse_indices
     return float(np.min(np.bincount(fifth, weight * inside) / np.bincount(fifth, weight)))
@@ -169,18 +161,14 @@ class Classification:
             metrics.roc_auc_score(actual == code, chances[:, code], sample_weight=weight)
             for code in (np.unique(actual) if np.ptp(actual) else ())
         ]
-        scores = {
-            "accuracy": metrics.accuracy_score(actual, predicted, sample_weight=weight),
-            "auc": np.mean(areas) if areas else np.nan,
-            "log_loss": metrics.log_loss(
-                actual,
-                chances / chances.sum(axis=1, keepdims=True),
-                sample_weight=weight,
-                labels=np.arange(len(classes)),
-            ),
-            "brier": np.average(squared, weights=weight),
+        shares, labels = chances / chances.sum(axis=1, keepdims=True), np.arange(len(classes))
+        log_loss = metrics.log_loss(actual, shares, sample_weight=weight, labels=labels)
+        return {
+            "accuracy": float(np.average(actual == predicted, weights=weight)),
+            "auc": float(np.mean(areas)) if areas else np.nan,
+            "log_loss": float(log_loss),
+            "brier": float(np.average(squared, weights=weight)),
         }
-        return {name: float(value) for name, value in scores.items()}
 
 
 Task: TypeAlias = Regression | Classification
@@ -190,7 +178,7 @@ def task_of(report: Report) -> Task:
     """From a report's `task`, `loss` and `quantile`."""
     if report["task"] == TaskName.CLASSIFICATION:
         return Classification()
-    known = (loss := report.get("loss")) in (*_POWERS, "quantile", "huber")
+    known = (loss := report.get("loss")) in (*POWERS, "quantile", "huber")
     return Regression(loss if known else None, report.get("quantile") or 0.5)
 
 
@@ -202,11 +190,6 @@ def has_intervals(model: Any) -> bool:
 def is_forecast(rows: LabelledRows, has_classes: bool) -> bool:
     """Whether a quantity is predicted from a time column that was not dropped."""
     return not has_classes and rows.time is not None and rows.time.name in rows.inputs
-
-
-def yardstick_name(task: Task, key: str) -> str:
-    names = {"linear": "linear model", "seasonal": "the same as one cycle ago"}
-    return (names | {"trivial": task.trivial_name}).get(key, key)
 
 
 def fit_method(
@@ -221,18 +204,12 @@ def fit_method(
 def class_scores(predicted: NDArray[Any], rows: LabelledRows, known: Any) -> list[Report]:
     """Precision and recall for each `known` class, and for any other that the rows hold."""
     classes = _index(known, rows.target)
-    actual = _codes(classes, rows.target)
-    precision, recall, *_ = metrics.precision_recall_fscore_support(
-        actual,
-        _codes(classes, predicted),
-        labels=np.arange(len(classes)),
-        sample_weight=rows.sample_weight,
-        zero_division=np.nan,
-    )
-    counts = np.bincount(actual, minlength=len(classes))
+    actual, guessed = _codes(classes, rows.target), _codes(classes, predicted)
+    weight = rows.sample_weight
     return [
-        {"label": label, "rows": int(count), "precision": float(p), "recall": float(r)}
-        for label, count, p, r in zip(classes, counts, precision, recall, strict=True)
+        {"label": label, "rows": int(np.sum(actual == code))}
+        | _precision_and_recall(actual == code, guessed == code, weight)
+        for code, label in enumerate(classes)
     ]
 
 
@@ -245,27 +222,25 @@ def threshold_scores(
     answers: Answers, rows: LabelledRows, label: Any, asked: float
 ) -> list[Report]:
     """What follows from predicting `label` from each of several probabilities up."""
-    assert answers.probabilities is not None
-    classes = answers.probabilities.columns
-    chance = answers.probabilities.to_numpy()[:, classes.tolist().index(label)]
     is_member, table = _codes(_index([label]), rows.target) == 0, []
     for threshold in sorted({*_THRESHOLDS, asked}):
-        flagged = chance >= threshold
-        precision, recall, *_ = metrics.precision_recall_fscore_support(
-            is_member,
-            flagged,
-            average="binary",
-            sample_weight=rows.sample_weight,
-            zero_division=np.nan,
-        )
+        flagged = answers.chance(label) >= threshold
         counts = {"label": label, "probability": threshold, "flagged": int(flagged.sum())}
-        table.append(counts | {"precision": float(precision), "recall": float(recall)})
+        table.append(counts | _precision_and_recall(is_member, flagged, rows.sample_weight))
     return table
 
 
+def _precision_and_recall(is_member: Mask, flagged: Mask, weight: Floats) -> Scores:
+    """Each is NaN if it would be a share of no rows."""
+    right, guessed, due = (weight[r].sum() for r in (is_member & flagged, flagged, is_member))
+    return {
+        "precision": float(right / (guessed or np.nan)),
+        "recall": float(right / (due or np.nan)),
+    }
+
+
 def warn_of_unknown_classes(rows: LabelledRows, known: NDArray[Any]) -> None:
-    unknown = rows.target[_codes(_index(known), rows.target) < 0]
-    if len(unknown):
+    if len(unknown := rows.target[_codes(_index(known), rows.target) < 0]):
         log.warning(
             f"the scores count as mistakes {counted(len(unknown), 'row')} of a class that was not "
             f"among the rows fitted, such as {quoted(unknown.iloc[0])} in row {unknown.index[0]}"

@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, TimeSeriesSplit
 
 from jelm.evaluation import log, note
-from jelm.tables import counted, quoted
+from jelm.spelling import counted, quoted
 from jelm.training.odd_rows import originals
 
 Positions = NDArray[np.intp]
@@ -30,25 +31,27 @@ class LabelledRows:
     weight: pd.Series | None = None
     group: pd.Series | None = None
     time: pd.Series | None = None
+    exposure: pd.Series | None = None
 
     def __len__(self) -> int:
         return len(self.target)
 
-    def take(self, positions: NDArray[np.intp]) -> "LabelledRows":
-        optional = (self.weight, self.group, self.time)
-        return LabelledRows(
-            self.inputs.iloc[positions],
-            self.target.iloc[positions],
-            *(None if part is None else part.iloc[positions] for part in optional),
-        )
+    def take(self, positions: Positions) -> "LabelledRows":
+        taken: Any = (None if p is None else p.iloc[positions] for p in vars(self).values())
+        return LabelledRows(*taken)
 
     @property
-    def sample_weight(self) -> NDArray[np.float64] | None:
+    def sample_weight(self) -> NDArray[np.float64]:
         """The weights with a mean of 1, so that their unit does not move a linear model's ridge."""
         if self.weight is None:
-            return None
+            return np.ones(len(self))
         shares = self.weight.to_numpy(np.float64) / self.weight.max()  # their sum may overflow
         return np.asarray(shares / shares.mean())
+
+
+def rows_where(chosen: pd.Series, which: str = "") -> str:
+    """For a message: how many rows are `chosen`, and the first of them."""
+    return f"{counted(int(chosen.sum()), 'row')}{which}, the first being row {chosen.idxmax()}"
 
 
 def usable_rows(
@@ -60,20 +63,19 @@ def usable_rows(
     written_na = target.isin(() if na_is_label or target.dtype != "category" else ["NA"])
     absent = target.isna() | written_na
     if absent.any():
-        log.warning(
-            f"left out {counted(int(absent.sum()), 'row')} without a value of "
-            f"{quoted(target.name)}, the first being row {absent.idxmax()}"
-            + (na_advice if written_na.any() else "")
-        )
+        which = rows_where(absent, f" without a value of {quoted(target.name)}")
+        log.warning(f"left out {which}{na_advice if written_na.any() else ''}")
         rows = rows.take(np.flatnonzero(~absent))
     if rows.weight is not None and len(rows):
         rows = rows.take(np.flatnonzero(_has_weight(rows.weight)))
     return rows, int(absent.sum())
 
 
-def as_rates(rows: LabelledRows, exposure: pd.Series) -> LabelledRows:
-    """The target for each unit of exposure, weighted by the exposure."""
-    exposure = checked_exposure(exposure.loc[rows.target.index])
+def as_rates(rows: LabelledRows) -> LabelledRows:
+    """The target for each unit of exposure, weighted by the exposure, if there is one."""
+    if rows.exposure is None:
+        return rows
+    exposure = checked_exposure(rows.exposure)
     weight = exposure if rows.weight is None else exposure * rows.weight.to_numpy()
     return replace(rows, target=rows.target / exposure.to_numpy(), weight=weight)
 
@@ -93,16 +95,14 @@ def _has_weight(weight: pd.Series) -> pd.Series:
     for fault, faulty in {"blank": weight.isna(), "negative": weight < 0}.items():
         if faulty.any():
             raise ValueError(
-                f"--weight {name} is {fault} in {counted(int(faulty.sum()), 'row')}, the first "
-                f"being row {faulty.idxmax()}. Give each a weight of 0 or more, or pass "
-                f"--skip-row {faulty.idxmax()}"
+                f"--weight {name} is {fault} in {rows_where(faulty)}. Give each a weight of 0 or "
+                f"more, or pass --skip-row {faulty.idxmax()}"
             )
     zero = weight == 0
     if zero.all():
         raise ValueError(f"--weight {name} is 0 in every row")
     if zero.any():
-        count = counted(int(zero.sum()), "row")
-        note(f"left out {count} of weight 0, the first being row {zero.idxmax()}")
+        note(f"left out {rows_where(zero, ' of weight 0')}")
     return ~zero
 
 
@@ -139,9 +139,8 @@ def _at_random(strata: Positions, seed: int) -> Iterator[Split]:
     dealt = shuffled[np.argsort(strata[shuffled], kind="stable")]
     dealt = dealt[np.bincount(strata)[strata[dealt]] > 1]
     for fold in range(FOLDS):
-        held_out = np.zeros(len(strata), bool)
-        held_out[dealt[fold::FOLDS]] = True
-        yield Split(np.flatnonzero(~held_out), np.flatnonzero(held_out))
+        held_out = np.sort(dealt[fold::FOLDS])
+        yield Split(np.delete(np.arange(len(strata)), held_out), held_out)
 
 
 def _by_group(strata: Positions, groups: NDArray[np.integer], seed: int) -> list[Split]:
@@ -152,8 +151,7 @@ def _by_group(strata: Positions, groups: NDArray[np.integer], seed: int) -> list
     can_stratify = count <= _MOST_STRATIFIED_GROUPS and np.bincount(strata).max() >= FOLDS
     splitter = StratifiedGroupKFold if can_stratify else GroupKFold
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of small classes
-        pairs = splitter(min(FOLDS, count))
-        folds = [Split(*pair) for pair in pairs.split(strata, strata, groups)]
+        folds = [Split(*pair) for pair in splitter(min(FOLDS, count)).split(strata, strata, groups)]
     return sorted(folds, key=lambda fold: abs(len(fold.held_out) - len(strata) / FOLDS))
 
 
@@ -164,19 +162,16 @@ def _by_time(time: pd.Series) -> Iterator[Split]:
     changes = np.flatnonzero(np.diff(time.to_numpy()[order]).astype(bool)) + 1
     periods = TimeSeriesSplit(FOLDS - 1).split(order) if len(order) >= FOLDS else [(0, changes)]
     starts = {changes[np.abs(changes - later[0]).argmin()] for _, later in periods}
-    end = len(order)
-    for start in sorted(starts, reverse=True):
+    for end, start in pairwise([len(order), *sorted(starts, reverse=True)]):
         yield Split(np.sort(order[:start]), np.sort(order[start:end]))
-        end = start
 
 
 def _without_shared_groups(fold: Split, groups: Positions, seed: int) -> Split:
     """Of the groups on both sides, half keep only their early rows, and half their late ones."""
     early, late = groups[fold.fitted], groups[fold.held_out]
     shared = np.random.default_rng(seed).permutation(np.intersect1d(early, late))
-    return Split(
-        fold.fitted[~np.isin(early, shared[::2])], fold.held_out[~np.isin(late, shared[1::2])]
-    )
+    fitted = fold.fitted[~np.isin(early, shared[::2])]
+    return Split(fitted, fold.held_out[~np.isin(late, shared[1::2])])
 
 
 def _fault(fold: Split, classes: Positions | None, groups: Positions | None) -> str | None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from jelm.evaluation import log
 from jelm.evaluation.splits import LabelledRows
-from jelm.tables import counted, quoted, spell
+from jelm.spelling import counted, quoted, spell
 
 _FEWEST_ROWS = 20  # among fewer, anything may happen by chance
 _ROWS_EXAMINED = 5000

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from jelm.spelling import tidy
+from jelm.spelling import LONG, folded, listed, quoted, tidy
 from jelm.tables import types
-from jelm.tables.layout import column_names, folded, kept_columns
-from jelm.tables.numbers import LONG
-from jelm.tables.text import parse_rows
-from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, listed, quoted
+from jelm.tables.delimited import parse_rows
+from jelm.tables.layout import column_names, kept_columns
+from jelm.tables.types import Hints, Kind, RawTable, Request, TableError
 
 _START = re.compile(rb"(?:\s|%[^\n]*+)*+@(?:relation|attribute)\s", re.IGNORECASE)
 _DECLARATIONS = re.compile(rb"(?i)\n[ \t]*@attribute\s.*\n(?:\s|%.*+)*+@(?:attribute|data)\b")
@@ -37,13 +36,7 @@ class Attribute(NamedTuple):
     kind: Kind
     labels: tuple[str, ...] = ()  # of a nominal attribute
     date_format: str | None = None  # in Java's notation
-
-    @property
-    def zero(self) -> str:
-        """The value that a sparse row leaves out."""
-        if self.labels:
-            return self.labels[0]
-        return "0" if self.kind is Kind.NUMBER else ""
+    zero: str = ""  # the value that a sparse row leaves out
 
 
 def is_arff(data: bytes) -> bool:
@@ -54,12 +47,9 @@ def is_arff(data: bytes) -> bool:
 def read_arff(data: bytes, request: Request, hints: Hints) -> RawTable:
     """The cells of `data`, which is UTF-8 with line feeds. Rows are numbered by their line."""
     hints.refuse("an ARFF file", *_NO_USE)
-    types.check_shape(data.count(b"\n") - types.MAX_COLUMNS, 0)  # allow for the declarations
-    lines = {
-        number: text
-        for number, line in enumerate(data.decode().split("\n"), 1)
-        if (text := line.strip()) and not text.startswith("%")
-    }
+    types.check_size(data.count(b"\n") - types.MAX_COLUMNS)  # allow for the declarations
+    numbered = enumerate(map(str.strip, data.decode().split("\n")), 1)
+    lines = {number: line for number, line in numbered if line and not line.startswith("%")}
     start = next((n for n, line in lines.items() if line.lower().startswith("@data")), None)
     if start is None:
         raise TableError("this ARFF file has no @data line")
@@ -75,12 +65,10 @@ def read_arff(data: bytes, request: Request, hints: Hints) -> RawTable:
     if not attributes:
         raise TableError("this ARFF file declares no attributes")
     rows = [number for number in lines if number > start]
-    types.check_shape(len(rows), len(attributes))
+    types.check_size(len(rows), len(attributes))
 
-    text = "".join(
-        ("" if number in hints.skip_rows else _as_csv(lines[number], number, attributes)) + "\n"
-        for number in rows
-    )
+    as_csv = ("" if n in hints.skip_rows else _as_csv(lines[n], n, attributes) for n in rows)
+    text = "".join(line + "\n" for line in as_csv)
     numeric = {i for i, attribute in enumerate(attributes) if attribute.kind is Kind.NUMBER}
     parse = partial(parse_rows, [memoryview(text.encode())], ",", len(attributes), ".")
     frame = parse(numeric).set_axis(rows)
@@ -92,7 +80,7 @@ def read_arff(data: bytes, request: Request, hints: Hints) -> RawTable:
     columns = map(_typed, (cells for _, cells in frame.items()), attributes)
     typed = pd.DataFrame(dict(zip(names, columns, strict=True)))
     kinds = {name: attribute.kind for name, attribute in zip(names, attributes, strict=True)}
-    texts = parse(()).set_axis(rows) if request.keep else frame
+    texts = parse(set()).set_axis(rows) if request.keep else frame
     kept = {name: texts.iloc[:, names.index(name)] for name in kept_columns(request, names)}
     return RawTable(typed, kept, declared=kinds, decimal_marks=dict.fromkeys(names, "."))
 
@@ -107,16 +95,17 @@ def _attribute(line: str, number: int) -> Attribute:
         )
     name = _unquote(declared[1])
     if tokens[0] == "{" and tokens[-1] == "}":
-        labels = dict.fromkeys(tidy(label) for label in _values(tokens[1:-1]))
-        return Attribute(name, Kind.TEXT, labels=tuple(labels))
+        labels = tuple(dict.fromkeys(tidy(label) for label in _values(tokens[1:-1])))
+        return Attribute(name, Kind.TEXT, labels, zero=labels[0] if labels else "")
     kind = _KINDS.get(tokens[0].lower().partition("[")[0])
     if kind is None:
         raise TableError(
             f"line {number} gives {quoted(name)} the type {quoted(declared[2])}; "
             "only numeric, nominal, string and date attributes are read"
         )
-    has_format = kind is Kind.DATE and len(tokens) > 1
-    return Attribute(name, kind, date_format=_unquote(" ".join(tokens[1:])) if has_format else None)
+    if kind is Kind.DATE and len(tokens) > 1:
+        return Attribute(name, kind, date_format=_unquote(" ".join(tokens[1:])))
+    return Attribute(name, kind, zero="0" if kind is Kind.NUMBER else "")
 
 
 def _tokens(text: str) -> list[str]:

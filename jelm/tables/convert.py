@@ -9,16 +9,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from pandas.api import types as dtypes
 
-from jelm.spelling import from_digits, spell
-from jelm.tables import inference
-from jelm.tables.dates import from_iso
+from jelm.spelling import counted, from_digits, quoted, spell
+from jelm.tables import inference, parsing
 from jelm.tables.inference import BOOLEANS, DecimalMarks, Mask, TextColumn, mask
-from jelm.tables.numbers import CURRENCIES, DURATION, MISSING_TEXT, SEASON, parse_number, parse_time
-from jelm.tables.text import thread_pool
-from jelm.tables.types import Habits, Hints, Kind, RawTable, TableError, counted, log, quoted
+from jelm.tables.parsing import CURRENCIES, DURATION, MISSING_TEXT, SEASON, parse_number
+from jelm.tables.types import Habits, Hints, Kind, RawTable, TableError, log, thread_pool
 
 _BOOLEAN_SPELLINGS = BOOLEANS | {"1": True, "0": False, "1.0": True, "0.0": False}
 _BOOLEAN_SPELLINGS |= {"yes": True, "no": False}
@@ -69,7 +66,7 @@ def convert(
         marks = DecimalMarks(cells, pending[Kind.NUMBER], [], habits)
     years = {inference.settle_year(column, hints, habits) for column in pending[Kind.DATE]}
     orders = {order for column in pending[Kind.DATE] for order in inference.proven_orders(column)}
-    units = {name: "" for name, series in done.items() if series.dtype == np.float64}
+    units = {name: "" for name in parsed if name in done}
     for column in pending[Kind.NUMBER]:
         decimal = marks.settle(column, hints.decimal)
         numbers, units[column.name] = _to_numbers(column, decimal, kinds[column.name] is None)
@@ -123,7 +120,8 @@ def _mask_missing(series: pd.Series, missing: Collection[str], *marks: str) -> p
 
 def _to_numbers(column: TextColumn, decimal: str, inferred: bool) -> tuple[pd.Series, str]:
     """The numbers, and their unit."""
-    numbers = [n or parse_time(text) for n, text in zip(column.numbers, column.values, strict=True)]
+    written = zip(column.numbers, column.values, strict=True)
+    numbers = [number or parsing.parse_time(text) for number, text in written]
     values = np.array([n.value(decimal) if n else np.nan for n in numbers], np.float64)
     units: Counter[str] = Counter()
     for number, count in zip(numbers, column.counts, strict=True):
@@ -138,78 +136,62 @@ def _to_numbers(column: TextColumn, decimal: str, inferred: bool) -> tuple[pd.Se
         expected = "a number"
         if unit == DURATION:
             expected = f"a time like {DURATION}"
-        elif written := parse_number(column.first(invalid)[1]):
+        elif first := parse_number(column.first(invalid)[1]):
             expected += f" in {quoted(unit)}" if unit else ""
-            if np.isnan(written.value(decimal)):
+            if np.isnan(first.value(decimal)):
                 expected += f" with {quoted(decimal)} as its decimal mark"
         _refuse(column, invalid, expected, inferred)
-    if inferred:
-        _note_odd_minus(column, values)
+    if inferred:  # accountants write -2 as 2- or (2), but so are a grade and a footnote written
+        odd = values < 0
+        odd[odd] = [_MINUS_FIRST.match(text) is None for text in column.texts[odd].tolist()]
+        column.note(odd, f"read as a negative number ({column.text_advice})")
     return column.expand(values), unit
 
 
-def _note_odd_minus(column: TextColumn, values: NDArray[np.float64]) -> None:
-    """Accountants write -2 as 2- or (2), but so are a grade and a footnote written."""
-    odd = values < 0
-    odd[odd] = [_MINUS_FIRST.match(text) is None for text in column.texts[odd].tolist()]
-    if odd.any():
-        column.note(odd, f"read as a negative number ({column.text_advice})")
-
-
 def _to_dates(column: TextColumn, day_first: bool, inferred: bool) -> pd.Series:
-    times = from_iso([date.value(day_first) if date else None for date in column.dates])
+    times = parsing.from_iso([date.value(day_first) if date else None for date in column.dates])
     if not inferred:
         digits = column.texts.where(column.texts.str.fullmatch(_DATE_DIGITS), "0")
         times = pd.DatetimeIndex(np.where(times.isna(), from_digits(digits.to_numpy(float)), times))
-    invalid = column.present & times.isna()
-    if invalid.any():
+    if (invalid := column.present & times.isna()).any():
         order = f" with the {'day' if day_first else 'month'} first"
         expected = "a date" + (order if inference.proven_orders(column) else "")
         _refuse(column, invalid, expected, inferred)
     late = (times.year >= _UNLIKELY_YEARS[0]) & (times.year <= _UNLIKELY_YEARS[1])
     written = zip(times.year[late], column.texts[late], strict=True)
     late[late] = [f"{year:.0f}" not in text for year, text in written]
-    if late.any():
-        column.note(late, "read as after 2049: write years with four digits if not")
+    column.note(late, "read as after 2049: write years with four digits if not")
     return column.expand(times.array)
 
 
 def _to_booleans(column: TextColumn) -> pd.Series:
     truths = pd.array([_BOOLEAN_SPELLINGS.get(v.lower()) for v in column.values], dtype="boolean")
-    invalid = column.present & np.asarray(truths.isna())
-    if invalid.any():
+    if (invalid := column.present & np.asarray(truths.isna())).any():
         _refuse(column, invalid, "true or false", inferred=False)
     return column.expand(truths)
 
 
 def _to_text(column: TextColumn) -> pd.Series:
-    _note_similar_labels(column)
-    kept = ~column.texts.isin(MISSING_TEXT)
-    codes = np.where(kept, np.cumsum(kept) - 1, -1)
-    return column.expand(pd.Categorical.from_codes(codes, column.texts[kept], validate=False))
-
-
-def _note_similar_labels(column: TextColumn) -> None:
-    """Point out labels like yes, Yes and yes. that are probably one. They are not merged."""
+    """Labels like yes, Yes and yes. are probably one. They get a note, and are not merged."""
     spellings: dict[str, str] = {}
     for value in column.texts[:_LABELS_COMPARED]:
         plain = unicodedata.normalize("NFKC", value).casefold().rstrip(".")
         if plain and (twin := spellings.setdefault(plain, value)) != value:
             column.note(column.texts == value, f"which is kept apart from {quoted(twin)}")
-            return
+            break
+    kept = ~column.texts.isin(MISSING_TEXT)
+    codes = np.where(kept, np.cumsum(kept) - 1, -1)
+    return column.expand(pd.Categorical.from_codes(codes, column.texts[kept], validate=False))
 
 
 def _refuse(column: TextColumn, invalid: Mask, expected: str, inferred: bool) -> NoReturn:
     row, value = column.first(invalid)
     others = int(column.counts[invalid].sum()) - 1
     ways = [f"--missing {quoted(value)} if it means no value", f"--skip-row {row}"]
-    if inferred:
-        ways.append(column.text_advice)
-    raise TableError(
-        f"{column.cite(invalid)}, which is not {expected}"
-        + (f" (and {counted(others, 'more such cell')})" if others else "")
-        + f". Correct it, or pass {', or '.join(ways)}"
-    )
+    advice = ", or ".join([*ways, column.text_advice] if inferred else ways)
+    more = f" (and {counted(others, 'more such cell')})" if others else ""
+    problem = f"{column.cite(invalid)}, which is not {expected}{more}"
+    raise TableError(f"{problem}. Correct it, or pass {advice}")
 
 
 def _refuse_infinity(series: pd.Series) -> None:
@@ -242,10 +224,8 @@ def _note_unit(numbers: pd.Series, unit: str, trained: str | None) -> None:
     elif not unit or _stem(unit) == _stem(trained):
         log.warning(f"{name} {has}, and is taken to be in {quoted(trained)} as in training")
     else:
-        raise TableError(
-            f"{name} is in {quoted(unit)}, but was in {quoted(trained)} in training. "
-            f"Convert its values to {quoted(trained)}"
-        )
+        advice = f"Convert its values to {quoted(trained)}"
+        raise TableError(f"{name} {has}, but was in {quoted(trained)} in training. {advice}")
 
 
 def _stem(unit: str) -> str:

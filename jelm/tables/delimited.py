@@ -1,21 +1,26 @@
-"""CSV, TSV and space-separated text: its delimiter, its header and its plain numbers."""
+"""CSV, TSV and space-separated text: its delimiter, its header, its rows and its plain numbers.
 
+pandas splits the rows, on every core.
+"""
+
+import csv
+import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jelm.tables import layout, types
-from jelm.tables.dates import are_decimal_months, parse_date
-from jelm.tables.layout import SAMPLE_ROWS, Row, folded
-from jelm.tables.numbers import MISSING_NUMBER, is_code, parse_number
-from jelm.tables.text import count_cells, parse_rows, records, row_blocks
-from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, counted, log
+from jelm.spelling import PANDAS_VERSION, counted, folded
+from jelm.tables import layout, parsing, types
+from jelm.tables.layout import SAMPLE_ROWS, Row
+from jelm.tables.parsing import MISSING_NUMBER, is_code, parse_date, parse_number
+from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, log, thread_pool
 
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\w"\n])"?\n', re.IGNORECASE)  # Excel's convention
 _PLAIN = {mark: re.compile(rf"[-+]?\d*[{mark}]?\d*(?:[eE][-+]?\d+)?") for mark in ".,"}
@@ -25,6 +30,13 @@ _PUNCTUATION = "\t;,|"
 _SAMPLE_BYTES = 2**20
 _SAMPLE_LINES = 5 * SAMPLE_ROWS  # a row may take several
 _QUOTED_OR_GAP = re.compile(rb'("[^"\n]*")|[ \t]+')
+
+_NO_MARK = "\x01"  # as a decimal mark, it lets pandas read whole numbers alone
+_BYTES_PER_COLUMN = 600_000  # in a block; smaller blocks spend their time setting up columns
+_MOST_BYTES = 2**27  # in a block, of which pandas makes several copies
+_COUNTING_BYTES = 2**20  # small enough to stay in the processor's cache
+# Older parsers count leading zeros among their 17 digits, and so read 0.000000000000000001 as 0.
+_ALL_DIGITS: dict[str, Any] = {"float_precision": "round_trip"} if PANDAS_VERSION < (3, 1) else {}
 
 
 def read_delimited(data: bytes, request: Request, hints: Hints) -> RawTable:
@@ -48,35 +60,28 @@ def read_delimited(data: bytes, request: Request, hints: Hints) -> RawTable:
         log.warning(f"quoted cells hold {counted(lines - len(counts), 'line break')}, kept as text")
     counts = counts[header_row:]
     width = int(counts.max(initial=len(header)))
-    types.check_shape(len(counts), width)
+    types.check_size(len(counts), width)
 
     as_text = {folded(name) for name, kind in request.kinds.items() if kind is Kind.TEXT}
     columns = [[r[i].strip() for r in body if i < len(r)] for i in range(len(header))]
     columns = [[cell for cell in cells if cell not in MISSING_NUMBER] for cells in columns]
     # Months such as 01.2020 are not plain numbers, and say nothing of the decimal mark.
-    columns = [[] if are_decimal_months(cells) else cells for cells in columns]
+    columns = [[] if parsing.are_decimal_months(cells) else cells for cells in columns]
     samples = {n: c for n, c in zip(names, columns, strict=True) if folded(n) not in as_text}
     marks = {n: mark for n, cells in samples.items() if (mark := _shown_mark(cells, delimiter))}
     usual = _usual_decimal(delimiter, samples.values())
     decimal = hints.decimal or (min(marks.values()) if len(set(marks.values())) == 1 else usual)
     numeric = {i for i, n in enumerate(names) if _is_plain(samples.get(n, ()), decimal or ".")}
-    blocks = row_blocks(data, _end_of(sample[:header_row], data), width, rows_are_lines)
+    size = min(max(width, 20) * _BYTES_PER_COLUMN, _MOST_BYTES) if rows_are_lines else len(data)
+    blocks = list(_line_blocks(data, _end_of(sample[:header_row], data), size)) or [memoryview(b"")]
     frame = parse_rows(blocks, delimiter, width, decimal, numeric)
     if len(frame) != len(counts):
         raise TableError("its quotes do not pair up, so its rows cannot be told apart")
     frame.index = pd.RangeIndex(header_row + 1, header_row + 1 + len(frame))
     reread = partial(_as_written, data, delimiter, names, header_row)
     kept = reread(layout.kept_columns(request, names)) if request.keep else {}
-    frame = _whole_rows(frame, counts, header, request, hints)
-    return RawTable(
-        frame.set_axis(names, axis=1),
-        kept,
-        delimiter=delimiter,
-        decimal_marks=marks,
-        usual_decimal=usual,
-        parsed_decimal=decimal,
-        reread=reread,
-    )
+    frame = _whole_rows(frame, counts, header, request, hints).set_axis(names, axis=1)
+    return RawTable(frame, kept, {}, delimiter, marks, usual, decimal, reread)
 
 
 def _settle_delimiter(data: bytes, hint: str | None, known: Collection[str]) -> tuple[bytes, str]:
@@ -105,7 +110,7 @@ def _without_trailing_blanks(data: bytes, delimiter: str) -> bytes:
 def _first_rows(data: bytes, delimiter: str, header_row: int) -> list[list[str]]:
     rows, cells = [], 0
     for row in islice(records(data, delimiter), max(header_row, 0) + SAMPLE_ROWS):
-        types.check_shape(0, len(row))
+        types.check_size(columns=len(row))
         rows.append(row)
         cells += len(row)
         if cells > _SAMPLE_CELLS and len(rows) > header_row + 20:
@@ -238,7 +243,7 @@ def _score(head: bytes, delimiter: str) -> tuple[float, float, int]:
     try:
         rows = [r for r in islice(records(head, delimiter), SAMPLE_ROWS) if "".join(r).strip()]
     except TableError:
-        return 0, 0, 0
+        rows = []
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
         return 0, 0, 0
@@ -249,9 +254,8 @@ def _score(head: bytes, delimiter: str) -> tuple[float, float, int]:
     named = any(width - 1 <= len(row) <= width + 1 and _is_header(row) for row in rows[:50])
     cells = [cell.strip() for row in even[-5:] for cell in row[:50]]
     values = sum(bool(parse_number(cell) or parse_date(cell)) for cell in cells) / len(cells)
-    if not named and len(rows[0]) == 1:
-        return 0, 0, 0
-    if len(even) == 1 and len(rows) > 1 and len(rows[-1]) == 1:  # only a name has the mark
+    only_in_a_name = len(even) == 1 and len(rows) > 1 and len(rows[-1]) == 1
+    if only_in_a_name or (not named and len(rows[0]) == 1):
         return 0, 0, 0
     return len(even) / len(rows) * (1 if named else 0.5), values, width
 
@@ -269,3 +273,111 @@ def _squeeze_spaces(data: bytes) -> bytes:
         while b"  " in data:
             data = data.replace(b"  ", b" ")
     return data.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
+
+
+def _line_blocks(data: bytes, start: int, size: int) -> Iterator[memoryview]:
+    """`data` from `start` on, in views of about `size` bytes that end with a line."""
+    while start < len(data):
+        end = data.find(b"\n", start + size) + 1 or len(data)
+        yield memoryview(data)[start:end]
+        start = end
+
+
+def parse_rows(
+    blocks: Sequence[memoryview], delimiter: str, width: int, decimal: str | None, numeric: set[int]
+) -> pd.DataFrame:
+    """A row for each record. The `numeric` columns are numbers if they prove to be, else text."""
+    labels = [f"c{position}" for position in range(width)]
+
+    def read(numbers: set[int], block: memoryview) -> pd.DataFrame:
+        # A header of the full width stops pandas from taking the width from the first row.
+        # A dummy first row sets each column's type, at twice the speed of asking by `dtype`.
+        dummy = ["0e0" if position in numbers else "text" for position in range(width)]
+        head = f"{delimiter.join(labels)}\n{delimiter.join(dummy)}\n".encode()
+        # Each gap costs time in each column. One that is left out here is found later, as text.
+        gaps = list(MISSING_NUMBER if _holds(block, "#") else MISSING_NUMBER - parsing.ERRORS)
+        frame: pd.DataFrame = pd.read_csv(
+            io.BytesIO(head + block),
+            sep=delimiter,
+            decimal=decimal if decimal and decimal != delimiter else _NO_MARK,
+            na_values={labels[position]: gaps for position in numbers},
+            keep_default_na=False,
+            skip_blank_lines=False,
+            skipinitialspace=delimiter != " " and _holds(block, " "),  # it takes a quarter longer
+            low_memory=False,  # or else the dummy row would govern only the first rows
+            engine="c",
+            **_ALL_DIGITS,
+        )
+        return frame.iloc[1:]
+
+    with thread_pool() as pool:
+        try:
+            parts = list(pool.map(partial(read, numeric), blocks))
+        except pd.errors.ParserError as error:
+            raise TableError("a quote is opened and never closed") from error
+        dtypes = [part.dtypes.tolist() for part in parts]
+        proven = {i for i in numeric if all(dtype[i] == np.float64 for dtype in dtypes)}
+        if len(proven) < len(numeric):
+            parts.clear()
+            parts += pool.map(partial(read, proven), blocks)
+    return pd.concat(parts, ignore_index=True)
+
+
+def _holds(block: memoryview, character: str) -> bool:
+    return bool((np.frombuffer(block, np.uint8) == ord(character)).any())
+
+
+def records(data: bytes, delimiter: str, skip_spaces: bool = True) -> Iterator[list[str]]:
+    """Each row's cells, split as pandas splits them. A blank line has none."""
+    lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
+    skip_spaces &= delimiter != " "
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=skip_spaces)
+    last_line = 0
+    try:
+        for record in reader:
+            yield record
+            last_line = reader.line_num
+    except csv.Error:
+        raise TableError(
+            f"line {last_line + 1} has a cell of over {csv.field_size_limit():,} characters, "
+            "or a quote that is never closed"
+        ) from None
+
+
+def count_cells(data: bytes, delimiter: str) -> tuple[NDArray[np.intp], int]:
+    """The number of cells in each row, and of lines in all. `data` ends in a line feed."""
+    blocks, lines, rows_are_lines = [], 0, True
+    with thread_pool() as pool:
+        count = partial(_count_by_line, delimiter=ord(delimiter))
+        for counts, paired in pool.map(count, _line_blocks(data, 0, _COUNTING_BYTES)):
+            blocks.append(counts)
+            lines, rows_are_lines = lines + len(counts), rows_are_lines and paired
+            types.check_size(lines - SAMPLE_ROWS)  # stop early; the exact check comes later
+    counts = np.concatenate(blocks)
+    # Pairing quotes is quick, but wrong for 5" disks: trust it only if all looks regular.
+    if not rows_are_lines or ((counts != counts[-1]).any() and b'"' in data):
+        counts = np.fromiter((len(record) or 1 for record in records(data, delimiter)), np.intp)
+    return counts, lines
+
+
+def _count_by_line(lines: memoryview, delimiter: int) -> tuple[NDArray[np.intp], bool]:
+    """The cells in each line, and whether every line's quotes pair up."""
+    block = np.frombuffer(lines, np.uint8)
+    marks = block == ord("\n")
+    marks |= block == ord('"')
+    edges = np.flatnonzero(marks)
+    between = np.diff(_count_before(np.equal(block, delimiter, out=marks), edges), prepend=0)
+    is_quote = block[edges] == ord('"')
+    was_quoted = np.logical_xor.accumulate(is_quote) ^ is_quote
+    totals = np.cumsum(between * ~was_quoted)[~is_quote]
+    return np.diff(totals, prepend=0) + 1, not was_quoted[~is_quote].any()
+
+
+def _count_before(marks: NDArray[np.bool_], places: NDArray[np.intp]) -> NDArray[np.intp]:
+    """`marks[:place].sum()` for each place, taking 64 marks at a time as the bits of a word."""
+    packed = np.packbits(marks, bitorder="little")
+    words = np.append(packed, np.zeros(-len(packed) % 8, np.uint8)).view("<u8")
+    through = np.cumsum(np.bitwise_count(words), dtype=np.intp)
+    word, bit = places >> 6, (places & 63).astype(np.uint64)
+    before: NDArray[np.intp] = through[word] - np.bitwise_count(words[word] >> bit)
+    return before

@@ -17,20 +17,19 @@ import python_calamine as calamine
 from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
-from jelm.spelling import spell
+from jelm.spelling import counted, folded, listed, quoted, spell
 from jelm.tables import layout, types
-from jelm.tables.layout import SAMPLE_ROWS, folded
-from jelm.tables.numbers import MISSING_NUMBER, parse_duration
-from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, counted, log, quoted
+from jelm.tables.layout import SAMPLE_ROWS
+from jelm.tables.parsing import MISSING_NUMBER, parse_duration
+from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, log
 
 Rows = Sequence[Sequence[object]]
+Merge = tuple[tuple[int, int], tuple[int, int]]  # its first and last (row, column), from 0
 
 _FIRST_DAYS = {1900: datetime.datetime(1899, 12, 31), 1904: datetime.datetime(1904, 1, 1)}
 _LEAP_DAY_1900 = 60  # Excel counts a 29 February 1900 that never was
-
-Merge = tuple[tuple[int, int], tuple[int, int]]  # its first and last (row, column), from 0
-
 _BLOCK_BYTES = 2**22
+_SHEET_MEMBER = re.compile(r"xl/worksheets/[^/]+\.xml")
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)><(?!/)')
 _FORMULA_TAG = re.compile(rb"[<:]f[ />]")
 _FORMULA_CELL = re.compile(
@@ -46,9 +45,8 @@ def read_excel(data: bytes, request: Request, hints: Hints) -> RawTable:
     try:
         rows, merges, is_ods = _load(data, request, hints)
     except (CalamineError, BadZipFile, zlib.error, ElementTree.ParseError) as error:
-        raise TableError(
-            f"it is damaged, protected by a password, or an archive that is no workbook ({error})"
-        ) from error
+        fault = "it is damaged, protected by a password, or an archive that is no workbook"
+        raise TableError(f"{fault} ({error})") from error
 
     sample = [list(map(spell, row)) for row in rows[: (hints.header_row or 0) + SAMPLE_ROWS]]
     header_row = layout.find_header(sample, request, hints)
@@ -125,32 +123,28 @@ def _choose_sheet(book: CalamineWorkbook, known: Collection[str]) -> CalamineShe
         raise TableError("the workbook is empty")
     if len(sheets) == 1:
         return sheets[0]
-    fitting = [
-        sheet
-        for sheet in sheets
-        if any(layout.holds_all(map(spell, row), known) for row in _rows(sheet, SAMPLE_ROWS))
-    ]
+    heads = [(sheet, _rows(sheet, SAMPLE_ROWS)) for sheet in sheets]
+    fitting = [s for s, rows in heads if any(layout.holds_all(map(spell, r), known) for r in rows)]
     if len(fitting) != 1:
-        choices = types.listed([sheet.name for sheet in sheets])
+        choices = listed([sheet.name for sheet in sheets])
         raise TableError(f"the workbook has the sheets {choices}: choose one with --sheet")
     log.warning(f"reading {quoted(fitting[0].name)}, the only sheet with the columns needed")
     return fitting[0]
 
 
 def _sheet_name(asked: str, names: Sequence[str]) -> str:
-    for name in names:
-        if folded(name) == folded(asked):
-            return name
+    if named := [name for name in names if folded(name) == folded(asked)]:
+        return named[0]
     if asked.isdecimal() and 1 <= int(asked) <= len(names):
         return names[int(asked) - 1]
-    raise TableError(f"there is no sheet {quoted(asked)}. --sheet is one of {types.listed(names)}")
+    raise TableError(f"there is no sheet {quoted(asked)}. --sheet is one of {listed(names)}")
 
 
 def _rows(sheet: CalamineSheet, count: int | None = None) -> Rows:
     """The rows from row 1 on, less any empty columns to the left of the table."""
     if sheet.start is None or sheet.end is None:
         raise TableError(f"the sheet {quoted(sheet.name)} is empty")
-    types.check_sheet(sheet.end[0] + 1, sheet.end[1] + 1)
+    types.check_size(sheet.end[0] + 1, sheet.end[1] + 1, is_sheet=True)
     return [row[sheet.start[1] :] for row in sheet.to_python(skip_empty_area=False, nrows=count)]
 
 
@@ -192,22 +186,19 @@ def _since_epoch(cell: object) -> datetime.timedelta | None:
 
 
 def _check_size(archive: ZipFile) -> None:
-    """Measure each sheet first: the parser allocates every cell up to the farthest one."""
-    types.check_bytes(sum(member.file_size for member in archive.infolist()))
-    for member in archive.namelist():
-        if re.fullmatch(r"xl/worksheets/[^/]+\.xml", member):
-            types.check_sheet(*_extent(archive, member))
+    """Measure each sheet first: the parser allocates every cell up to the farthest one.
 
-
-def _extent(archive: ZipFile, member: str) -> tuple[int, int]:
-    """The last row and column with a value. The size that a sheet declares is often wrong."""
-    last_row, letters = 0, {b"A"}
-    for block in _row_blocks(archive, member):
-        cells = _FILLED_CELL.findall(block)
-        last_row = max(last_row, max((int(row) for _, row in cells), default=0))
-        letters |= {column for column, _ in cells}
-    last = max(letters, key=lambda column: (len(column), column))
-    return last_row, sum((letter - 64) * 26**place for place, letter in enumerate(last[::-1]))
+    The size that a sheet declares is often wrong, so this looks for the last cells with a value.
+    """
+    types.check_size(size=sum(member.file_size for member in archive.infolist()))
+    for member in filter(_SHEET_MEMBER.fullmatch, archive.namelist()):
+        rows, letters = 0, {b"A"}
+        for cells in map(_FILLED_CELL.findall, _row_blocks(archive, member)):
+            rows = max([rows, *(int(row) for _, row in cells)])
+            letters |= {column for column, _ in cells}
+        last = max(letters, key=lambda column: (len(column), column))
+        columns = sum((letter - 64) * 26**place for place, letter in enumerate(last[::-1]))
+        types.check_size(rows, columns, is_sheet=True)
 
 
 def _row_blocks(archive: ZipFile, member: str) -> Iterator[bytes]:

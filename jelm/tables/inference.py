@@ -13,11 +13,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionArray
 
-from jelm.spelling import are_seasons, season_start, spell, tidy
-from jelm.tables import dates, numbers
-from jelm.tables.dates import Date, parse_date, parse_period
-from jelm.tables.numbers import CURRENCIES, DURATION, MISSING_NUMBER, Number, parse_number
-from jelm.tables.types import Habits, Hints, Kind, RawTable, TableError, log, quoted
+from jelm.spelling import are_seasons, quoted, season_start, spell, tidy
+from jelm.tables import parsing
+from jelm.tables.parsing import Date, Number, parse_date, parse_number, parse_period
+from jelm.tables.types import Habits, Hints, Kind, RawTable, TableError, log
 
 Mask = NDArray[np.bool_]
 
@@ -47,7 +46,7 @@ class TextColumn:
             raise TableError(f"column {name} holds lists or records: pass --drop {name}") from None
         self._distinct = pd.Index(distinct, dtype=distinct.dtype, tupleize_cols=False)
         self.codes, self.texts = _as_texts(codes, self._distinct, missing)
-        self.present = ~self.texts.isin(MISSING_NUMBER)
+        self.present = ~self.texts.isin(parsing.MISSING_NUMBER)
 
     @cached_property
     def values(self) -> list[str]:
@@ -78,7 +77,7 @@ class TextColumn:
             return None
         if (self.present & ~self.texts.str.fullmatch(pattern)).any():
             return None
-        times = dates.from_iso(self.texts.where(self.present, ""))
+        times = parsing.from_iso(self.texts.where(self.present, ""))
         return None if (times.isna() & self.present).any() else times
 
     def share(self, chosen: Mask) -> float:
@@ -95,7 +94,9 @@ class TextColumn:
         return f"row {row} of column {quoted(self.name)} has {quoted(value)}"
 
     def note(self, chosen: Mask, remark: str) -> None:
-        log.warning(f"{self.cite(chosen)}, {remark}")
+        """Remark on the first cell that holds one of the `chosen`, if any are."""
+        if chosen.any():
+            log.warning(f"{self.cite(chosen)}, {remark}")
 
     def expand(self, converted: ExtensionArray | NDArray[np.float64]) -> pd.Series:
         """The whole column, from what each distinct value converts to."""
@@ -106,11 +107,8 @@ def _as_texts(
     codes: NDArray[np.intp], distinct: pd.Index, missing: Collection[str]
 ) -> tuple[NDArray[np.intp], pd.Index]:
     """Each cell's position among the distinct tidy texts, of which one is always empty."""
-    if (
-        distinct.dtype == "str"
-        and distinct.str.fullmatch(_ALREADY_TIDY).all()
-        and not distinct.isin(missing).any()
-    ):
+    is_tidy = distinct.dtype == "str" and distinct.str.fullmatch(_ALREADY_TIDY).all()
+    if is_tidy and not distinct.isin(missing).any():
         return np.where(codes < 0, len(distinct), codes), distinct.insert(len(distinct), "")
     texts = ["" if (text := tidy(spell(v))) in missing else text for v in distinct.tolist()]
     # Tidying may have made values equal. The text appended is the one that code -1 picks.
@@ -132,15 +130,18 @@ def infer_kind(column: TextColumn) -> Kind:
     like_dates = (t for t in sample if season_start(t) or parse_date(t) or parse_period(t))
     if any(map(season_start, sample)) and are_seasons(list(like_dates)):
         return Kind.TEXT
-    if any(map(parse_date, sample)) and _holds_dates(column):
-        return Kind.DATE
+    if any(map(parse_date, sample)):
+        # Codes like 45-01-12 can pass for dates with the year first, so nearly all must do so.
+        usual = mask(date and (date.day_first or date.month_first) for date in column.dates)
+        if _is_mostly(column, usual) or column.share(mask(column.dates)) >= 0.95:
+            return Kind.DATE
     if _are_periods(sample):
         start = next(date for date in column.dates if date).value(day_first=True)
         column.note(mask(column.dates), f"read as the date {start!s:.10} ({column.text_advice})")
         return Kind.DATE
-    flag, durations = f"--number {quoted(column.name)}", map(numbers.looks_like_duration, sample)
+    flag, durations = f"--number {quoted(column.name)}", map(parsing.looks_like_duration, sample)
     if len(sample) > _FEW_LABELS and sum(durations) >= 0.9 * len(sample):
-        advice = f"{flag} reads them as seconds, if they are written as {DURATION}"
+        advice = f"{flag} reads them as seconds, if they are written as {parsing.DURATION}"
         column.note(column.present, f"but times are read as labels ({advice})")
         return Kind.TEXT
     if not any(map(parse_number, sample)):
@@ -150,7 +151,7 @@ def infer_kind(column: TextColumn) -> Kind:
         if column.share(numeric) >= 0.25:
             column.note(column.present & ~numeric, "one of many non-numbers: the column is text")
         return Kind.TEXT
-    codes = mask(map(numbers.is_code, column.values))
+    codes = mask(map(parsing.is_code, column.values))
     if codes.any() and all(value.isdecimal() for value in sample):
         advice = f"{flag} overrides this"
         column.note(codes, f"so the column is read as codes, not quantities ({advice})")
@@ -158,21 +159,15 @@ def infer_kind(column: TextColumn) -> Kind:
     return Kind.NUMBER
 
 
-def _holds_dates(column: TextColumn) -> bool:
-    """Codes like 45-01-12 can pass for dates with the year first, so nearly all must do so."""
-    usual = mask(date and (date.day_first or date.month_first) for date in column.dates)
-    return _is_mostly(column, usual) or column.share(mask(column.dates)) >= 0.95
-
-
 def _are_periods(texts: list[str]) -> bool:
     """Nearly all must be, since invoices are numbered 1/2021 too."""
     if not any(map(parse_period, texts[:_FEW_LABELS])):
         return False
     periods = [text for text in texts if parse_period(text)]
-    if len(periods) < 0.9 * len(texts) or dates.may_be_days(periods):
+    if len(periods) < 0.9 * len(texts) or parsing.may_be_days(periods):
         return False
     decimals = any(text.replace(".", "").isdecimal() for text in periods)
-    return not decimals or dates.are_decimal_months(periods)
+    return not decimals or parsing.are_decimal_months(periods)
 
 
 def _numeric(column: TextColumn) -> Mask:
@@ -181,7 +176,7 @@ def _numeric(column: TextColumn) -> Mask:
     units = {number.unit for number in found}
     many = len(found) > _FEW_LABELS and not _are_seat_letters(units)
     measured = len(units) <= 3 and (many or any(number.proven_mark for number in found))
-    return mask(n and (measured or n.unit in ("", "%", *CURRENCIES)) for n in column.numbers)
+    return mask(n and (measured or n.unit in parsing.PLAIN_UNITS) for n in column.numbers)
 
 
 def _are_seat_letters(units: set[str]) -> bool:
@@ -236,7 +231,7 @@ class DecimalMarks:
             self._check_thousands(column, thousands, decimal)
         if self._by_training:
             column.note(ambiguous, "read as in training (--decimal overrides this)")
-        elif thousands.any():
+        else:
             column.note(thousands, "read as thousands (--decimal overrides this)")
         return decimal
 
@@ -319,8 +314,7 @@ def _ends_in_days(ends: list[tuple[int, int]]) -> bool:
 
 
 def proven_orders(column: TextColumn) -> Counter[bool]:
-    proofs = (date.proves_day_first for date in column.dates if date)
-    return Counter(proof for proof in proofs if proof is not None)
+    return Counter(proof for d in column.dates if d and (proof := d.proves_day_first) is not None)
 
 
 def is_day_first(column: TextColumn, file_orders: set[bool], hints: Hints, habits: Habits) -> bool:

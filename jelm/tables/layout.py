@@ -5,16 +5,16 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import islice, pairwise, takewhile
+from itertools import pairwise, takewhile
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jelm.spelling import spell, tidy
-from jelm.tables.dates import parse_date
-from jelm.tables.numbers import MISSING_NUMBER, MISSING_TEXT, Number, parse_duration, parse_number
-from jelm.tables.types import Hints, Request, TableError, counted, listed, log, quoted
+from jelm.spelling import counted, folded, listed, quoted, spell, tidy
+from jelm.tables import parsing
+from jelm.tables.parsing import MISSING_NUMBER, MISSING_TEXT, Number, parse_date, parse_number
+from jelm.tables.types import Hints, Request, TableError, log
 
 Row = Sequence[str]
 
@@ -28,15 +28,11 @@ _EITHER = {"all", "overall"}
 _OTHERS = {"median", "min", "minimum", "max", "maximum", "count"}
 _OTHERS |= {"sd", "std", "stdev", "stddev", "deviation"}
 
+_READ_ANYWAY = "but is read as data (see --skip-row)"
 _MOST_ROWS = 8  # of summaries at the end
 _ENOUGH_ROWS = 5  # for a sum to be more than a coincidence
 _SEARCHED_ROWS = 1000  # at each end of the table, for subtotals
 _MOST_PARSED = 10_000  # rows of text worth parsing to check a row that has no label
-
-
-def folded(name: str) -> str:
-    """What is left of a name when letter case, spacing and underscores do not count."""
-    return " ".join(tidy(name).casefold().replace("_", " ").split())
 
 
 def _unnamed(position: int) -> str:
@@ -82,22 +78,17 @@ def find_columns(names: Iterable[str], columns: Sequence[str]) -> dict[str, str]
             raise TableError(f"{quoted(name)} could mean any of the columns {listed(matches)}")
         else:
             absent.append(name)
-    if absent:
-        unclaimed = set(columns) - set(found.values())
-        raise TableError(_absence(absent, columns, unclaimed))
-    return found
-
-
-def _absence(absent: Sequence[str], columns: Sequence[str], unclaimed: Iterable[str]) -> str:
+    if not absent:
+        return found
     problem = f"there is no column {quoted(absent[0])}"
-    if len(absent) > 1:
-        problem += f" (nor {listed(absent[1:])})"
+    problem += f" (nor {listed(absent[1:])})" if absent[1:] else ""
+    unclaimed = {folded(column): column for column in sorted(set(columns) - set(found.values()))}
+    advice = f"The columns are {listed(columns)}"
     if len(columns) == 1:
-        return f"{problem}. The only one is {listed(columns)}; if that is several, pass --delimiter"
-    spelling = {folded(column): column for column in sorted(unclaimed)}
-    if nearest := difflib.get_close_matches(folded(absent[0]), spelling):
-        return f"{problem}. Did you mean {' or '.join(quoted(spelling[n]) for n in nearest)}?"
-    return f"{problem}. The columns are {listed(columns)}"
+        advice = f"The only one is {listed(columns)}; if that is several, pass --delimiter"
+    elif nearest := difflib.get_close_matches(folded(absent[0]), unclaimed):
+        advice = f"Did you mean {' or '.join(quoted(unclaimed[n]) for n in nearest)}?"
+    raise TableError(f"{problem}. {advice}")
 
 
 def kept_columns(request: Request, columns: Sequence[str]) -> list[str]:
@@ -141,7 +132,7 @@ def _first_full_row(rows: dict[int, Row]) -> int:
 def _is_title(row: Row, width: int) -> bool:
     """Whether `row` is a title, a comment, or a detail of the export such as `Author,Ada`."""
     filled = _filled(row)
-    if filled >= width or (filled == width - 1 and not row[0].strip()):  # an _unnamed index
+    if filled >= width or (filled == width - 1 and not row[0].strip()):  # an unnamed index
         return False
     is_detail = filled == 2 and not _filled(row[width - 1 :])
     return filled <= width / 2 or is_detail or row[0].startswith("#")
@@ -159,7 +150,8 @@ def _check_names(rows: dict[int, Row], number: int, gaps: Collection[str]) -> No
     body = [row for n, row in rows.items() if n > number]
     header = {i: cell.strip() for i, cell in enumerate(rows[number]) if cell.strip()}
     columns = [(name, [r[i].strip() for r in body if i < len(r)]) for i, name in header.items()]
-    above_values = [name for name, cells in columns if _begins_with_values(cells, gaps)]
+    starts = [(name, [cell for cell in cells if cell not in gaps][:5]) for name, cells in columns]
+    above_values = [name for name, cells in starts if any(map(_is_value, cells))]
     values = [name for name in above_values if _is_value(name)]
     only_data = all(name in gaps or name in values for name in above_values)
     # Na may be sodium, and NA North America, but ? is never a name.
@@ -182,10 +174,6 @@ def _check_names(rows: dict[int, Row], number: int, gaps: Collection[str]) -> No
         )
 
 
-def _begins_with_values(cells: Sequence[str], gaps: Collection[str]) -> bool:
-    return any(map(_is_value, islice((cell for cell in cells if cell not in gaps), 5)))
-
-
 def _rise_evenly(cells: Sequence[str]) -> bool:
     """Whether `cells` are like years, wavelengths or 0, 1, 2, which are names."""
     values = [number.with_point for cell in cells if (number := parse_number(cell))]
@@ -200,11 +188,9 @@ def header_above_row_names(rows: Sequence[Row], hints: Hints) -> int | None:
     if number is None:
         number = next((n for n, row in numbered.items() if not row[0].startswith("#")), 0)
     body = [row for n, row in numbered.items() if n > number]
-    if number not in numbered or not body:
+    if number not in numbered or any(len(row) != len(numbered[number]) + 1 for row in body):
         return None
-    if any(len(row) != len(numbered[number]) + 1 for row in body):
-        return None
-    if not any(row[-1].strip() for row in body):  # a separator ends each row
+    if not any(row[-1].strip() for row in body):  # a separator ends each row, or there is none
         return None
     if len({row[0].strip() for row in body} - {""}) < len(body):  # R's row names are distinct
         return None
@@ -272,7 +258,7 @@ def without_totals(frame: pd.DataFrame) -> pd.DataFrame:
         if verdicts:
             row = frame.index[start]
             sign = "is labelled as" if labels[start] else "looks like"
-            log.warning(f"row {row} {sign} a total, but is read as data (see --skip-row)")
+            log.warning(f"row {row} {sign} a total, {_READ_ANYWAY}")
     _note_subtotals(frame, min(positions, default=0))
     return frame
 
@@ -311,7 +297,7 @@ def _number(cell: object) -> Number | None:
     if isinstance(cell, float):
         return Number(cell, cell) if math.isfinite(cell) else None
     text = spell(cell).strip()
-    return parse_number(text) or parse_duration(text)
+    return parse_number(text) or parsing.parse_duration(text)
 
 
 def _verdict(frame: pd.DataFrame, end: int, position: int, label: set[str]) -> str | None:
@@ -353,10 +339,8 @@ def _statistics(frame: pd.DataFrame, end: int, position: int, parse: bool) -> It
             yield _statistic(parts, number.with_point)
         elif parse:
             numbers = [n for cell in column.iloc[:end] if (n := _number(cell))]
-            point, comma = (
-                _statistic(np.array([n.value(mark) for n in numbers]), number.value(mark))
-                for mark in ".,"
-            )
+            readings = ((np.array([n.value(m) for n in numbers]), number.value(m)) for m in ".,")
+            point, comma = (_statistic(*reading) for reading in readings)
             yield point or comma
 
 
@@ -377,15 +361,11 @@ def _statistic(parts: NDArray[np.float64], value: float) -> str | None:
 def _note_subtotals(frame: pd.DataFrame, end: int) -> None:
     """Point out a row before `end` that is labelled as a total. Labels come early in a row."""
     positions = np.r_[: min(end, _SEARCHED_ROWS), max(end - _SEARCHED_ROWS, _SEARCHED_ROWS) : end]
-    for _, column in frame.iloc[:, :3].items():
-        if column.dtype.kind != "O":
-            continue
+    for column in (column for _, column in frame.iloc[:, :3].items() if column.dtype.kind == "O"):
         for row, cell in column.iloc[positions].astype(str).drop_duplicates().items():
             words = _summary_words(cell)
             if words & _SUMS or (words & _MEANS and _is_unique(cell, column)):
-                log.warning(
-                    f"row {row} is labelled {quoted(cell)}, but is read as data (see --skip-row)"
-                )
+                log.warning(f"row {row} is labelled {quoted(cell)}, {_READ_ANYWAY}")
                 return
 
 

@@ -2,10 +2,12 @@
 
 import enum
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypedDict
 
+import joblib
 import pandas as pd
 
 log = logging.getLogger("jelm.tables")
@@ -15,6 +17,7 @@ MAX_COLUMNS = 10_000
 MAX_CELLS = 250_000_000  # 2 GB as float64
 MAX_SHEET_CELLS = 50_000_000  # a spreadsheet's cells each pass through a Python object
 MAX_BYTES = 4 * 2**30
+_MOST_THREADS = 8
 _DELIMITERS = {mark for mark in map(chr, range(128)) if not mark.isalnum()} - set('"\r\n\0')
 
 
@@ -93,37 +96,18 @@ class RawTable:
     reread: Callable[[Collection[str]], Mapping[str, pd.Series]] | None = None  # as text
 
 
-def quoted(text: object, width: int = 60) -> str:
-    """`text` in quotes for a message: short, and with its control characters spelled out."""
-    whole = str(text)
-    return repr(whole if len(whole) <= width else whole[: width - 1] + "…")
+def check_size(rows: int = 0, columns: int = 0, size: int = 0, is_sheet: bool = False) -> None:
+    """Refuse a table over any limit. `size` is in bytes."""
+    for count, limit, what in (
+        (rows, MAX_ROWS, "rows"),
+        (columns, MAX_COLUMNS, "columns"),
+        (rows * columns, MAX_CELLS, "cells"),
+        (rows * columns * is_sheet, MAX_SHEET_CELLS, "spreadsheet cells"),
+        (size, MAX_BYTES, "bytes"),
+    ):
+        if count > limit:
+            raise TableError(f"the table has {count:,} {what}, and the limit is {limit:,}")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: Sequence[str], most: int = 12) -> str:
-    shown = ", ".join(quoted(name) for name in names[:most])
-    hidden = len(names) - most
-    return f"{shown} and {hidden:,} more" if hidden > 0 else shown
-
-
-def check_shape(rows: int, columns: int) -> None:
-    _check(rows, MAX_ROWS, "rows")
-    _check(columns, MAX_COLUMNS, "columns")
-    _check(rows * columns, MAX_CELLS, "cells")
-
-
-def check_sheet(rows: int, columns: int) -> None:
-    check_shape(rows, columns)
-    _check(rows * columns, MAX_SHEET_CELLS, "spreadsheet cells")
-
-
-def check_bytes(size: int) -> None:
-    _check(size, MAX_BYTES, "bytes")
-
-
-def _check(count: int, limit: int, what: str) -> None:
-    if count > limit:
-        raise TableError(f"the table has {count:,} {what}, and the limit is {limit:,}")
+def thread_pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(min(joblib.cpu_count(), _MOST_THREADS))

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import jelm
-from jelm.cli import check_device
-from jelm.cli.check_device import TimedFit, compare_fits
+from jelm.cli import checks
+from jelm.cli.checks import TimedFit, compare_fits
 
 FLAGS = ("check-device", "--method", "elm", "--rows", 100)
 RIGHT, WRONG = TimedFit(np.zeros(1000), 1.0), TimedFit(np.full(1000, np.nan), 1.0)
@@ -38,7 +38,7 @@ def test_a_lone_cpu_checks_the_schedule_but_is_not_passed_off_as_a_device(run, m
 def test_a_device_or_a_schedule_that_differs_fails(run, monkeypatch, fits, message):
     remaining = iter(fits)
     for name in ("_fit_on", "_fit_members"):
-        monkeypatch.setattr(check_device, name, lambda *_: next(remaining))
+        monkeypatch.setattr(checks, name, lambda *_: next(remaining))
     outcome = run(*FLAGS, "--json")
     assert outcome.status == 1
     assert '"difference": null' in outcome.out

@@ -4,8 +4,13 @@ import pytest
 
 from jelm.evaluation.scores import Answers, Classification, Regression, class_scores
 from jelm.evaluation.splits import LabelledRows
-from jelm.evaluation.verdict import missed_class, narrow_intervals, shortfalls
-from jelm.evaluation.yardsticks import YARDSTICKS, LastCycle
+from jelm.evaluation.yardsticks import (
+    YARDSTICKS,
+    LastCycle,
+    missed_class,
+    narrow_intervals,
+    shortfalls,
+)
 
 CHANCE_OF_B = np.array([0.1, 0.6, 0.4, 0.8, 0.3])
 ANSWERS = Answers.of_classes(np.array(["a", "b"]), np.c_[1 - CHANCE_OF_B, CHANCE_OF_B])

@@ -222,12 +222,12 @@ def test_a_short_year_that_comes_last_needs_no_flag(column, caplog, spelling, da
 
 def test_a_year_that_comes_first_is_remembered_for_prediction(file):
     habits = read_table(file("d\n23-01-05\n"), Hints(year_first=True)).attrs["habits"]
-    dates = read_columns(file("d\n24/2/3\n24/02/13\n"), {"d": Kind.DATE}, habits=habits)["d"]
+    dates = read_columns(file("d\n24/2/3\n24/02/13\n"), {"d": Kind.DATE}, habits=habits)[0]["d"]
     assert dates.tolist() == [pd.Timestamp("2024-02-03"), pd.Timestamp("2024-02-13")]
 
 
 def test_a_model_that_remembers_only_the_day_keeps_the_year_last(file):
-    dates = read_columns(file("d\n23/01/01\n"), {"d": Kind.DATE}, habits={"day_first": True})
+    dates = read_columns(file("d\n23/01/01\n"), {"d": Kind.DATE}, habits={"day_first": True})[0]
     assert dates["d"].tolist() == [pd.Timestamp("2001-01-23")]
 
 

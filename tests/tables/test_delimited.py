@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jelm.tables import Hints, Kind, TableError, read_table
-from jelm.tables.text import count_cells
+from jelm.tables.delimited import count_cells
 
 HEADER = "city,price,sold on,member\n"
 BODY = "Zürich,1234.5,2024-01-15,true\nNew York,,2024-02-03,false\nOslo,-17.25,2024-03-25,true\n"
@@ -156,8 +156,8 @@ def test_blocks_join_up_to_the_same_table(file, monkeypatch):
     path = file("a,b,c\n" + "".join(rows))
     whole = read_table(path)
     assert whole["b"].value_counts().to_dict() == {"red": 300, "007": 30, "a,b": 1}
-    monkeypatch.setattr("jelm.tables.text._BYTES_PER_COLUMN", 2)
-    monkeypatch.setattr("jelm.tables.text._COUNTING_BYTES", 50)
+    monkeypatch.setattr("jelm.tables.delimited._BYTES_PER_COLUMN", 2)
+    monkeypatch.setattr("jelm.tables.delimited._COUNTING_BYTES", 50)
     pd.testing.assert_frame_equal(read_table(path), whole)
 
 

@@ -44,7 +44,7 @@ def test_a_column_asked_for_as_dates_may_hold_digits(tmp_path, suffix, dtype):
     expected = np.append(TIMES, np.datetime64("NaT", "us"))
     for frame in (
         read_table(path, kinds={"day": Kind.DATE}),
-        read_columns(path, {"day": Kind.DATE}),
+        read_columns(path, {"day": Kind.DATE})[0],
     ):
         np.testing.assert_array_equal(frame["day"].to_numpy(), expected, strict=True)
     assert read_table(path)["day"].dtype == np.float64
@@ -52,7 +52,7 @@ def test_a_column_asked_for_as_dates_may_hold_digits(tmp_path, suffix, dtype):
 
 def test_digits_may_stand_among_other_spellings(file):
     path = file("day,shop\n20220131,a\n2022-02-01,a\n20220202.0,a\n99999999,a\n")
-    days = read_columns(path, {"day": Kind.DATE}, Hints(missing=["99999999"]))["day"]
+    days = read_columns(path, {"day": Kind.DATE}, Hints(missing=["99999999"]))[0]["day"]
     assert days.tolist() == [*pd.date_range("2022-01-31", periods=3), pd.NaT]
 
 

@@ -56,7 +56,7 @@ def test_choosing_a_sheet(workbook):
 
 
 def test_a_number_cell_matches_the_label_that_a_model_knows(workbook):
-    frame = read_columns(workbook(s=[["doors"], [4], [2.5]]), {"doors": Kind.TEXT})
+    frame = read_columns(workbook(s=[["doors"], [4], [2.5]]), {"doors": Kind.TEXT})[0]
     assert frame["doors"].tolist() == ["4", "2.5"]
 
 

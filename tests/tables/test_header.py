@@ -49,7 +49,7 @@ def test_the_header_of_write_table_is_one_name_short(file, caplog, text, row_nam
     assert frame["a"].dropna().tolist() == [1.5, 4]
     assert frame["b"].tolist() == ["x y", "z", "z"]
     assert "one name short" in caplog.text
-    assert read_columns(file(text), {"a": Kind.NUMBER})["a"].iloc[0] == 1.5
+    assert read_columns(file(text), {"a": Kind.NUMBER})[0]["a"].iloc[0] == 1.5
 
 
 @pytest.mark.parametrize(

@@ -87,5 +87,5 @@ def test_ids_read_as_text_stay_apart(file):
 
 
 def test_a_target_of_unknown_kind_is_read_beside_the_inputs(file):
-    frame = read_columns(file("y,x\ntrue,1\n,2\nfalse,3\n"), {**X, "Y": None})
+    frame = read_columns(file("y,x\ntrue,1\n,2\nfalse,3\n"), {**X, "Y": None})[0]
     assert frame["Y"].dropna().to_dict() == {2: True, 4: False}

@@ -39,7 +39,7 @@ def test_each_type_keeps_its_meaning(path):
 def test_a_nested_column_is_refused_only_if_it_is_needed(path):
     with pytest.raises(TableError, match="--drop 'tags'"):
         read_table(path)
-    assert read_columns(path, {"Count": Kind.TEXT})["Count"].iloc[0] == "1"
+    assert read_columns(path, {"Count": Kind.TEXT})[0]["Count"].iloc[0] == "1"
 
 
 def test_without_pyarrow_the_message_says_what_to_install(path, monkeypatch):

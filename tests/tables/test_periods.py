@@ -28,7 +28,7 @@ def test_a_period_is_its_first_day_among_many_or_alone(file, times, spelling):
     expected = (times.start_time if isinstance(times, pd.PeriodIndex) else times).tolist()
     cells = times.strftime(spelling)
     assert read_table(file(table(cells)))["x"].tolist() == expected
-    assert read_columns(file(table(cells[3:4])), {"x": Kind.DATE})["x"].tolist() == expected[3:4]
+    assert read_columns(file(table(cells[3:4])), {"x": Kind.DATE})[0]["x"].tolist() == expected[3:4]
 
 
 def test_months_of_one_year_and_months_that_a_sheet_stored_as_numbers(file, tmp_path):

@@ -18,7 +18,7 @@ def test_reading_does_not_load_jax():
 def test_one_row_is_read_as_the_kinds_of_the_model(file):
     kinds = {"Code": Kind.TEXT, "size": Kind.TEXT, "gap": Kind.TEXT, "n": Kind.NUMBER}
     kinds |= {"when": Kind.DATE, "is_new": Kind.BOOLEAN}
-    frame = read_columns(file("IS NEW,when,n,gap,size,code\n1,,007,,1.50,007\n"), kinds)
+    frame = read_columns(file("IS NEW,when,n,gap,size,code\n1,,007,,1.50,007\n"), kinds)[0]
     assert list(frame.columns) == list(kinds)
     assert frame.dtypes.astype(str).tolist() == [
         *["category"] * 3,
@@ -29,13 +29,13 @@ def test_one_row_is_read_as_the_kinds_of_the_model(file):
 
 @pytest.mark.parametrize("label", ["007", "1.50", "1e3", "true", "TRUE", "-nan", "inf", "1_0"])
 def test_a_label_that_recurs_keeps_its_spelling(file, label):
-    frame = read_columns(file("a,b\n" + f"{label},x\n" * 3), {"a": Kind.TEXT})
+    frame = read_columns(file("a,b\n" + f"{label},x\n" * 3), {"a": Kind.TEXT})[0]
     assert frame["a"].tolist() == [label] * 3
 
 
 def test_extra_columns_may_hold_anything(file):
     text = "a;stray;day;mark;huge;stray\n1;1;01/02/2024;1.234;inf;\n2;x;03/04/2024;1,234;1;\n"
-    assert read_columns(file(text), {"a": Kind.NUMBER})["a"].tolist() == [1, 2]
+    assert read_columns(file(text), {"a": Kind.NUMBER})[0]["a"].tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_the_training_file_settles_only_what_the_new_one_cannot(file):
     kinds, habits = {"n": Kind.NUMBER, "d": Kind.DATE}, training.attrs["habits"]
 
     def row(text):
-        number, date = read_columns(file(text), kinds, habits=habits).iloc[0]
+        number, date = read_columns(file(text), kinds, habits=habits)[0].iloc[0]
         return number, date.month
 
     assert row("n;d\n1.234;01/02/2024\n") == (1234, 2)
@@ -68,15 +68,15 @@ def test_the_training_file_settles_only_what_the_new_one_cannot(file):
 
 def test_a_row_of_missing_values_is_still_a_row_to_predict(file):
     both = dict.fromkeys("ab", Kind.NUMBER)
-    assert read_columns(file("a,b\n1,2\n,\n\n3,4\nNA,NA\n"), both).index.tolist() == [2, 3, 5, 6]
-    one = read_columns(file('a\n1\n\n3\n""\n'), {"a": Kind.NUMBER})
+    assert read_columns(file("a,b\n1,2\n,\n\n3,4\nNA,NA\n"), both)[0].index.tolist() == [2, 3, 5, 6]
+    one = read_columns(file('a\n1\n\n3\n""\n'), {"a": Kind.NUMBER})[0]
     np.testing.assert_array_equal(one["a"], [1, np.nan, 3, np.nan])
 
 
 def test_the_names_of_a_model_settle_the_layout(file):
-    frame = read_columns(file("sold on\n2024-01-02 10:30\n"), {"sold on": Kind.DATE})
+    frame = read_columns(file("sold on\n2024-01-02 10:30\n"), {"sold on": Kind.DATE})[0]
     assert frame["sold on"].tolist() == [pd.Timestamp("2024-01-02 10:30")]
-    assert read_columns(file("450,700\n1,2\n"), {"700": Kind.NUMBER})["700"].tolist() == [2]
+    assert read_columns(file("450,700\n1,2\n"), {"700": Kind.NUMBER})[0]["700"].tolist() == [2]
 
 
 def test_a_mistyped_name_gets_the_nearest(file):
@@ -89,7 +89,7 @@ def test_a_mistyped_name_gets_the_nearest(file):
 
 def test_an_exact_name_wins_and_a_loose_one_must_be_unique(file):
     path = file("ab,Ab\n1,2\n")
-    assert read_columns(path, {"Ab": Kind.NUMBER})["Ab"].tolist() == [2]
+    assert read_columns(path, {"Ab": Kind.NUMBER})[0]["Ab"].tolist() == [2]
     with pytest.raises(TableError, match="could mean any of"):
         read_columns(path, {"AB": Kind.NUMBER})
 

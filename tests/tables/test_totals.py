@@ -21,7 +21,7 @@ def test_rows_that_sum_up_the_table_are_left_out(file, caplog, summary):
     path = file(f"{SHOPS}{summary}\n")
     assert read_table(path)["shop"].tolist() == list("uvwxyz")
     assert "left out row 8, which holds the totals" in caplog.text
-    assert read_columns(path, {"a": Kind.NUMBER})["a"].tolist() == [1, 4, 2, 9, 3, 6]
+    assert read_columns(path, {"a": Kind.NUMBER})[0]["a"].tolist() == [1, 4, 2, 9, 3, 6]
 
 
 @pytest.mark.parametrize(

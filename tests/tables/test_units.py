@@ -11,7 +11,7 @@ def later(file, caplog):
         habits = read_table(file(f"net x,y\n{trained},a\n")).attrs["habits"]
         caplog.clear()
         path = file(f"Net_X,y\n{cell},a\n")
-        return read_columns(path, {"net x": Kind.NUMBER}, habits=habits).iloc[0, 0]
+        return read_columns(path, {"net x": Kind.NUMBER}, habits=habits)[0].iloc[0, 0]
 
     return read
 
@@ -54,4 +54,4 @@ def test_nothing_is_said_where_no_unit_is_needed(later, caplog, trained, cell):
 
 
 def test_an_older_model_knows_no_units(file):
-    assert read_columns(file("x,y\n50 lb,a\n"), {"x": Kind.NUMBER}, habits={}).iloc[0, 0] == 50
+    assert read_columns(file("x,y\n50 lb,a\n"), {"x": Kind.NUMBER}, habits={})[0].iloc[0, 0] == 50

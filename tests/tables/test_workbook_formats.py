@@ -147,7 +147,7 @@ def test_a_plain_number_among_durations_is_refused(sheet):
 
 
 def test_a_model_that_knows_times_as_labels_still_gets_them(sheet):
-    frame = read_columns(sheet([["at"], [Time(3600)]]), {"at": Kind.TEXT})
+    frame = read_columns(sheet([["at"], [Time(3600)]]), {"at": Kind.TEXT})[0]
     assert frame["at"].tolist() == ["01:00:00"]
 
 

@@ -1,8 +1,4 @@
-"""`jelm check-device`: does the default backend give the CPU's answers, and how quickly?
-
-An accelerator also solves an ensemble's members together, as one `vmap`, where a CPU takes them in
-turn. That is compared too, and on any device.
-"""
+"""`jelm demo` and `jelm check-device`: fits that need no file, and show that jelm works here."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -11,15 +7,20 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from sklearn.datasets import make_friedman1
+from sklearn.datasets import load_breast_cancer, make_friedman1
+from sklearn.model_selection import train_test_split
 
 import jelm
+from jelm.cli import describe
 from jelm.cli.options import MethodName
 from jelm.cli.saved import keep_compiled_programs
 from jelm.cli.terminal import Advance, part_of, progress, show, show_json, show_table
 from jelm.estimators import ESTIMATORS
 from jelm.evaluation import Report
 from jelm.tabular.cells import Floats
+
+PUBLISHED_ACCURACY = 0.968  # Yu et al., Neurocomputing 129 (2014): the mean of ten splits
+TRAINING_ROWS = 379  # as in the paper
 
 _MEMBERS = 4
 _TEST_ROWS = 1000
@@ -28,12 +29,46 @@ _NEAR_TIES = 0.5  # of the test error: a near-tie picks another neuron, and the 
 _SAME_ERROR = 0.1
 
 
+def demo(seed: int, as_json: bool) -> None:
+    """The paper's method on one of the paper's data sets, which scikit-learn ships."""
+    keep_compiled_programs()
+    x, y = load_breast_cancer(return_X_y=True)
+    x_train, x_test, y_train, y_test = train_test_split(
+        x, y, train_size=TRAINING_ROWS, stratify=y, random_state=seed
+    )
+    with progress("Growing the ensemble") as advance:
+        start = time.perf_counter()
+        model = jelm.DTELMClassifier(random_state=seed).fit(x_train, y_train, progress=advance)
+        seconds = time.perf_counter() - start
+    accuracy = float(model.score(x_test, y_test))
+
+    if as_json:
+        scores = {"accuracy": accuracy, "published_accuracy": PUBLISHED_ACCURACY}
+        show_json({**scores, **describe.model_report(model), "seconds": seconds})
+        return
+    show("Ensemble DT-ELM on the Wisconsin breast cancer data", "bold")
+    show(f"(Wolberg, Street and Mangasarian): {len(y_train)} training rows, {x.shape[1]} inputs")
+    show()
+    show(f"  accuracy   {accuracy:.1%} on {len(y_test)} held-out rows (one split; try --seed)")
+    show(f"  published  {PUBLISHED_ACCURACY:.1%} (the mean of ten splits)")
+    show(f"  size       {describe.size_phrase(model)}")
+    show(f"  stopped    {describe.stop_phrase(model)}")
+    show(f"  time       {seconds:.1f} s, including any compiling")
+    show()
+    show("Next, your own table: jelm fit FILE --target COL --out model.jelm")
+
+
 class TimedFit(NamedTuple):
     predicted: Floats
     seconds: float
 
 
-def run(methods: Sequence[MethodName], rows: int, as_json: bool) -> None:
+def check_device(methods: Sequence[MethodName], rows: int, as_json: bool) -> None:
+    """Whether the default backend gives the CPU's answers, and how quickly.
+
+    An accelerator also solves an ensemble's members together, as one `vmap`, where a CPU takes
+    them in turn. That is compared too, and on any device.
+    """
     keep_compiled_programs()
     try:
         device, cpu = jax.devices()[0], jax.devices("cpu")[0]
@@ -60,7 +95,7 @@ def run(methods: Sequence[MethodName], rows: int, as_json: bool) -> None:
         "rows": rows,
         "results": results,
     }
-    (show_json if as_json else _show)(report)
+    (show_json if as_json else _show_device)(report)
     if failed := ", ".join(r["method"] for r in results if r["agreement"] == "differs"):
         raise ValueError(f"{report['device']} does not agree with the CPU on {failed}")
     if failed := ", ".join(r["method"] for r in results if r["schedule"]["agreement"] == "differs"):
@@ -115,7 +150,7 @@ def _rms(values: Floats) -> float:
     return float(np.sqrt(np.mean(values**2)))
 
 
-def _show(report: Report) -> None:
+def _show_device(report: Report) -> None:
     show(f"JAX {report['jax']}, default device {report['device']}, {report['rows']:,} rows", "bold")
     if not report["accelerator"]:
         show(
