@@ -5,9 +5,8 @@ import warnings
 from abc import ABCMeta, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 import pandas as pd
@@ -30,20 +29,13 @@ from jelm.tabular.targets import common_type
 from jelm.training.batches import Stream
 from jelm.training.encoding import Spec
 from jelm.training.examples import Examples
-from jelm.training.scorecard import MAX_RULES, scorecard
 from jelm.training.table import fit_table
 
-Class = TypeVar("Class")
 _WEIGHTINGS: dict[str, Weighting] = {"equal": equal_weights, "nnls": nnls_weights}
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
-def with_settings(cls: type[Class]) -> type[Class]:
-    """Write the `__init__` that scikit-learn expects, from this class's fields and its bases'."""
-    return dataclass(kw_only=True, eq=False, repr=False)(cls)
-
-
-@with_settings
+@dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     """A shell on `fit_table`. A subclass names a method in `_method`."""
 
@@ -53,6 +45,12 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     min_frequency: float = Spec.min_frequency
 
     _pads_columns: ClassVar[bool] = True
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Write the `__init__` that scikit-learn expects, from a class's fields and its bases'."""
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("jelm."):  # a user's subclass writes its own
+            dataclass(kw_only=True, eq=False, repr=False)(cls)
 
     def fit(
         self,
@@ -181,19 +179,6 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         place = fitted.encoder.schema.place_of(column, "column")
         return Effects(fitted, find_output(fitted, output)).curve(place)
 
-    def simplify(self, X: Any, max_rules: int = 20, *, y: Any = None) -> Any:
-        """A scorecard: a new Rule ELM of at most `max_rules` sharp rules, that is what it prints.
-
-        It follows this model on the rows of X, and its `fidelity_` says how closely. It keeps
-        monotonic constraints. A regressor's has intervals if you give the rows' targets, `y`.
-        """
-        most = size("max_rules", max_rules, most=MAX_RULES)
-        fitted, short = scorecard(self._model, self._rows(X), y, most, self.n_jobs), self._short()
-        shared = short.get_params().keys() & self.get_params(deep=False).keys()
-        settings = {name: deepcopy(getattr(self, name)) for name in shared}
-        short.set_params(**settings | {"num_members": 1, "max_neurons": most})
-        return short._keep(Stream(fitted), deepcopy(self.metadata_))
-
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
 
@@ -207,13 +192,9 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     def _method(self) -> Method:
         """Check the settings, and make a method of them."""
 
-    @abstractmethod
-    def _short(self) -> Any:
-        """An estimator to hold a scorecard."""
-
     @property
     def _model(self) -> Fitted:
-        if "_fitted" not in vars(self):
+        if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
         return self._fitted
 
@@ -235,12 +216,10 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         return Spec(**shared, classify=is_classifier(self), pads_columns=self._pads_columns)
 
     def _rows(self, X: Any) -> Rows:
-        schema = self._model.encoder.schema
-        _check_columns(self, schema, rows := as_rows(X))
+        _check_columns(self, self._model.encoder.schema, rows := as_rows(X))
         return rows
 
 
-@with_settings
 class RegressorBase(RegressorMixin, Estimator):  # type: ignore[misc]
     time: str | int | None = None
 
@@ -265,7 +244,6 @@ class RegressorBase(RegressorMixin, Estimator):  # type: ignore[misc]
         return (lower[:, 0], upper[:, 0]) if self._model.flat_target else (lower, upper)
 
 
-@with_settings
 class ClassifierBase(ClassifierMixin, Estimator):  # type: ignore[misc]
     class_weight: dict[Any, float] | list[dict[Any, float]] | str | None = None
 
@@ -297,9 +275,13 @@ def _check_columns(estimator: Any, schema: Schema, rows: Rows) -> None:
     """scikit-learn's own check takes longer than a prediction, so it only words the errors."""
     labels, expected = column_labels(rows), schema.labels
     if labels is not None and expected is not None and labels != expected:
-        if schema.named and _distinct_names(rows) and len(set(expected)) == len(expected):
+        distinct = all(len(set(each)) == len(each) for each in (labels, expected))
+        if schema.named and distinct and all(isinstance(label, str) for label in rows):
             validate_data(estimator, rows, reset=False, skip_check_array=True)
-        raise ValueError(_difference(labels, expected))
+        odd = {"missing": set(expected) - set(labels), "new": set(labels) - set(expected)}
+        faults = "; ".join(f"{what}: {_some(sorted(each))}" for what, each in odd.items() if each)
+        faults = faults or f"they must be in the order {_some(expected)}"
+        raise ValueError(f"the columns of X are not those of training ({faults})")
     if rows.shape[1] != len(schema.kinds):
         raise ValueError(
             f"X has {rows.shape[1]} features, but {type(estimator).__name__} is expecting "
@@ -311,17 +293,6 @@ def _check_columns(estimator: Any, schema: Schema, rows: Rows) -> None:
             "feature names: its columns are taken by position",
             stacklevel=4,
         )
-
-
-def _distinct_names(frame: Any) -> bool:
-    return frame.columns.is_unique and all(isinstance(label, str) for label in frame.columns)
-
-
-def _difference(labels: tuple[str, ...], expected: tuple[str, ...]) -> str:
-    odd = {"missing": set(expected) - set(labels), "new": set(labels) - set(expected)}
-    faults = "; ".join(f"{what}: {_some(sorted(names))}" for what, names in odd.items() if names)
-    faults = faults or f"they must be in the order {_some(expected)}"
-    return f"the columns of X are not those of training ({faults})"
 
 
 def _some(names: Sequence[str]) -> str:

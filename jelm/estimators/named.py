@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -13,11 +14,13 @@ from jelm.core.calls import settings_of, with_changes
 from jelm.core.loss import Loss, checked_loss
 from jelm.core.methods import dt_elm, elm, loo_ielm, op_elm, rule_elm
 from jelm.core.pool import pool_elm
+from jelm.core.settings import size
 from jelm.core.types import Method, checked_method
-from jelm.estimators.base import ClassifierBase, Estimator, RegressorBase, with_settings
+from jelm.estimators.base import ClassifierBase, Estimator, RegressorBase
 from jelm.tabular.targets import Labels
 from jelm.training.batches import Stream, fit_batch
 from jelm.training.examples import Examples, as_targets
+from jelm.training.scorecard import MAX_RULES, scorecard
 
 NOT_SAVED = "not saved"
 LOSSES = "squared_error", "poisson", "tweedie", "gamma", "huber", "quantile"
@@ -39,17 +42,26 @@ class _Named(Estimator):
         names = inspect.signature(function).parameters.keys() - {"direct_links", "monotonic_cst"}
         return function(**{name: settings[name] for name in names & settings.keys()})
 
-    def _short(self) -> Any:
-        return ESTIMATORS["rule-elm"][is_classifier(self)]()
+    def simplify(self, X: Any, max_rules: int = 20, *, y: Any = None) -> Any:
+        """A scorecard: a new Rule ELM of at most `max_rules` sharp rules, that is what it prints.
+
+        It follows this model on the rows of X, and its `fidelity_` says how closely. It keeps
+        monotonic constraints. A regressor's has intervals if you give the rows' targets, `y`.
+        """
+        most = size("max_rules", max_rules, most=MAX_RULES)
+        fitted = scorecard(self._model, self._rows(X), y, most, self.n_jobs)
+        short = RuleELMClassifier() if is_classifier(self) else RuleELMRegressor()
+        shared = short.get_params().keys() & self.get_params(deep=False).keys()
+        settings = {name: deepcopy(getattr(self, name)) for name in shared}
+        short.set_params(**settings | {"num_members": 1, "max_neurons": most})
+        return short._keep(Stream(fitted), deepcopy(self.metadata_))
 
 
-@with_settings
 class _Members(_Named):
     num_members: int = 1
     weighting: Literal["equal", "nnls"] = "equal"
 
 
-@with_settings
 class _DTELM(_Members):
     _function = dt_elm
     num_members: int = 50
@@ -61,7 +73,6 @@ class _DTELM(_Members):
     delta_rows: int = _default(dt_elm, "delta_rows")
 
 
-@with_settings
 class _LOOIELM(_Members):
     _function = loo_ielm
     scale: float = _default(loo_ielm, "scale")
@@ -71,7 +82,6 @@ class _LOOIELM(_Members):
     cluster_size: int = _default(loo_ielm, "cluster_size")
 
 
-@with_settings
 class _OPELM(_Members):
     _function = op_elm
     num_neurons: int = _default(op_elm, "num_neurons")
@@ -80,7 +90,6 @@ class _OPELM(_Members):
     max_neurons: int = _default(op_elm, "max_neurons")
 
 
-@with_settings
 class _ELM(_Named):
     _function = elm
     num_neurons: int = _default(elm, "num_neurons")
@@ -93,12 +102,10 @@ class _ELM(_Named):
         if self.__sklearn_is_fitted__():
             self._rows(examples.rows)
             stream = Stream(self._fitted, self._sample, self._first_rows)
-        return self._keep(
-            fit_batch(self._spec(), stream, examples, labels), getattr(self, "metadata_", {})
-        )
+        stream = fit_batch(self._spec(), stream, examples, labels)
+        return self._keep(stream, getattr(self, "metadata_", {}))
 
 
-@with_settings
 class _RuleELM(_Members):
     _function = rule_elm
     num_members: int = 12
@@ -116,11 +123,9 @@ class _RuleELM(_Members):
         return super()._method(penalty=penalty, loss=self._loss())
 
     def _loss(self) -> Loss | None:
-
         return losses.softmax()
 
 
-@with_settings
 class _PoolELM(_Named):
     _function = pool_elm
     max_centres: int = _default(pool_elm, "max_centres")
@@ -128,7 +133,6 @@ class _PoolELM(_Named):
     effort: float = _default(pool_elm, "effort")
 
 
-@with_settings
 class _AnyMethod(_Members):
     method: Method | None = None
 
@@ -158,7 +162,6 @@ def _as_method(setting: Any) -> Method:
     return dt_elm() if setting is None else checked_method(setting)
 
 
-@with_settings
 class PoolELMRegressor(_PoolELM, RegressorBase):
     """Pool ELM: the most accurate method here, with nothing to tune.
 
@@ -171,7 +174,6 @@ class PoolELMRegressor(_PoolELM, RegressorBase):
     """
 
 
-@with_settings
 class PoolELMClassifier(_PoolELM, ClassifierBase):
     """Pool ELM for classes, with calibrated probabilities: the most accurate method here.
 
@@ -182,7 +184,6 @@ class PoolELMClassifier(_PoolELM, ClassifierBase):
     """
 
 
-@with_settings
 class RuleELMRegressor(_RuleELM, RegressorBase):
     """Rule ELM: a sum of short rules, such as "carat above 1.02 and clarity is not I1".
 
@@ -223,7 +224,6 @@ class RuleELMRegressor(_RuleELM, RegressorBase):
         return None if self.loss == "squared_error" else getattr(losses, self.loss)()
 
 
-@with_settings
 class RuleELMClassifier(_RuleELM, ClassifierBase):
     """Rule ELM for classes: the log-odds are a sum of short rules.
 
@@ -235,7 +235,6 @@ class RuleELMClassifier(_RuleELM, ClassifierBase):
     """
 
 
-@with_settings
 class DTELMRegressor(_DTELM, RegressorBase):
     """Ensemble DT-ELM: small networks that grow while the BIC and the Delta Test both fall.
 
@@ -256,7 +255,6 @@ class DTELMRegressor(_DTELM, RegressorBase):
     """
 
 
-@with_settings
 class DTELMClassifier(_DTELM, ClassifierBase):
     """Ensemble DT-ELM on one-hot classes, with calibrated probabilities.
 
@@ -267,7 +265,6 @@ class DTELMClassifier(_DTELM, ClassifierBase):
     """
 
 
-@with_settings
 class LOOIELMRegressor(_LOOIELM, RegressorBase):
     """LOO-IELM: a network that grows while its leave-one-out error falls.
 
@@ -283,7 +280,6 @@ class LOOIELMRegressor(_LOOIELM, RegressorBase):
     """
 
 
-@with_settings
 class LOOIELMClassifier(_LOOIELM, ClassifierBase):
     """LOO-IELM on one-hot classes, with calibrated probabilities.
 
@@ -294,7 +290,6 @@ class LOOIELMClassifier(_LOOIELM, ClassifierBase):
     """
 
 
-@with_settings
 class OPELMRegressor(_OPELM, RegressorBase):
     """OP-ELM: many neurons, ranked and then pruned by the leave-one-out error.
 
@@ -309,7 +304,6 @@ class OPELMRegressor(_OPELM, RegressorBase):
     """
 
 
-@with_settings
 class OPELMClassifier(_OPELM, ClassifierBase):
     """OP-ELM on one-hot classes, with calibrated probabilities.
 
@@ -320,7 +314,6 @@ class OPELMClassifier(_OPELM, ClassifierBase):
     """
 
 
-@with_settings
 class Regressor(_AnyMethod, RegressorBase):
     """Any method as an estimator, with DataFrames, intervals and `GridSearchCV`.
 
@@ -341,7 +334,6 @@ class Regressor(_AnyMethod, RegressorBase):
     """
 
 
-@with_settings
 class Classifier(_AnyMethod, ClassifierBase):
     """Any method on one-hot classes, with calibrated probabilities.
 
@@ -352,7 +344,6 @@ class Classifier(_AnyMethod, ClassifierBase):
     """
 
 
-@with_settings
 class ELMRegressor(_ELM, RegressorBase):
     """The plain ELM: a fixed layer of random neurons under a ridge readout.
 
@@ -370,7 +361,6 @@ class ELMRegressor(_ELM, RegressorBase):
         return self._add_batch(Examples.checked(X, y, sample_weight))
 
 
-@with_settings
 class ELMClassifier(_ELM, ClassifierBase):
     """The plain ELM on one-hot classes, with calibrated probabilities.
 
@@ -393,14 +383,12 @@ class ELMClassifier(_ELM, ClassifierBase):
         lists = [classes] if (count := len(examples.targets)) == 1 else list(classes)
         if len(lists) != count or any(np.ndim(each) != 1 for each in lists):
             raise ValueError(f"classes must list the labels of each of the {count} target(s)")
-        named = tuple(
-            replace(Labels.fit(as_targets(each, len(each))), given=True) for each in lists
-        )
+        named = [replace(Labels.fit(as_targets(each, len(each))), given=True) for each in lists]
         before = self._model.labels if self.__sklearn_is_fitted__() else ()
         for given, known in zip(named, before, strict=False):
             if given.classes.tolist() != known.classes.tolist():
                 raise ValueError(f"classes is {given.classes}, but it was {known.classes} before")
-        return self._add_batch(examples, named)
+        return self._add_batch(examples, tuple(named))
 
 
 ESTIMATORS: dict[str, tuple[type[RegressorBase], type[ClassifierBase]]] = {

@@ -22,12 +22,10 @@ from scipy.special import comb
 from jelm.tabular.cells import Floats, Ints, Rows, take
 from jelm.tabular.encoder import Staged, chunks
 from jelm.tabular.fitted import Background, Fitted, answers
-from jelm.tabular.rule_set import RuleSet, Shape
+from jelm.tabular.rule_set import RuleSet, Shape, blocks
 from jelm.tabular.uncertainty import log_odds
 
 _PERCENTILES = np.linspace(0, 1, 101)
-_BLOCK_CELLS = 2**18
-_LEAST_ROWS = 32
 
 
 class Products:
@@ -42,30 +40,27 @@ class Products:
         self._pairs: list[tuple[Ints, Ints]] = []
         for factor in 1 + rules.rules.T[:, :, None].astype(np.intp):
             longer, new = self.places + factor, (self.places > 0) & (factor > 0)
-            pairs, numbers = np.unique(
-                (self.places * self.count + factor)[new], return_inverse=True
-            )
+            pairs, numbers = np.unique_inverse((self.places * self.count + factor)[new])
             longer[new] = self.count + numbers
             self._pairs.append(np.divmod(pairs, self.count))
             self.count, self.places = self.count + len(pairs), np.hstack([self.places, longer])
 
     def in_blocks(self, x: Floats) -> Iterator[tuple[slice, Floats]]:
         """The products, shaped (products, rows), for the readings of a few rows at a time."""
-        step = max(_BLOCK_CELLS // self.count, _LEAST_ROWS)
-        for start in range(0, len(x), step):
-            some, end = x[start : start + step], 1 + len(self._conditions.a)
+        for rows in blocks(len(x), self.count):
+            some, end = x[rows], 1 + len(self._conditions.a)
             values = np.empty((self.count, len(some)))
             values[0], values[1:end] = 1, self._conditions(some.T[self._conditions.reading])
             for shorter, factor in self._pairs:
                 np.multiply(values[shorter], values[factor], out=values[end : end + len(factor)])
                 end += len(factor)
-            yield slice(start, start + step), values
+            yield rows, values
 
 
 def base_values(fitted: Fitted) -> Floats:
     """Each output's mean over the training rows, before it is bounded."""
     (rules, background), (matrix, offset) = fitted.explained, fitted.calibration
-    levels = [part.of_series()[0, 0] for part in fitted.linear]
+    levels = [part.of_series().level[0] for part in fitted.linear]
     linear = background.linear_means.sum(axis=1) + levels if fitted.linear else 0
     return (rules.intercept + background.means[:, -1] @ rules.weights + linear) @ matrix + offset
 
@@ -86,14 +81,13 @@ def contributions(fitted: Fitted, rows: Rows, named: Any, n_jobs: int | None) ->
         for block, values in products.in_blocks(fitted.inputs(staged)):
             parts[block] = (shapley @ values).T
         for k, part in enumerate(fitted.linear):
-            own, places = part.of_series(staged), np.array(schema.numeric)[part.slots]
+            own, places = part.of_series(staged), part.columns(schema)
             if part.series is not None and mix[k]:  # a series has its own level and size
-                parts *= own[:, -1:]
-                level = own[:, 0] - part.of_series()[0, 0] + (own[:, -1] - 1) * usual[k]
-                parts[:, schema.textual[part.series.slot]] += level
-            parts[:, places] += mix[k] * (
-                part.terms(staged.numbers, own) - background.linear_means[k]
-            )
+                parts *= own.size[:, None]
+                level = own.level - part.of_series().level
+                parts[:, places[-1]] += level + (own.size - 1) * usual[k]
+            terms = part.terms(staged.numbers, own) - background.linear_means[k]
+            parts[:, places[: len(part.slots)]] += mix[k] * terms
         # What a bound takes from a prediction is shared out by the parts' sizes.
         missed, sizes = whole[some] - table[some].sum(axis=1), np.abs(parts)
         parts += sizes / np.maximum(sizes.sum(axis=1), 1e-300)[:, None] * missed[:, None]
@@ -108,29 +102,26 @@ def output_names(fitted: Fitted) -> list[Any]:
     """A target's position, a class, or with several targets of classes a pair of the two."""
     if not fitted.labels:
         return list(range(len(fitted.scale.centre)))
-    classes = [target.classes.tolist()[-target.width :] for target in fitted.labels]
-    if len(classes) == 1:
-        return list(classes[0])
-    return [(target, label) for target, labels in enumerate(classes) for label in labels]
+    pairs = zip(_class_names(fitted), fitted.labels, strict=True)
+    return [name for names, target in pairs for name in names[-target.width :]]
+
+
+def _class_names(fitted: Fitted) -> list[list[Any]]:
+    classes = [target.classes.tolist() for target in fitted.labels]
+    paired = [[(target, label) for label in labels] for target, labels in enumerate(classes)]
+    return classes if len(classes) == 1 else paired
 
 
 def find_output(fitted: Fitted, output: Any) -> Floats:
     """The combination of the predictions, or of the log-odds, that `output` names."""
-    names = output_names(fitted)
-    each = np.eye(len(names))
+    names, classes = output_names(fitted), _class_names(fitted)
     if output is None and len(names) == 1:
-        return each[0]  # type: ignore[no-any-return]
-    choices = dict(zip(names, each, strict=True))
-    for target, labels in enumerate(fitted.labels):
-        if labels.width == 1:
-            first, second = (
-                label if len(fitted.labels) == 1 else (target, label)
-                for label in labels.classes.tolist()
-            )
-            choices[first] = -choices[second]
+        return np.ones(1)
+    choices = dict(zip(names, np.eye(len(names)), strict=True))
+    choices |= {own[0]: -choices[own[1]] for own in classes if len(own) == 2}
     if isinstance(output, Integral) and not any(isinstance(name, Real) for name in choices):
-        by_class = len(fitted.labels) == 1  # a position, which no label can be mistaken for
-        listed = fitted.labels[0].classes.tolist() if by_class else names
+        # It is a position, which no label can be mistaken for.
+        listed = classes[0] if len(classes) == 1 else names
         output = listed[int(output)] if 0 <= int(output) < len(listed) else output
     if output not in list(choices):
         some = ", ".join(map(repr, list(choices)[:12])) + ", …" * (len(choices) > 12)

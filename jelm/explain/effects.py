@@ -11,6 +11,7 @@ from jelm.explain.contributions import base_values
 from jelm.explain.listing import exactly, moment
 from jelm.tabular.cells import DAY, Floats, Ints, Kind
 from jelm.tabular.fitted import Fitted
+from jelm.tabular.linear import SeriesLine
 from jelm.tabular.targets import by_target
 from jelm.tabular.text import OTHER
 
@@ -91,8 +92,7 @@ class Effects:
             labels = [names.get(text.levels[p], str(text.levels[p])) for p in places]
             shares = self._background.level_shares[slot][places]
             return Sweep(column, kind, 1.0 * places, shares, labels)
-        percentiles: Floats = np.nan_to_num(self._background.percentiles[slot])
-        values: Floats
+        percentiles: Any = np.nan_to_num(self._background.percentiles[slot])
         values, counts = np.unique(percentiles, return_counts=True)
         shares = counts / counts.sum()
         if len(values) > _FEW_VALUES:
@@ -195,8 +195,9 @@ class Effects:
         """The rules on a column, their conditions' product at each value, and their other ones."""
         on_it = self._rules.columns == sweep.column
         rules = np.flatnonzero(on_it.any(axis=1) & among)
-        products = self._rules.only(rules, on_it).on_column(sweep.column, sweep.values)
-        return rules, products.T, ~on_it[rules] @ 2 ** np.arange(on_it.shape[1])
+        places = np.where(on_it, self._rules.rules, -1)[rules]
+        others = ~on_it[rules] @ 2 ** np.arange(on_it.shape[1])
+        return rules, self._rules.on_column(places, sweep.values).T, others
 
     def _linear(self, sweep: Sweep) -> Floats:
         """What the linear part adds to each output. Of several series, it is the average one's."""
@@ -207,6 +208,6 @@ class Effects:
         for k, part in enumerate(self._fitted.linear):
             total[:, k] = (part.terms(numbers) - means[k]) @ is_swept[part.slots]
             if part.series and schema.textual[part.series.slot] == sweep.column:
-                levels = part.series.table[:, 0]
+                levels = SeriesLine(*part.series.table.T).level
                 total[:, k] = levels[sweep.values.astype(int)] - levels[-1]
         return np.asarray(total @ self._matrix)

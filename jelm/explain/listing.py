@@ -67,22 +67,22 @@ class Describer:
             order = np.flatnonzero(text.learnt).tolist()
             if not text.is_ranked and len(order) <= MOST_LABELS:  # of more, the commonest lead
                 order.sort(key=lambda p: (text.levels[p] in (None, OTHER), text.levels[p] or ""))
-            return _among(name, [label(text.levels[p]) for p in order], self._held(own, order))
+            (held,) = self._rules.on_column(places[None], order)
+            return _among(name, [label(text.levels[p]) for p in order], held)
         slot, if_missing = self._schema.slot(column), float(own.if_missing.prod())
         has_gaps = bool(self._encoder.numbers.missing_share[slot]) and column not in self._unlearnt
         if kind == "boolean":
-            held = self._held(own, [0, 1, np.nan][: 2 + has_gaps])
+            (held,) = self._rules.on_column(places[None], [0, 1, np.nan][: 2 + has_gaps])
             return _among(name, ["false", "true", "missing"][: len(held)], held)
         if (present := float(own.a.prod(where=own.shape == Shape.CONSTANT))) < 0.5:
             return Phrase(f"{name} is missing", if_missing)
         parts, cycles = [], [_cycle_of(self._rules.readings[each]) for each in own.reading]
         for cycle in (None, *PERIODS):
             if (chosen := (np.array(cycles) == cycle) & (own.shape == Shape.SIGMOID)).any():
-                some = own.take(chosen)
                 if cycle:
-                    parts.append(self._in_cycle(name, cycle, some, self._step(slot)))
+                    parts.append(self._in_cycle(name, cycle, places[chosen], self._step(slot)))
                 else:
-                    parts.append(self._between(name, column, some, clearances[chosen]))
+                    parts.append(self._between(name, column, own.take(chosen), clearances[chosen]))
         words = " and ".join(part.text for part in parts if part.text)
         peak = present * math.prod(part.peak for part in parts)
         or_missing = if_missing >= peak / 2
@@ -131,10 +131,6 @@ class Describer:
             return f"{name} is missing"
         return f"{name} is {either(listed, whole=True)}{_OR_MISSING * blank}"
 
-    def _held(self, own: Conditions, cells: Any) -> Floats:
-        readings = [self._rules.readings[each](np.asarray(cells, float)) for each in own.reading]
-        return own(np.array(readings)).prod(axis=0)  # type: ignore[no-any-return]
-
     def _step(self, slot: int) -> float:
         """Whether a column's dates are whole days or hours, or else finer."""
         return next((s for s in (DAY, 3600.0) if not (self._percentiles[slot] % s).any()), 900.0)
@@ -173,10 +169,11 @@ class Describer:
             return Phrase(f"{name} {'after' if is_date else 'above'} {edge(lower, False)}")
         return Phrase(f"{name} {'before' if is_date else 'below'} {edge(upper, True)}")
 
-    def _in_cycle(self, name: str, cycle: str, own: Conditions, step: float) -> Phrase:
+    def _in_cycle(self, name: str, cycle: str, places: Ints, step: float) -> Phrase:
         """The stretches of the day, week or year in which it holds."""
         seconds, names = _calendar(cycle, min(step, 3600))
-        held = self._held(own, seconds + (DAY / 2 if cycle != "day" and step < DAY else 0))
+        noon = DAY / 2 if cycle != "day" and step < DAY else 0
+        (held,) = self._rules.on_column(places[None], seconds + noon)
         if cycle == "week":
             return _among(f"the weekday of {name}", names, held)
         peak = float(held.max())
@@ -329,7 +326,7 @@ def rule_table(fitted: Fitted) -> pd.DataFrame:
 def constant_values(fitted: Fitted) -> Floats:
     """Each output where no rule holds."""
     matrix, offset = fitted.calibration
-    return fitted.explained[0].intercept @ matrix + offset
+    return fitted.rules.intercept @ matrix + offset
 
 
 def list_rules(model: Model, x: Any) -> pd.DataFrame:
@@ -373,6 +370,4 @@ def _phrases(fitted: Fitted, used: Ints) -> list[list[Phrase]]:
             known[key] = describe(places, background.clearances[rule, own])
         return known[key]
 
-    return [
-        [phrase(r, c) for c in dict.fromkeys(rules.columns[r].tolist()) if c >= 0] for r in used
-    ]
+    return [[phrase(r, c) for c in pd.unique(rules.columns[r]) if c >= 0] for r in used]

@@ -43,12 +43,9 @@ def to_onnx(fitted: Fitted, decision: parts.Decision | None = None) -> onnx.Mode
     graph = _Graph([*schema.names, *filter(None, [schema.exposure])])
     table = _answers(graph, fitted, _read(graph, fitted.encoder))
     if exposure := schema.exposure:
-        graph.inputs.append(
-            helper.make_tensor_value_info(exposure, TensorProto.DOUBLE, ["rows", 1])
-        )
-        table = graph(
-            "Where", graph("Greater", exposure, 0.0), graph("Mul", table, exposure), np.nan
-        )
+        graph.input(exposure, TensorProto.DOUBLE)
+        amounts = graph("Mul", table, exposure)
+        table = graph("Where", graph("Greater", exposure, 0.0), amounts, np.nan)
     if not fitted.labels:
         graph.output("prediction", table, TensorProto.DOUBLE, len(fitted.scale.centre))
     else:
@@ -90,6 +87,9 @@ class _Graph:
         root = self("Sqrt", self("Add", self("Mul", u, u), 1.0))
         return self("Mul", self("Sign", u), self("Log", self("Add", self("Abs", u), root)))
 
+    def input(self, name: str, kind: int) -> None:
+        self.inputs.append(helper.make_tensor_value_info(name, kind, ["rows", 1]))
+
     def output(self, name: str, value: str, kind: int, width: int) -> None:
         while name in self.columns:
             name += "_"
@@ -113,8 +113,7 @@ def _read(graph: _Graph, encoder: Encoder) -> str:
     """One matrix of the numbers and then the labels' places, with NaN for an unknown value."""
     schema, columns = encoder.schema, []
     for name, kind in zip(schema.names, schema.kinds, strict=True):
-        element = TensorProto.STRING if kind == "text" else TensorProto.DOUBLE
-        graph.inputs.append(helper.make_tensor_value_info(name, element, ["rows", 1]))
+        graph.input(name, TensorProto.STRING if kind == "text" else TensorProto.DOUBLE)
     for place in schema.numeric:
         cell = schema.names[place]
         for code in schema.codes * (schema.kinds[place] == "number"):
@@ -279,8 +278,7 @@ def _encode_numbers(graph: _Graph, encoder: NumberEncoder, numbers: str) -> list
     if (bent := encoder.knee > 0).any():
         compressed = graph.asinh(values, encoder.median, encoder.knee + ~bent)
         values = graph("Where", bent, compressed, values)
-    divisor = np.where(encoder.spread > 0, encoder.spread, np.inf)
-    inputs = [graph("Div", graph("Sub", values, encoder.centre), divisor)]
+    inputs = [graph("Div", graph("Sub", values, encoder.centre), encoder.divisor)]
     if len(flagged := encoder.flagged):
         flags = as_flags(np.array([[True], [False]]), encoder.missing_share[flagged])
         inputs.append(graph("Where", graph.take(missing, flagged), *flags))

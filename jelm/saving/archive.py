@@ -33,7 +33,7 @@ MAX_BYTES = 2**31
 MAX_JSON_BYTES = 2**28
 ARRAY_KINDS = "biufUSmM"
 
-_DOCUMENT = "model.json"
+_DOCUMENT, _ARRAY = "model.json", "arrays/{}.npy"
 _MAX_EXPANSION = 200  # we do not compress, but a file that was zipped again still opens
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, KeyError, ValueError, RuntimeError)
 _MISFITS = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
@@ -123,7 +123,7 @@ def write(path: FilePath, content: dict[str, Any], arrays: Sequence[NDArray[Any]
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), text)
         for number, array in enumerate(arrays):
-            with archive.open(zipfile.ZipInfo(_entry(number)), "w") as entry:
+            with archive.open(zipfile.ZipInfo(_ARRAY.format(number)), "w") as entry:
                 npy.write_array(entry, array, version=(1, 0), allow_pickle=False)
 
 
@@ -141,15 +141,11 @@ def read(path: FilePath) -> tuple[dict[str, Any], list[NDArray[Any]]]:
             with zipfile.ZipFile(file) as archive:
                 document = _read_document(archive, size)
                 count = sum(name.endswith(".npy") for name in archive.namelist())
-                return document, [_read_array(archive, _entry(number)) for number in range(count)]
+                return document, [_read_array(archive, _ARRAY.format(n)) for n in range(count)]
         except ModelFileError:
             raise
         except _DAMAGE as error:
             raise ModelFileError(f"it is truncated or damaged ({error})") from error
-
-
-def _entry(number: int) -> str:
-    return f"arrays/{number}.npy"
 
 
 def _excess(total: int, text: int) -> str | None:
@@ -193,15 +189,13 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
     stream = io.BytesIO(content)
     if npy.read_magic(stream) != (1, 0):
         raise ValueError(f"{name} is not in version 1.0 of NumPy's format")
-    shape, fortran, dtype = npy.read_array_header_1_0(stream)
+    shape, _, dtype = npy.read_array_header_1_0(stream)
     if dtype.kind not in ARRAY_KINDS:
         raise ValueError(f"{name} holds values of type {dtype}, which a model never does")
     stored = len(content) - stream.tell()
     if max(shape, default=0) > MAX_BYTES or math.prod(shape) * dtype.itemsize != stored:
         raise ValueError(f"{name} does not hold the {shape} values that it declares")
-    flat = np.frombuffer(content, dtype, offset=stream.tell())
-    array: NDArray[Any] = flat.reshape(shape, order="F" if fortran else "C")
-    return array.astype(dtype.newbyteorder("="))
+    return npy.read_array(io.BytesIO(content)).astype(dtype.newbyteorder("="), copy=False)
 
 
 def save(path: FilePath, model: Any, *, custom: Mapping[str, Any] | None = None) -> None:

@@ -66,7 +66,7 @@ def _check_parts(fitted: Fitted, regression: bool) -> None:
     encoder, model, outputs = fitted.encoder, fitted.model, len(fitted.scale.centre)
     row = encoder.blank(1)
     x = encoder.encode(row)
-    fitted.completed(fitted.scale.restore(np.zeros((1, outputs))), row)
+    fitted.completed(fitted.scale.restore(np.zeros((1, outputs))), *fitted.linear_outputs(row))
     if len([part.doubt(row.numbers) for part in fitted.linear]) not in (0, outputs):
         raise ValueError("there must be one linear part for each output")
     if fitted.stand_ins is not None:
@@ -75,23 +75,18 @@ def _check_parts(fitted: Fitted, regression: bool) -> None:
         intervals.quantiles(1e-9)
         intervals.expected_size(x, Estimate(np.zeros(1), np.zeros(1)))
     heads = zip(fitted.labels, fitted.softmaxes, strict=True)
-    widths = [
-        each.width for each, softmax in heads if len(softmax.bias) == max(len(each.classes), 2)
-    ]
-    calibrated = sum(widths)
+    calibrated = sum(each.width for each, p in heads if len(p.bias) == max(len(each.classes), 2))
     if regression:  # a simplified model may have no intervals
         calibrated = len(fitted.intervals) or outputs * (fitted.fidelity is not None)
     if isinstance(model, RuleSet):
-        each, weights = model.by_member(fitted.inputs(row)).shape, model.shares
+        each, weights = model.by_member(fitted.inputs(row)).shape, np.shape(model.shares)
         _check_background(fitted)
     else:
-        x, weights = (
-            padded(x, (1, fitted.num_inputs), model.units.inputs.centre.dtype),
-            cast(Any, model.member_weights),
-        )
+        x = padded(x, (1, fitted.num_inputs), model.units.inputs.centre.dtype)
+        weights = np.shape(cast(Any, model.member_weights))
         with jax.enable_x64(x.dtype == np.float64):
             each = jax.eval_shape(jax.vmap(lambda network: network(x)), model.network).shape
-    if np.shape(weights) != each[:1]:
+    if weights != each[:1]:
         raise ValueError("there must be one weight for each member")
     if not each[2] == calibrated == outputs:
         raise ValueError("the networks, the scaling and the calibration differ in their outputs")
@@ -120,11 +115,9 @@ def from_version_1(
     estimator: str, settings: Any, fitted: Any, importances: Any, metadata: Any
 ) -> Record:
     """An old estimator in today's parts, which answer as it did."""
-    old, ensemble = fitted, fitted.ensemble
-    texts = tuple(
-        TextEncoder(t.levels, t.flag_shares, t.means, t.new_share or 0.0) for t in old.encoder.texts
-    )
-    encoder = replace(old.encoder, texts=texts)
+    old, ensemble, old_texts = fitted, fitted.ensemble, fitted.encoder.texts
+    texts = (TextEncoder(t.levels, t.flag_shares, t.means, t.new_share or 0.0) for t in old_texts)
+    encoder = replace(old.encoder, texts=tuple(texts))
     inputs, outputs = ensemble.inputs or len(encoder.sources), len(old.scale.centre)
     units = Units.identity(inputs, outputs, ensemble.weights.dtype)
     model = Model(units, ensemble.members, ensemble.weights)
@@ -135,7 +128,7 @@ def from_version_1(
     stand_ins = None
     if old.stand_ins:
         values = np.hstack([old.stand_ins.numbers, old.stand_ins.places])
-        met = np.r_[encoder.numbers.num_missing, [text.num_new or 0 for text in old.encoder.texts]]
+        met = np.r_[encoder.numbers.num_missing, [text.num_new or 0 for text in old_texts]]
         columns = find_unknown(encoder, encoder.blank(1))[0] & (met < _FAMILIAR)
         shares = np.full(values.shape, 1 / len(values))
         stand_ins = StandIns(values, shares, columns, bool(old.labels))
@@ -150,10 +143,10 @@ def from_version_1(
 
 def _with_rule_set(fitted: Fitted, old: Any) -> Fitted:
     """The old summary left out the rules of members of weight 0, and was in encoded units."""
-    rules = rules_in_raw_units(cast(Model, fitted.model), fitted.encoder, fitted.scale)
+    network = (model := cast(Any, fitted.model)).network
+    rules = rules_in_raw_units(model, fitted.encoder, fitted.scale)
     used, (count, depth) = rules.weights.any(axis=1), rules.rules.shape
     means, clearances = np.zeros((count, 2**depth)), np.zeros((count, depth))
-    network: Any = cast(Model, fitted.model).network
     slopes = np.asarray(network.neurons.slopes)[np.asarray(network.readout).any(axis=2)][:, ::-1]
     slopes = np.take_along_axis(slopes, np.argsort(slopes == 0, axis=1, kind="stable"), axis=1)
     means[used], clearances[used], steepness = old.means, old.clearances, rules.table[:, :, 3]

@@ -1,13 +1,12 @@
 """Reading a caller's X: the names and kinds of its columns, and each as numbers or coded text."""
 
 import datetime
-import numbers
 import re
 import threading
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Number
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -23,10 +22,6 @@ Values: TypeAlias = NDArray[Any]
 Rows: TypeAlias = Values | pd.DataFrame
 Kind: TypeAlias = Literal["number", "text", "date", "boolean"]
 
-# Each limit is checked before anything is allocated.
-MAX_ROWS = 10_000_000
-MAX_COLUMNS = 10_000
-MAX_CLASSES = 1_000  # and the most targets
 DAY = 86_400.0  # seconds
 
 _KINDS: dict[str, Kind] = {
@@ -37,18 +32,13 @@ _KINDS: dict[str, Kind] = {
     "boolean": "boolean",
 }
 _DURATIONS = ("timedelta", "timedelta64", "time")
-_SCALARS = (str, bytes, numbers.Number, np.generic, datetime.date)
+_SCALARS = (str, bytes, Number, np.generic, datetime.date)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].+)?|\d{8}T\d{4}.*|(19|20)\d\d-\d\d")
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 # pandas swaps the warning filters while it converts dates. Two threads that did so at once would
 # leave them changed.
 _converting = threading.Lock()
-
-
-def check_limit(count: int, limit: int, what: str) -> None:
-    if count > limit:
-        raise ValueError(f"there are {count:,} {what}, and the limit is {limit:,}")
 
 
 def as_rows(x: Any) -> Rows:
@@ -79,16 +69,14 @@ def _as_matrix(x: Any) -> Rows:
         if hasattr(x, "get_columns"):  # Polars, whose own `to_pandas` needs pyarrow
             return pd.DataFrame({column.name: _from_polars(column) for column in x.get_columns()})
         if hasattr(x, "to_pandas") and hasattr(x, "columns"):  # an Arrow table
-            frame: pd.DataFrame = x.to_pandas()
-            return frame
+            return pd.DataFrame(x.to_pandas())
         x = _as_array(x)
     if x.ndim != 2:
         raise ValueError(
             f"X must have shape (rows, columns), not {x.shape}. Reshape your data: "
             "X.reshape(1, -1) is one row, and X.reshape(-1, 1) is one column."
         )
-    matrix: Values = x.astype(object) if x.dtype.kind == "T" else x
-    return matrix
+    return np.asarray(x, object if x.dtype.kind == "T" else None)
 
 
 def _from_polars(column: Any) -> Any:
@@ -129,7 +117,7 @@ def kind_of(column: pd.Series, name: str) -> Kind:
                 f"column {name!r} holds a {type(value).__name__}: each value in the X argument "
                 "must be a string, a number, a boolean or a date"
             )
-    return "number" if all(isinstance(value, numbers.Number) for value in values) else "text"
+    return "number" if all(isinstance(value, Number) for value in values) else "text"
 
 
 def are_dates(texts: list[str]) -> Values:
@@ -206,8 +194,7 @@ def _seconds(values: pd.Series, content: str) -> Floats:
         times = from_digits(_quantities(values, content))
     else:
         times = utc_times(values)
-    seconds: Floats = (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-    return seconds
+    return np.asarray((times - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
 
 
 @dataclass(frozen=True)
@@ -258,20 +245,19 @@ class Schema:
 
     @classmethod
     def infer(cls, rows: Rows) -> Self:
-        labels = column_labels(rows)
         named = isinstance(rows, pd.DataFrame) and all(isinstance(c, str) for c in rows.columns)
+        plain = cls(("number",) * rows.shape[1], column_labels(rows), named)
         if _all_of(rows, "iuf"):
-            return cls(("number",) * rows.shape[1], labels, named)
-        names, columns = _names(labels, rows.shape[1]), _columns(rows)
+            return plain
         with _converting:
-            kinds = tuple(map(kind_of, columns, names))
+            kinds = tuple(map(kind_of, columns := columns_of(rows), plain.names))
             dated = {p: columns[p].dropna().iloc[:1] for p, k in enumerate(kinds) if k == "date"}
             zones = [(p, getattr(t, "tzinfo", None)) for p, first in dated.items() for t in first]
-            return cls(kinds, labels, named, tuple((p, Zone.of(z)) for p, z in zones if z))
+            return replace(plain, kinds=kinds, zones=tuple((p, Zone.of(z)) for p, z in zones if z))
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return _names(self.labels, len(self.kinds))
+        return self.labels or tuple(f"x{place}" for place in range(len(self.kinds)))
 
     @cached_property
     def numeric(self) -> list[int]:
@@ -296,16 +282,12 @@ class Schema:
         """A column's place among the numbers, or among the texts."""
         return (self.textual if self.kinds[column] == "text" else self.numeric).index(column)
 
-    @cached_property
-    def _plain(self) -> bool:
-        return set(self.kinds) <= {"number", "boolean"}
-
     def read(self, rows: Rows, unused: Collection[int] = ()) -> Cells:
         """Convert rows that have these columns. The `unused` numbers may hold anything."""
-        if self._plain and _all_of(rows, "biuf"):
+        if set(self.kinds) <= {"number", "boolean"} and _all_of(rows, "biuf"):
             cells = Cells(np.asarray(rows, np.float64), [])
         else:
-            columns = _columns(rows)
+            columns = columns_of(rows)
             numbers = np.empty((len(rows), len(self.numeric)), order="F")
             with _converting:
                 for slot, place in enumerate(self.numeric):
@@ -325,15 +307,11 @@ class Schema:
         return cells
 
 
-def _names(labels: tuple[str, ...] | None, count: int) -> tuple[str, ...]:
-    return labels or tuple(f"x{place}" for place in range(count))
-
-
 def _all_of(rows: Rows, dtype_kinds: str) -> bool:
     if not isinstance(rows, pd.DataFrame):
         return rows.dtype.kind in dtype_kinds
     return all(isinstance(dtype, np.dtype) and dtype.kind in dtype_kinds for dtype in rows.dtypes)
 
 
-def _columns(rows: Rows) -> list[pd.Series]:
+def columns_of(rows: Rows) -> list[pd.Series]:
     return [column for _, column in pd.DataFrame(rows, copy=False).items()]

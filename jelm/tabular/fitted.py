@@ -98,11 +98,10 @@ class Fitted:
         return self._call(predict, x) * self.scale.spread + self.scale.centre
 
     def outputs(self, staged: Staged) -> Floats:
-        return self.completed(self.unbounded(self.inputs(staged)), staged)
+        return self.completed(self.unbounded(self.inputs(staged)), *self.linear_outputs(staged))
 
-    def completed(self, outputs: Floats, staged: Staged) -> Floats:
+    def completed(self, outputs: Floats, added: Any, sizes: Any) -> Floats:
         """The ensemble's outputs within their bounds, with the linear part, through the link."""
-        added, sizes = self.linear_outputs(staged)
         total = outputs.clip(self.scale.low, self.scale.high) * sizes + added
         return np.asarray(np.exp(total) if self.log_link else np.maximum(total, self.scale.floor))
 
@@ -110,7 +109,7 @@ class Fitted:
         """What is added to the networks' outputs, and what they are multiplied by before that."""
         if not self.linear:
             return 0.0, 1.0
-        sizes = np.column_stack([part.of_series(staged)[:, -1] for part in self.linear])
+        sizes = np.column_stack([part.of_series(staged).size for part in self.linear])
         return np.column_stack([part(staged) for part in self.linear]), sizes
 
     def error_unit(self, added: Any, sizes: Any) -> Any:
@@ -234,14 +233,12 @@ def interval(fitted: Fitted, rows: Rows, coverage: float, n_jobs: int | None) ->
     def bounds(staged: Staged) -> Floats:
         raw, x = staged.numbers, fitted.encoder.encode(staged)
         inputs = fitted.inputs(staged) if isinstance(fitted.model, RuleSet) else x
-        (mean, disagreement), (added, sizes) = (
-            fitted.estimate(inputs),
-            fitted.linear_outputs(staged),
-        )
+        mean, disagreement = fitted.estimate(inputs)
+        added, sizes = fitted.linear_outputs(staged)
         whole = scale.bounded(mean) + added / sizes / scale.spread
         estimates = zip(intervals, whole.T, disagreement.T, strict=True)
         expected = np.column_stack([i.expected_size(x, Estimate(*e)) for i, *e in estimates])
-        centre = fitted.completed(scale.restore(mean), staged)
+        centre = fitted.completed(scale.restore(mean), added, sizes)
         reach = factors * expected * fitted.error_unit(added, sizes)  # below, and then above
         if fitted.stand_ins is not None:
             unsure, tried, weights = fitted.stand_ins.tried(staged)

@@ -1,11 +1,11 @@
 """The fitted linear part. The fields here are part of the model file's format."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from jelm.tabular.cells import Floats, Ints
+from jelm.tabular.cells import Floats, Ints, Schema
 from jelm.tabular.encoder import Staged
 from jelm.tabular.numbers import PERIODS
 
@@ -26,15 +26,22 @@ class Drift:
         return np.where(ahead > 0, self.size * np.sqrt(np.maximum(ahead, 1)), 0)
 
 
+class SeriesLine(NamedTuple):
+    """level + slope · d₀ + (factor + growth · d₀) · the shared part + size · the networks"""
+
+    level: Floats
+    slope: Floats
+    factor: Floats
+    growth: Floats
+    size: Floats
+
+
 @dataclass(frozen=True)
 class Series:
-    """Several series in one table, which a column of labels tells apart. Each predicts
-
-    level + slope · d₀ + (factor + growth · d₀) · the shared part + size · the networks' output
-    """
+    """Several series in one table, which a column of labels tells apart."""
 
     slot: int  # of the column, among a table's texts
-    table: Floats  # a row of those five for each label, and last their mean, for an unknown one
+    table: Floats  # a `SeriesLine` for each label, and last their mean, for an unknown one
 
 
 @dataclass(frozen=True)
@@ -60,13 +67,19 @@ class LinearPart:
 
     def __call__(self, staged: Staged) -> Floats:
         own = self.of_series(staged)
-        return np.asarray(own[:, 0] + self.terms(staged.numbers, own).sum(axis=1))
+        return np.asarray(own.level + self.terms(staged.numbers, own).sum(axis=1))
 
-    def of_series(self, staged: Staged | None = None) -> Floats:
+    def of_series(self, staged: Staged | None = None) -> SeriesLine:
         """Each row's line of `Series.table`, or without rows the mean one."""
         if self.series is None:
-            return np.array([[0.0, 0, 1, 0, 1]])
-        return self.series.table[[-1] if staged is None else staged.places[self.series.slot]]
+            return SeriesLine(*np.array([[0.0, 0, 1, 0, 1]]).T)
+        places = [-1] if staged is None else staged.places[self.series.slot]
+        return SeriesLine(*self.series.table[places].T)
+
+    def columns(self, schema: Schema) -> list[int]:
+        """The place in X of each of `slots`, and then that of the series' labels."""
+        labels = [schema.textual[self.series.slot]] if self.series else []
+        return [schema.numeric[slot] for slot in self.slots] + labels
 
     def times(self, factor: float) -> Self:
         parts = {name: factor * getattr(self, name) for name in _IN_TARGET_UNITS}
@@ -79,22 +92,20 @@ class LinearPart:
             distances[:, 0] = self.step * np.rint(distances[:, 0] / self.step)
         return distances
 
-    def terms(self, numbers: Floats, series: Floats | None = None) -> Floats:
-        """What each column adds, shaped (rows, slots). `series` is from `of_series`."""
-        distances, own = self.distances(numbers), self.of_series() if series is None else series
+    def terms(self, numbers: Floats, series: SeriesLine | None = None) -> Floats:
+        """What each column adds, shaped (rows, slots). The default is the mean series."""
+        distances, own = self.distances(numbers), series or self.of_series()
         terms: Floats = distances * self.slopes
         for period, cosine, sine in zip(self.periods, self.cosines, self.sines, strict=True):
             angles = 2 * np.pi * distances[:, 0] / period
             terms[:, 0] += cosine * np.cos(angles) + sine * np.sin(angles)
-        terms *= own[:, 2:3] + own[:, 3:4] * np.nan_to_num(distances[:, :1])
-        terms[:, 0] += own[:, 1] * distances[:, 0]
+        terms *= (own.factor + own.growth * np.nan_to_num(distances[:, 0]))[:, None]
+        terms[:, 0] += own.slope * distances[:, 0]
         return np.nan_to_num(terms)
 
     def doubt(self, numbers: Floats) -> Floats:
         """The standard deviation that being a forecast adds to each row's error."""
-        if self.drift is None:
-            return np.zeros(len(numbers))
-        return self.drift(numbers[:, self.slots[0]])
+        return self.drift(numbers[:, self.slots[0]]) if self.drift else np.zeros(len(numbers))
 
     def treatment(self, index: int, is_date: bool) -> str:
         """What is done with the column `slots[index]`, in words."""
@@ -107,9 +118,8 @@ class LinearPart:
                 lengths.append(period)
         cycles = [cycle for cycle in PERIODS if is_date and cycle in map(cycle_of, self.periods)]
         cycles += [f"{length / unit:.4g} {name}s" for length in lengths]
-        trend = (
-            f"; with a trend of {(self.of_series()[0, 1] + self.slopes[0]) * unit:+.3g} a {name}"
-        )
+        slope = self.of_series().slope[0] + self.slopes[0]
+        trend = f"; with a trend of {slope * unit:+.3g} a {name}"
         trend += f" and cycles ({', '.join(cycles)})" if cycles else ""
         return trend + ", fitted to each series" * bool(self.series)
 

@@ -5,12 +5,12 @@ A date is such a number, and also gives its place in the day, the week and the y
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import chdtrc
 
-from jelm.tabular.cells import DAY, Floats, Ints
+from jelm.tabular.cells import DAY, Floats, Ints, Values
 
 _WILD_GAP = 3.0
 _WILD_SHARE = 0.02  # more values than this are a part of the distribution
@@ -59,21 +59,15 @@ class NumberEncoder:
         return frozenset(np.flatnonzero((self.spread == 0) & (self.missing_share == 0)).tolist())
 
     @cached_property
-    def _bent(self) -> Ints:
-        return np.flatnonzero(self.knee)
-
-    @cached_property
-    def _divisor(self) -> Floats:
+    def divisor(self) -> Floats:
         return np.where(self.spread > 0, self.spread, np.inf)
 
     def encode(self, numbers: Floats) -> Floats:
-        missing, bent, flagged = np.isnan(numbers), self._bent, self.flagged
-        values = np.where(missing, self.median, numbers)
-        values = np.minimum(np.maximum(values, self.low), self.high)
-        if len(bent):
-            values[:, bent] = _bend(values[:, bent], self.median[bent], self.knee[bent])
+        missing, bent, flagged = np.isnan(numbers), np.flatnonzero(self.knee), self.flagged
+        values = np.where(missing, self.median, numbers).clip(self.low, self.high)
+        values[:, bent] = _bend(values[:, bent], self.median[bent], self.knee[bent])
         values -= self.centre
-        values /= self._divisor
+        values /= self.divisor
         if len(flagged):
             return np.hstack([values, as_flags(missing[:, flagged], self.missing_share[flagged])])
         return values
@@ -83,8 +77,7 @@ class NumberEncoder:
         numbers = numbers.clip(-_LARGEST, _LARGEST)
         beyond = np.fmax(np.fmax(self.low - numbers, numbers - self.high), 0)
         reach = np.where(self.spread > 0, self.high - self.low, np.inf)
-        worst: Floats = np.max(np.minimum(beyond, reach) / reach, axis=1, initial=0)
-        return worst
+        return np.asarray(np.max(np.minimum(beyond, reach) / reach, axis=1, initial=0))
 
     def count_outside(self, numbers: Floats) -> Ints:
         """For each column in use, the values outside its training range, then those far outside."""
@@ -92,8 +85,7 @@ class NumberEncoder:
         inset = 0.9 * _MARGIN * (self.high - self.low) / (1 + 2 * _MARGIN)
         outside = (numbers < self.low + inset) | (numbers > self.high - inset)
         far = np.abs(numbers - self.median) > self.far
-        counts: Ints = np.array([outside.sum(axis=0), far.sum(axis=0)]) * (self.spread > 0)
-        return counts
+        return np.where(self.spread > 0, [outside.sum(axis=0), far.sum(axis=0)], 0)
 
     def treatment(self, slot: int) -> str:
         """What is done with a column, in words."""
@@ -109,20 +101,15 @@ class NumberEncoder:
         return "; ".join(steps)
 
 
-def as_flags(raised: np.typing.NDArray[np.bool_], share: Floats) -> Floats:
+def as_flags(raised: Values, share: Floats) -> Floats:
     """Centre 0/1 inputs. Standardised, a rare one would drown every other input in its rows."""
     return _FLAG * (raised - share)
 
 
-class Tails(NamedTuple):
-    median: float
-    typical: float  # the median distance from the median, among the values that differ from it
-    tame: Floats  # the values that are not wild, in order
+def measure_tails(values: Floats, gap: float, least: int = 2) -> tuple[float, float, Floats]:
+    """The median, the median distance from it, and the values that are not wild, in order.
 
-
-def measure_tails(values: Floats, gap: float, least: int = 2) -> Tails:
-    """Wild values are the few that lie over `gap` times as far from the median as all the rest.
-
+    Wild values are the few that lie over `gap` times as far from the median as all the rest.
     Only values that differ from the median count, and there must be `least` of them. So a sparse
     column keeps its few entries, and a long tail without a gap is left whole.
     """
@@ -131,11 +118,11 @@ def measure_tails(values: Floats, gap: float, least: int = 2) -> Tails:
     halves = np.abs(ordered / 2 - median / 2)  # a whole distance could overflow
     distances = np.sort(halves[halves > 0])
     if len(distances) < least:
-        return Tails(median, 0.0, ordered)
+        return median, 0.0, ordered
     top = distances[-1 - max(1, int(_WILD_SHARE * len(distances))) :]
     jumps = top[1:] / gap > top[:-1]
     tame = ordered[halves <= top[jumps.argmax()]] if jumps.any() else ordered
-    return Tails(median, 2 * float(distances[(len(distances) - 1) // 2]), tame)
+    return median, 2 * float(distances[(len(distances) - 1) // 2]), tame
 
 
 def mean_and_spread(values: Floats, share: Floats) -> tuple[float, float]:
@@ -153,10 +140,9 @@ def mean_and_spread(values: Floats, share: Floats) -> tuple[float, float]:
 def _fit_column(values: Floats, target: Floats, share: Floats, compress: bool) -> tuple[float, ...]:
     """One column's entry in each field of a `NumberEncoder`."""
     values, missing = values.clip(-_LARGEST, _LARGEST), np.isnan(values)
-    num_missing = int(np.count_nonzero(missing))
-    if num_missing == len(values):
+    if missing.all():
         return *np.zeros(10), np.inf  # no distance is `far`
-    known = values[~missing] if num_missing else values
+    known = values[~missing]
     median, typical, tame = measure_tails(known, _WILD_GAP)
     wild = np.abs(target[(values < tame[0]) | (values > tame[-1])]).max(axis=1)
     if np.count_nonzero(wild > _LARGE_TARGET) > max(len(wild) / 2, 1):  # they explain those targets
@@ -166,10 +152,9 @@ def _fit_column(values: Floats, target: Floats, share: Floats, compress: bool) -
     values = np.where(missing, median, values).clip(low, high)
     knee = _knee(values, median, typical, target, share) if compress else 0.0
     centre, spread = mean_and_spread(_bend(values, median, knee) if knee else values, share)
-    num_wild = len(values) - num_missing - len(tame)
-    missing_share = float(share[missing].sum())
+    gaps, num_wild = (share[missing].sum(), missing.sum()), len(known) - len(tame)
     chance = (num_wild + 2) / (len(known) + 1), _far(known, median)
-    return median, low, high, knee, centre, spread, missing_share, num_missing, num_wild, *chance
+    return median, low, high, knee, centre, spread, *gaps, num_wild, *chance
 
 
 def _far(values: Floats, median: float) -> float:

@@ -9,7 +9,7 @@ part of the model file's format.
 import enum
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self, cast
 
@@ -24,12 +24,7 @@ from jelm.tabular.numbers import PERIODS, PLACES, place_in
 from jelm.tabular.targets import OutputScale
 
 _BLOCK_CELLS = 2**17
-_TRANSFORMS: dict[str, Callable[[Floats], Floats]] = {
-    "": np.asarray,
-    "asinh": np.arcsinh,
-    "cos": np.cos,
-    "sin": np.sin,
-}
+_TRANSFORMS: dict[str, Any] = {"": np.asarray, "asinh": np.arcsinh, "cos": np.cos, "sin": np.sin}
 
 
 class Reading(NamedTuple):
@@ -48,7 +43,7 @@ class Reading(NamedTuple):
         """From a column's numbers, or its labels' places."""
         if self.part == "value":
             scaled = (cells.clip(self.low, self.high) - self.origin) / self.unit
-            return _TRANSFORMS[self.transform](scaled)
+            return np.asarray(_TRANSFORMS[self.transform](scaled))
         places = cells if self.part == "label" else place_in(self.part, cells)
         if self.scores is None:
             return places
@@ -95,7 +90,7 @@ class Conditions(NamedTuple):
         constants = np.r_[self.a[self.shape == Shape.CONSTANT], self.if_missing]
         return Shape.SIGMOID not in self.shape and bool(np.isin(constants, (0, 1)).all())
 
-    def take(self, which: Values | slice) -> "Conditions":
+    def take(self, which: Values) -> "Conditions":
         return Conditions._make(part[which] for part in self)
 
     def __call__(self, x: Floats, dtype: Any = float) -> Floats:
@@ -158,14 +153,6 @@ class RuleSet:
         """The column of X behind each place in `rules`, or -1."""
         return np.append(self.sources[self.conditions.reading], -1)[self.rules]
 
-    def only(self, which: Values, places: Any = True) -> Self:
-        """Some of the rules, with only the conditions where the mask `places` holds."""
-        rules = np.where(places, self.rules, -1)[which]
-        kept = np.unique(rules[rules >= 0])
-        rules = np.where(rules < 0, -1, np.searchsorted(kept, rules))
-        parts: Any = {"effects": self.effects[which], "members": self.members[which]}
-        return replace(self, conditions=self.conditions.take(kept), rules=rules, **parts)
-
     def read(self, encoder: Encoder, staged: Staged) -> Floats:
         """The readings of some rows, shaped (rows, readings)."""
         each = [reading(encoder.column(staged, reading.column)) for reading in self.readings]
@@ -173,38 +160,38 @@ class RuleSet:
 
     def condition_values(self, x: Floats, dtype: Any = float) -> Floats:
         """Each condition's value, shaped (conditions, rows), and a last row of ones."""
-        each = np.ones((len(self.conditions.a) + 1, len(x)), dtype)
-        for start in range(0, len(each) - 1, step := max(_BLOCK_CELLS // len(x), 1)):
-            some = self.conditions.take(slice(start, start + step))
-            each[start : start + len(some.a)] = some(x.T[some.reading], dtype)
-        return each
+        each = self.conditions(x.T[self.conditions.reading], dtype)
+        return np.vstack([each, np.ones(len(x), dtype)])
 
     def values(self, x: Floats) -> Floats:
         """Each rule's value, shaped (rules, rows), for the readings `x`."""
         return products(self.condition_values(x), self.rules)
 
-    def on_column(self, column: int, cells: Floats) -> Floats:
-        """`values` of rules that read only `column`, at some of its numbers or labels' places."""
-        x = np.zeros((len(cells), len(self.readings)))
-        for place in np.flatnonzero(self.sources == column):
-            x[:, place] = self.readings[place](cells)
-        return self.values(x)
+    def on_column(self, places: Ints, cells: Any) -> Floats:
+        """`products` of conditions that are all on one column, at its numbers or labels' places."""
+        own = self.conditions.take(kept := np.unique(places[places >= 0]))
+        read = {each: self.readings[each](np.asarray(cells, float)) for each in set(own.reading)}
+        x = np.reshape([read[each] for each in own.reading], (len(kept), len(cells)))
+        places = np.where(places < 0, -1, np.searchsorted(kept, places))
+        return products(np.vstack([own(x), np.ones(len(cells))]), places)
 
     def __call__(self, x: Floats) -> Floats:
         """The ensemble's outputs, shaped (rows, outputs)."""
-        return self.intercept + np.vstack([each.T @ self.weights for _, each in self.in_blocks(x)])
+        values = (self.values(x[some]) for some in blocks(len(x), len(self.rules)))
+        return self.intercept + np.vstack([each.T @ self.weights for each in values])
 
     def by_member(self, x: Floats) -> Floats:
         """Each network's outputs, shaped (members, rows, outputs)."""
         own = [np.isin(self.members, (member, -1)) for member in range(len(self.shares))]
-        sums = [[each[o].T @ self.effects[o] for o in own] for _, each in self.in_blocks(x)]
+        values = (self.values(x[some]) for some in blocks(len(x), len(self.rules)))
+        sums = [[each[o].T @ self.effects[o] for o in own] for each in values]
         return self.intercepts[:, None] + np.concatenate(sums, axis=1)
 
-    def in_blocks(self, x: Floats) -> Iterator[tuple[slice, Floats]]:
-        """`values`, for so few rows at a time that they stay in the CPU's cache."""
-        step = max(_BLOCK_CELLS // max(len(self.rules), 1), 32)
-        for start in range(0, len(x), step):
-            yield slice(start, start + step), self.values(x[start : start + step])
+
+def blocks(rows: int, width: int) -> Iterator[slice]:
+    """So few rows at a time that `width` values for each stay in the CPU's cache."""
+    step = max(_BLOCK_CELLS // max(width, 1), 32)
+    return (slice(start, start + step) for start in range(0, rows, step))
 
 
 def products(conditions: Floats, rules: Ints) -> Floats:
@@ -261,9 +248,8 @@ def _encoded_inputs(encoder: Encoder) -> Iterator[tuple[Reading, float, float]]:
         column, cycles = numeric[each.slot], cast(Any, each.cycles)
         if each.for_rules:
             yield from ((Reading(column, cycle), *PLACES[cycle]) for cycle in cycles)
-            yield from (
-                (Reading(column, "week", day), 0, 1) for day in np.eye(7 * ("week" in cycles))
-            )
+            weekdays = np.eye(7 * ("week" in cycles))
+            yield from ((Reading(column, "week", day), 0, 1) for day in weekdays)
             continue
         for wave, cycle in itertools.product(("cos", "sin"), cycles):
             yield Reading(column, transform=wave, unit=PERIODS[cycle] / (2 * np.pi)), 0, 1

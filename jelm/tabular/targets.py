@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from jelm.tabular.cells import MAX_CLASSES, Floats, Ints, Values, check_limit
+from jelm.tabular.cells import Floats, Ints, Values
 from jelm.tabular.numbers import mean_and_spread
 
+MAX_CLASSES = 1_000  # and the most targets
 _TAIL_SHARE = 0.02
 
 
@@ -64,6 +65,11 @@ class OutputScale:
 
     def restore(self, standard: Floats) -> Floats:
         return np.minimum(np.maximum(standard * self.spread + self.centre, self.low), self.high)
+
+
+def check_limit(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise ValueError(f"there are {count:,} {what}, and the limit is {limit:,}")
 
 
 def are_long(values: Values) -> bool:
@@ -137,10 +143,8 @@ class Labels:
                     f"y has the label {label!r}, where earlier batches had "
                     f"{spellings[str(label)]!r}: give the labels one type"
                 )
-        same_kind = new.dtype.kind == self.classes.dtype.kind
-        return self.found_in(
-            np.concatenate([self.classes, new], dtype=None if same_kind else object)
-        )
+        dtype = None if new.dtype.kind == self.classes.dtype.kind else object
+        return self.found_in(np.concatenate([self.classes, new], dtype=dtype))
 
     def codes(self, column: Values) -> Ints:
         """Each label's place among the classes."""

@@ -48,16 +48,10 @@ class Clues:
 
     def __call__(self, x: Floats, mean: Floats, disagreement: Floats) -> Floats:
         chosen = x[:, self.inputs]
-        return np.column_stack(
-            [
-                chosen,
-                np.abs(chosen),
-                np.log1p(np.mean(x**2, axis=1)),  # the distance from the training rows' centre
-                np.log1p(disagreement / self.usual_disagreement),
-                mean,
-                np.tanh((mean[:, None] - self.knots) / (np.ptp(self.knots) / 4 + 1e-6)),
-            ]
-        )
+        distance = np.log1p(np.mean(x**2, axis=1))  # from the training rows' centre
+        doubt = np.log1p(disagreement / self.usual_disagreement)
+        steps = np.tanh((mean[:, None] - self.knots) / (np.ptp(self.knots) / 4 + 1e-6))
+        return np.column_stack([chosen, np.abs(chosen), distance, doubt, mean, steps])
 
 
 @dataclass(frozen=True)
@@ -120,20 +114,15 @@ class Softmax:
 
     @classmethod
     def fit(
-        cls,
-        outputs: Floats,
-        truth: Floats,
-        weight: Floats,
-        logarithmic: bool,
-        log_odds: bool = False,
+        cls, outputs: Floats, y: Floats, weight: Floats, logarithmic: bool, log_odds: bool = False
     ) -> "Softmax":
-        """Find the likeliest parameters, given held-out outputs and the true ones.
+        """Find the likeliest parameters, given held-out outputs and the true ones, `y`.
 
         The weights add up to the number of independent rows that these are worth.
         """
         scores = _scores(outputs, logarithmic)
         classes, rows = scores.shape
-        wanted = _scores(truth, False).argmax(axis=0) == np.arange(classes)[:, None]
+        wanted = _scores(y, False).argmax(axis=0) == np.arange(classes)[:, None]
         mixed = classes if 2 < classes <= _MOST_MIXED else 0
         usual = _LOG_ODDS_SPREADS if log_odds else _SPREADS
         sharpness_spread, mixing_spread = _LOGARITHMIC_SPREADS if logarithmic else usual
@@ -141,29 +130,22 @@ class Softmax:
         spreads = np.repeat([sharpness_spread, 1, mixing_spread], [1, classes, mixed**2])
 
         def model(standard: Floats) -> "Softmax":
-            sharpness, bias, mixing = np.split(standard * spreads, [1, 1 + classes])
-            return cls(
-                _SHARPNESS + float(sharpness[0]), bias, mixing.reshape(mixed, mixed), logarithmic
-            )
+            (change,), bias, mixing = np.split(standard * spreads, [1, 1 + classes])
+            return cls(_SHARPNESS + float(change), bias, mixing.reshape(mixed, mixed), logarithmic)
 
         def loss(standard: Floats) -> tuple[float, Floats]:
             logarithms = log_softmax(model(standard)._logits(scores), axis=0)
             value = -np.sum(weight * np.sum(logarithms * wanted, axis=0))
             errors = weight * (np.exp(logarithms) - wanted)
-            slopes = [
-                np.sum(errors * scores),
-                errors.sum(axis=1),
-                errors[:mixed] @ scores[:mixed].T,
-            ]
+            slopes = np.sum(errors * scores), errors.sum(axis=1), errors[:mixed] @ scores[:mixed].T
             gradient = spreads * np.concatenate(slopes, axis=None)
             return (value + standard @ standard / 2) / rows, (gradient + standard) / rows
 
         # A negative sharpness would learn from noise to reverse the network.
         bounds = [(-_SHARPNESS / sharpness_spread, None)] + [(None, None)] * (len(spreads) - 1)
         start, options = np.zeros(len(spreads)), {"ftol": 1e-6, "maxiter": 100}
-        return model(
-            minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
-        )
+        best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+        return model(best.x)
 
     @classmethod
     def identity(cls, classes: int) -> "Softmax":
@@ -183,8 +165,7 @@ class Softmax:
         return matrix, self.bias
 
     def __call__(self, outputs: Floats) -> Floats:
-        chances: Floats = softmax(self._logits(_scores(outputs, self.logarithmic)), axis=0).T
-        return chances
+        return np.asarray(softmax(self._logits(_scores(outputs, self.logarithmic)), axis=0).T)
 
     def _logits(self, scores: Floats) -> Floats:
         logits: Floats = self.sharpness * scores + self.bias[:, None]
@@ -205,6 +186,5 @@ def log_odds(chances: Sequence[Floats]) -> Floats:
     Of more, each class's log-probability less the mean of them all, which a softmax undoes.
     """
     logs = (np.log(np.maximum(each, 1e-300)) for each in chances)
-    return np.hstack(
-        [np.diff(log) if log.shape[1] == 2 else log - log.mean(axis=1)[:, None] for log in logs]
-    )
+    odds = [np.diff(log) if log.shape[1] == 2 else log - log.mean(axis=1)[:, None] for log in logs]
+    return np.hstack(odds)

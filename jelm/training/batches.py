@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from jelm.tabular.cells import Cells, Floats, Ints, Text
+from jelm.tabular.cells import Cells, Floats, Text
 from jelm.tabular.encoder import Encoder, Staged
 from jelm.tabular.fitted import Fitted
 from jelm.tabular.targets import Labels, OutputScale, within_limit
@@ -102,21 +103,6 @@ def _warn_if_drifted(encoder: Encoder, staged: Staged) -> None:
         )
 
 
-class _Sources(NamedTuple):
-    """In earlier rows, each output for more classes is `offset + sign * old[output]`.
-
-    It is constant there, or an old output, or 1 less an old output. So the new sums are exact.
-    """
-
-    output: Ints
-    sign: Floats
-    offset: Floats
-
-    def linear(self, old: Floats) -> Floats:
-        """Without the offset. Since the centre moves with it, this maps standardised outputs."""
-        return self.sign * old[..., self.output]
-
-
 def _with_classes(
     fitted: Fitted, sample: Sample | None, labels: tuple[Labels, ...]
 ) -> tuple[Fitted, Sample | None]:
@@ -124,39 +110,35 @@ def _with_classes(
     pairs = list(zip(fitted.labels, labels, strict=True))
     if fitted.sums is None or all(len(old.classes) == len(new.classes) for old, new in pairs):
         return replace(fitted, labels=labels), sample
-    sources = _find_sources(pairs)
+    matrix, offset = _from_old_outputs(pairs)
     softmaxes = tuple(
         softmax if len(old.classes) == len(new.classes) else _widened(softmax, len(new.classes))
         for softmax, (old, new) in zip(fitted.softmaxes, pairs, strict=True)
     )
-    before = fitted.sums.sums
-    y, hy, yy = (sources.linear(np.asarray(part)) for part in (before.y, before.hy, before.yy))
-    sums = replace(fitted.sums, sums=before._replace(y=y, hy=hy, yy=np.abs(yy)))  # type: ignore[arg-type]
-    scale = _new_scale(fitted.scale, sources)
-    fitted = replace(fitted, labels=labels, softmaxes=softmaxes, sums=sums, scale=scale)
-    return fitted, None if sample is None else sample._replace(y=sources.linear(sample.y))
-
-
-def _find_sources(pairs: list[tuple[Labels, Labels]]) -> _Sources:
-    found, start = [], 0
-    for old, new in pairs:
-        known = old.classes.tolist()
-        places = {label: start + place for place, label in enumerate(known[-old.width :])}
-        for label in new.classes.tolist()[-new.width :]:
-            if label in places:
-                found.append((places[label], 1, 0))
-            else:  # the first of two classes had no output of its own
-                found.append((start, -1, 1) if label == known[0] else (start, 0, 0))
-        start += old.width
-    return _Sources(*np.array(found).T)
-
-
-def _new_scale(scale: OutputScale, sources: _Sources) -> OutputScale:
-    old = np.array([scale.centre, scale.low, scale.high])
-    centre, *bounds = sources.offset + sources.linear(old)
+    # The centre moves with the offset, so the matrix alone maps standardised outputs.
+    before, scale = fitted.sums.sums, fitted.scale
+    y, hy, yy = (np.asarray(part) @ matrix for part in (before.y, before.hy, before.yy))
+    sums = replace(fitted.sums, sums=before._replace(y=y, hy=hy, yy=np.abs(yy)))
+    centre, *bounds = np.array([scale.centre, scale.low, scale.high]) @ matrix + offset
     low, high = np.maximum(np.sort(bounds, axis=0), 0)
-    spread = np.where(sources.sign, scale.spread[sources.output], 1)
-    return OutputScale(centre, spread, low, high, floor=0 * low)
+    spread = np.where(matrix.any(axis=0), scale.spread @ np.abs(matrix), 1)
+    scale = OutputScale(centre, spread, low, high, floor=0 * low)
+    fitted = replace(fitted, labels=labels, softmaxes=softmaxes, sums=sums, scale=scale)
+    return fitted, None if sample is None else sample._replace(y=sample.y @ matrix)
+
+
+def _from_old_outputs(pairs: list[tuple[Labels, Labels]]) -> tuple[Floats, Floats]:
+    """In earlier rows, the outputs for more classes are `old @ matrix + offset`.
+
+    Each is 0 there, or an old output, or 1 less an old output. So the new sums are exact.
+    """
+    matrices, offsets = [], []
+    for old, new in pairs:
+        outputs = new.outputs(new.codes(old.classes))  # a row for each old class
+        # The first of two classes had no output of its own.
+        offsets.append(outputs[0] * (len(old.classes) == 2))
+        matrices.append(outputs[-old.width :] - offsets[-1])
+    return block_diag(*matrices), np.concatenate(offsets)
 
 
 def _widened(softmax: Softmax, classes: int) -> Softmax:

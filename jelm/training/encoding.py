@@ -12,7 +12,7 @@ import pandas as pd
 
 from jelm.core.calls import with_changes
 from jelm.core.ensemble import Weighting, equal_weights
-from jelm.core.equations import EVEN, dominance_bound, tempered
+from jelm.core.equations import EVEN, dominance_bound, effective_rows, tempered
 from jelm.core.loss import logistic
 from jelm.core.settings import number, switch
 from jelm.core.types import Method, Problem
@@ -94,7 +94,8 @@ def encode(
     mean_target, even = weight @ outputs / weight.sum(), _tempered(weight, EVEN)
     weight = _tempered(weight, dominance_bound(method, float_type()))
     cells = without_mistyped(schema, cells, outputs, time, links)
-    least = _least_rows(spec.min_frequency, len(weight))
+    least = float(number("min_frequency", spec.min_frequency, strict=True))
+    least = math.ceil(least * len(weight) if least < 1 else least)  # a share, as in scikit-learn
     cells = cells._replace(texts=[without_rare(text, least) for text in cells.texts])
 
     loss, power = method.loss, None
@@ -125,9 +126,7 @@ def encode(
     if loss is not None and not labels:
         units = np.array([scale.centre, scale.spread], float_type())
         problem = problem._replace(target_units=jax.device_put(units))
-    linked = [schema.numeric[slot] for part in linear.parts for slot in part.slots]
-    linked += [schema.textual[part.series.slot] for part in linear.parts if part.series]
-    if signs[linked].any():
+    if any(signs[part.columns(schema)].any() for part in linear.parts):
         raise ValueError(
             "monotonic_cst cannot constrain a column that time or direct_links gives a slope, "
             "or that names the series"
@@ -165,12 +164,6 @@ def require_room(spec: Spec, rows: int, inputs: int, outputs: int) -> None:
     devices.workers_for(spec.n_jobs)
     devices.refuse_after_fork()
     keep_own_programs()
-
-
-def _least_rows(min_frequency: float, rows: int) -> int:
-    """As in scikit-learn, a count or a share of the rows."""
-    least = float(number("min_frequency", min_frequency, strict=True))
-    return math.ceil(least * rows if least < 1 else least)
 
 
 def _warn_if_misread(column: pd.Series, name: str, text: Text) -> None:
@@ -234,11 +227,9 @@ def without_rows(problem: Problem, rows: Ints) -> Problem:
 
 def _row_weights(weight: Floats, alike: float) -> dict[str, Any]:
     weight = np.where(weight > 0, np.maximum(weight, 1e-20), 0)  # or it could round to nothing
-    count = np.count_nonzero(weight)
-    even = _tempered(weight, EVEN)
-    effective = max(even.sum() ** 2 / np.sum(even**2) / alike, 2)
+    count, effective = np.count_nonzero(weight), effective_rows(_tempered(weight, EVEN))
     weight = weight / weight.sum() * count
-    parts = {"weight": weight, "num_rows": count, "effective_rows": effective}
+    parts = {"weight": weight, "num_rows": count, "effective_rows": max(effective / alike, 2)}
     return {name: np.asarray(part, float_type()) for name, part in parts.items()}
 
 
@@ -286,11 +277,8 @@ def _in_order(
             texts[slot] = TextEncoder.ranked(cells.texts[slot], pd.Series(dtype.categories))
             places[slot] = texts[slot].look_up(cells.texts[slot])
             crossed[slot] = texts[slot].means[places[slot]]
-    cycles = tuple(
-        replace(each, cycles=()) if signs[schema.numeric[each.slot]] else each
-        for each in encoder.cycles
-    )
-    encoder = replace(encoder, cycles=cycles, texts=tuple(texts))
+    cycles = (replace(c, cycles=()) if signs[schema.numeric[c.slot]] else c for c in encoder.cycles)
+    encoder = replace(encoder, cycles=tuple(cycles), texts=tuple(texts))
     return encoder, Staged(staged.numbers, places, crossed)
 
 

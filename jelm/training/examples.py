@@ -9,20 +9,12 @@ import pandas as pd
 from scipy import sparse
 
 from jelm.core.loss import Loss
-from jelm.tabular.cells import (
-    MAX_CLASSES,
-    MAX_COLUMNS,
-    MAX_ROWS,
-    Floats,
-    Ints,
-    Rows,
-    Values,
-    as_rows,
-    check_limit,
-    take,
-)
-from jelm.tabular.targets import Labels, are_long, require_complete
+from jelm.tabular.cells import Floats, Ints, Rows, Values, as_rows, columns_of, take
+from jelm.tabular.targets import MAX_CLASSES, Labels, are_long, check_limit, require_complete
 
+# Each limit is checked before anything is allocated.
+MAX_ROWS = 10_000_000
+MAX_COLUMNS = 10_000
 _LIGHTEST = 1e-300  # a positive weight stays positive, and can be divided by
 
 
@@ -51,8 +43,8 @@ class Examples(NamedTuple):
         examples = cls(rows, as_targets(y, count), weight, codes).times(1.0).without_zeros()
         if loss is not None and loss.link == "log":
             names = rows.index if isinstance(rows, pd.DataFrame) else np.arange(count)
-            require_in_range(loss, examples.outputs(()), names[weight > 0], "y")
-            if not examples.outputs(()).any(axis=0).all():
+            require_in_range(loss, outputs := examples.outputs(()), names[weight > 0], "y")
+            if not outputs.any(axis=0).all():
                 raise ValueError("y is 0 in every row, so its mean has no logarithm")
         return examples
 
@@ -96,9 +88,8 @@ class Examples(NamedTuple):
         try:
             outputs = self.y.astype(np.float64).reshape(len(self.y), -1)
         except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"y must hold numbers; for labels use a classifier ({error})"
-            ) from error
+            message = f"y must hold numbers; for labels use a classifier ({error})"
+            raise ValueError(message) from error
         require_complete(outputs)  # text can spell "nan" and "inf"
         return outputs
 
@@ -152,15 +143,10 @@ def joined(first: Examples, more: Examples) -> Examples:
     weight = np.maximum(np.concatenate(weights), np.finfo(float).tiny)
     targets = first.y, more.y.reshape(len(more.y), *first.y.shape[1:])
     y = np.concatenate(targets, dtype=None if first.y.dtype == more.y.dtype else object)
-    return Examples(_joined_rows(first.rows, more.rows), y, weight, None, exponent).times(1.0)
-
-
-def _joined_rows(first: Rows, more: Rows) -> Rows:
-    frames = pd.DataFrame(first), pd.DataFrame(more)
-    pairs = zip(*(frame.items() for frame in frames), strict=True)
-    frame = pd.concat([_joined_column(top, bottom) for (_, top), (_, bottom) in pairs], axis=1)
-    frame.columns = frames[0].columns
-    return frame if isinstance(first, pd.DataFrame) else frame.to_numpy()
+    columns = map(_joined_column, columns_of(first.rows), columns_of(more.rows))
+    frame = pd.concat(columns, axis=1).set_axis(pd.DataFrame(first.rows).columns, axis=1)
+    rows = frame if isinstance(first.rows, pd.DataFrame) else frame.to_numpy()
+    return Examples(rows, y, weight, None, exponent).times(1.0)
 
 
 def _joined_column(top: pd.Series, bottom: pd.Series) -> pd.Series:

@@ -7,7 +7,7 @@ import functools
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ import pandas as pd
 from jelm.spelling import are_digit_dates
 from jelm.tabular.cells import Cells, Floats, Ints, Rows, Schema, read_numbers
 from jelm.tabular.encoder import Encoder, Staged
-from jelm.tabular.linear import Drift, LinearPart, Series, cycle_of
+from jelm.tabular.linear import Drift, LinearPart, Series, SeriesLine, cycle_of
 from jelm.tabular.numbers import PERIODS, mean_and_spread
 from jelm.tabular.targets import OutputScale
 from jelm.training.periods import MONTH, Regression, Solution, calendar_periods, find_periods
@@ -44,6 +44,9 @@ class PartFit(NamedTuple):
     part: LinearPart
     inflation: float  # errors on new rows are this many times those on training rows
     others: Floats  # what the columns that the networks will fit explain of each row
+
+
+_FitOne: TypeAlias = Callable[[Floats], PartFit]  # from a target
 
 
 class LinearFit(NamedTuple):
@@ -133,7 +136,7 @@ def fit_linear(
         if found is None:
             return shared(y)
         series = Series(found, np.zeros((len(cells.texts[found].levels) + 2, 5)))
-        return fit_series(shared, series, codes[found], (some.numbers, y, weight), power is None)
+        return fit_series(shared, series, sample, y, weight, power is None)
 
     def fit(y: Floats) -> PartFit:
         if power is None:
@@ -150,7 +153,7 @@ def fit_linear(
     parts, inflations, _ = zip(*map(fit, y.T), strict=True)
     every = Staged(cells.numbers, [text.codes + 1 for text in cells.texts])
     values = np.column_stack([part(every) for part in parts])
-    sizes = np.column_stack([part.of_series(every)[:, -1] for part in parts])
+    sizes = np.column_stack([part.of_series(every).size for part in parts])
     return LinearFit(parts, values, np.broadcast_to(sizes, values.shape), max(inflations))
 
 
@@ -209,10 +212,8 @@ def fit_part(
 
     start = Regression(free, np.full(1 + timed, _FREE), time, y, weight)
     penalties = len(y) * _PENALTIES[_BESIDE_TIME * timed <= _PENALTIES]
-    regression = min(
-        (start.beside(shrunk, penalty) for penalty in penalties),
-        key=lambda each: _new_error(each.solve(periods)),
-    )
+    penalty = min(penalties, key=lambda each: _new_error(start.beside(shrunk, each).solve(periods)))
+    regression = start.beside(shrunk, penalty)
     if timed:
         periods = find_periods(regression, time_kind == "date")
     solution = regression.solve(periods)
@@ -224,7 +225,7 @@ def fit_part(
     part = LinearPart(slots, origins, slopes, periods, cosines, sines, 0 * slopes, step, drift)
     sizes = np.array([mean_and_spread(term, weight / len(y))[1] for term in part.terms(numbers).T])
     # The slopes that are dropped do not lower the training errors.
-    kept = regression.without_last(others.shape[1]).solve(periods)
+    kept = start.beside(scaled[:, timed:], penalty).solve(periods)
     explained = unit * others @ solution.coefficients[1 + len(slots) :]
     return PartFit(replace(part, spreads=sizes), kept.optimism**0.5, explained)
 
@@ -267,7 +268,8 @@ def _drift(regression: Regression, periods: Floats, unit: float, end: float) -> 
     wander = whole.error - np.average(noise, weights=weight)
 
     late = time >= np.quantile(time[time > time.min()], 1 - _LATEST)
-    squares = regression.only(~late).solve(periods).residual ** 2 - whole.optimism * noise
+    early = regression._replace(weight=weight * ~late).solve(periods)
+    squares = early.residual**2 - whole.optimism * noise
     variance = max(np.average(squares[late], weights=weight[late]), _WANDER_AHEAD * wander, 0)
     horizon = float(time[late].mean() - time[~late].max())
     return Drift(float(end), horizon, float(unit * variance**0.5))
@@ -291,17 +293,13 @@ def _tell_apart(labels: pd.DataFrame, time: Floats) -> bool:
 
 
 def fit_series(
-    fit: Callable[[Floats], PartFit],
-    series: Series,
-    codes: Ints,
-    rows: tuple[Floats, Floats, Floats],
-    scaled: bool,
+    fit: _FitOne, series: Series, rows: Staged, y: Floats, weight: Floats, scaled: bool
 ) -> PartFit:
-    """`fit` the part that all share, and fill in `series`. `rows` are the numbers, y and weights.
+    """`fit` the part that all share, and fill in `series`.
 
     If `scaled`, each series is taken in units of its own variation, so the largest does not decide.
     """
-    (numbers, y, weight), count = rows, len(series.table)
+    numbers, codes, count = rows.numbers, rows.places[series.slot], len(series.table)
     sizes = np.bincount(codes, minlength=count)
     weight = weight * (sizes / np.bincount(codes, weight, count).clip(1e-300))[codes]
 
@@ -332,10 +330,9 @@ def fit_series(
     typical, (shift, slope, factor, growth) = unit[codes].mean(), unit * changes.T
     slope, part = slope / time.std() + unit * part.slopes[0], part.times(typical)
     part.slopes[0] = 0  # each series has the whole of its own
-    table = np.c_[
-        level + shift, slope, (unit + factor) / typical, growth / typical / time.std(), size
-    ]
-    table[:, -1] /= size[codes].mean()
+    factor, growth = (unit + factor) / typical, growth / typical / time.std()
+    line = SeriesLine(level + shift, slope, factor, growth, size / size[codes].mean())
+    table = np.column_stack(line)
     table[sizes == 0] = table[codes].mean(axis=0)
     inflation /= 1 - 2 * np.count_nonzero(sizes) / len(y)  # for each one's level and trend
     return PartFit(replace(part, series=replace(series, table=table)), inflation, others)

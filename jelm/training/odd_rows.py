@@ -61,11 +61,8 @@ def _explained(wild: Values, cells: Cells) -> list[Ints]:
     price = np.log2(len(rows) * x.shape[1]) / len(rows)  # in bits a row, of naming one cut
     tree = DecisionTreeClassifier(criterion="entropy", min_impurity_decrease=price, random_state=0)
     leaves = tree.fit(x[rows], wild[rows]).apply(x)
-    found, shares = (
-        np.bincount(leaves, wild),
-        np.bincount(leaves, wild) / np.bincount(leaves).clip(1),
-    )
-    chosen = np.flatnonzero((found >= 2) & (shares > 3 * wild.mean()))
+    found, sizes = np.bincount(leaves, wild), np.bincount(leaves).clip(1)
+    chosen = np.flatnonzero((found >= 2) & (found / sizes > 3 * wild.mean()))
     return [np.flatnonzero(wild & (leaves == leaf)) for leaf in chosen]
 
 
@@ -113,7 +110,7 @@ def without_mistyped(
 def is_isolated(column: Floats, gap: float = _TIME_GAP) -> Values:
     """Which few values lie over `gap` times as far from the median as all the rest."""
     known = column[~np.isnan(column)]
-    tame = measure_tails(known, gap, least=20).tame if len(known) else np.zeros(1)
+    tame = measure_tails(known, gap, least=20)[2] if len(known) else np.zeros(1)
     return np.asarray((column < tame[0]) | (column > tame[-1]))
 
 
@@ -143,8 +140,7 @@ def group_means(groups: Ints | None, weight: Floats, values: Floats) -> Floats:
     if groups is None:
         return values
     sums = np.column_stack([np.bincount(groups, weight * column) for column in values.T])
-    means: Floats = sums[groups] / np.bincount(groups, weight)[groups, None]
-    return means
+    return np.asarray(sums[groups] / np.bincount(groups, weight)[groups, None])
 
 
 def design_effect(groups: Ints | None, weight: Floats, *tables: Floats) -> float:

@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
 
-from jelm.tabular.cells import Floats, Values
+from jelm.core.equations import effective_rows
+from jelm.tabular.cells import Floats
 from jelm.tabular.numbers import PERIODS
 
 WAVE_PENALTY = 1e-3  # only settles waves that the observed times cannot tell apart
@@ -60,13 +61,6 @@ class Regression(NamedTuple):
         """The same regression with more fixed columns."""
         penalties = np.r_[self.penalties, np.full(columns.shape[1], penalty)]
         return self._replace(columns=np.hstack([self.columns, columns]), penalties=penalties)
-
-    def without_last(self, count: int) -> Self:
-        kept = slice(len(self.penalties) - count)
-        return self._replace(columns=self.columns[:, kept], penalties=self.penalties[kept])
-
-    def only(self, rows: Values) -> Self:
-        return self._replace(weight=self.weight * rows)
 
 
 def waves(time: Floats, periods: Floats) -> tuple[Floats, Floats]:
@@ -129,7 +123,7 @@ def find_periods(regression: Regression, are_dates: bool) -> Floats:
     choices = [_search(regression, calendar) for calendar in [*calendars, []]]
     choices += [p[(p * _SLOW_TURNS < span) | (p < _SLOW_STEPS * step)] for p in choices]
     order, weight = np.argsort(time, kind="stable"), regression.weight
-    rows = weight.sum() ** 2 / np.sum(weight**2) + 1  # what uneven weights leave of them
+    rows = effective_rows(weight) + 1
 
     def bic(periods: Floats) -> float:
         """Of the errors that the error before does not predict, so that wander costs little."""

@@ -1,5 +1,6 @@
 """Finish a Rule ELM: its rules in the user's terms, and what they do with unknown values."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +10,8 @@ from scipy.special import logsumexp
 from jelm.core.model import Model
 from jelm.core.types import Method
 from jelm.explain.contributions import background_of
-from jelm.tabular.cells import Floats, Rows, take
-from jelm.tabular.encoder import Encoder, Staged
+from jelm.tabular.cells import Floats, Ints, Rows, take
+from jelm.tabular.encoder import Encoder, Staged, chunks
 from jelm.tabular.fitted import Fitted
 from jelm.tabular.rule_set import RuleSet, Shape, products, rules_in_raw_units
 from jelm.tabular.targets import OutputScale
@@ -20,6 +21,7 @@ from jelm.training.examples import Examples
 
 _BACKGROUND_ROWS = 4096
 _UNKNOWN_ROWS = 2048  # on which the answer for an unknown value is set
+_MOST_CHANGES = 2048  # pairs of a column and an output at a time, which bounds the memory
 _MOST_STEPS = 30
 _NEGLIGIBLE = 1e-3  # of the target's standard deviation, or in log-odds
 
@@ -69,47 +71,40 @@ def summarised(fitted: Fitted, staged: Staged, share: Floats, doubt: Any = None)
     return replace(fitted, background=background, usage=usage)
 
 
-def _condition_values(fitted: Fitted, staged: Staged) -> Floats:
-    """In float32, which is several times as fast, and enough for their means."""
-    return fitted.rules.condition_values(fitted.inputs(staged), np.float32)
+def _condition_values(fitted: Fitted, staged: Staged) -> Iterator[Floats]:
+    """For a block of rows at a time. float32 is several times as fast, and enough for means."""
+    rules, x = fitted.rules, fitted.inputs(staged)
+    for some in chunks(len(x), len(rules.rules) + 1):
+        yield rules.condition_values(x[some], np.float32)
 
 
 def _with_mean_conditions(fitted: Fitted, staged: Staged) -> RuleSet:
     """Where a column's value is unknown, a rule's conditions on it take their mean product."""
     rules = fitted.rules
-    table, columns = rules.table.copy(), rules.columns
-    each = _condition_values(fitted, staged)
-    for depth, column in enumerate(columns.T):
-        unknown = np.isin(column, fitted.unlearnt_columns)
-        leads = unknown & (columns[:, :depth] != column[:, None]).all(axis=1)
-        own = np.where(columns == column[:, None], rules.rules, -1)[leads]
-        table[unknown, depth, -1] = 1
-        table[leads, depth, -1] = products(each, own).mean(axis=1, dtype=float)
+    together = rules.columns[:, :, None] == rules.columns[:, None]  # (rules, depth, depth)
+    unknown = np.isin(rules.columns, fitted.unlearnt_columns)
+    leads = unknown & ~np.tril(together, -1).any(axis=2)  # the first condition on its column
+    own = np.where(together, rules.rules[:, None], -1)[leads]
+    sums = sum(products(each, own).sum(1, float) for each in _condition_values(fitted, staged))
+    table = rules.table.copy()
+    table[unknown, -1], table[leads, -1] = 1, sums / len(staged.numbers)
     # Rounding must not tell apart two copies of one condition.
     table[:, :, -1] = table[:, :, -1].round(9)
-    return RuleSet.of(
-        rules.readings, table, rules.effects, rules.members, rules.intercepts, rules.shares
-    )
+    parts = rules.effects, rules.members, rules.intercepts, rules.shares
+    return RuleSet.of(rules.readings, table, *parts)
 
 
 def with_unknown_cases(fitted: Fitted, staged: Staged) -> Fitted:
     """Add, for each column, a rule for an unknown value whose effect keeps the mean answer."""
-    rules = fitted.rules
-    each, readings, effects = _condition_values(fitted, staged), [], []
-    values, weights = products(each, rules.rules), rules.weights.astype(each.dtype)
-    usual, if_missing = (
-        rules.intercept + values.T @ weights,
-        np.nan_to_num(rules.table[:, :, -1], nan=1),
-    )
-    for column in np.intersect1d(fitted.unlearnt_columns, rules.columns):
-        own = (on_it := rules.columns == column).any(axis=1)
-        blank = products(each, np.where(on_it, -1, rules.rules)[own])
-        blank *= if_missing.prod(axis=1, where=on_it)[own, None]
-        changed = usual + (blank - values[own]).T @ weights[own]
-        effect = _keeping_the_mean(fitted, usual, changed)
-        if np.abs(effect / fitted.scale.spread).max() > _NEGLIGIBLE:
-            readings.append(np.argmax(rules.sources == column))
-            effects.append(effect)
+    rules, readings, effects = fitted.rules, [], []
+    columns = np.intersect1d(fitted.unlearnt_columns, rules.columns)
+    for some in np.array_split(columns, 1 + len(columns) * len(rules.intercept) // _MOST_CHANGES):
+        usual, *changes = _changes_if_unknown(fitted, staged, some)
+        for column, change in zip(some, changes, strict=True):
+            effect = _keeping_the_mean(fitted, usual, usual + change)
+            if np.abs(effect / fitted.scale.spread).max() > _NEGLIGIBLE:
+                readings.append(np.argmax(rules.sources == column))
+                effects.append(effect)
     table = np.full((len(effects), *rules.table.shape[1:]), np.nan)
     table[:, 0] = np.reshape([(each, Shape.CONSTANT, 0, 0, 1) for each in readings], (-1, 5))
     members = np.r_[rules.members, [-1] * len(effects)].astype(int)
@@ -117,6 +112,21 @@ def with_unknown_cases(fitted: Fitted, staged: Staged) -> Fitted:
     rules = RuleSet.of(rules.readings, np.concatenate([rules.table, table]), *parts)
     assert fitted.stand_ins is not None
     return replace(fitted, model=rules, stand_ins=replace(fitted.stand_ins, averaged=False))
+
+
+def _changes_if_unknown(fitted: Fitted, staged: Staged, columns: Ints) -> list[Floats]:
+    """The rows' outputs, and then their change if each of `columns` alone were unknown."""
+    rules, found = fitted.rules, []
+    weights, if_missing = rules.weights.astype(np.float32), rules.table[:, :, -1]
+    for each in _condition_values(fitted, staged):
+        values = products(each, rules.rules)
+        found.append([rules.intercept + values.T @ weights])
+        for column in columns:
+            own = (on_it := rules.columns == column).any(axis=1)
+            blank = products(each, np.where(on_it, -1, rules.rules)[own])
+            blank *= if_missing.prod(axis=1, where=on_it)[own, None]
+            found[-1].append((blank - values[own]).T @ weights[own])
+    return list(map(np.vstack, zip(*found, strict=True)))
 
 
 def _keeping_the_mean(fitted: Fitted, usual: Floats, changed: Floats) -> Floats:

@@ -52,14 +52,12 @@ _DIRECTIONS = 6  # of a many-column residual, which judge the candidates in its 
 
 def scorecard(full: Fitted, rows: Rows, y: Any, max_rules: int, n_jobs: int | None) -> Fitted:
     """The model that is exactly its printed rules. With `y`, a regressor's has intervals."""
-    (rules, _), encoder, rng = full.explained, full.encoder, np.random.default_rng(0)
+    rules, encoder, rng = full.rules, full.encoder, np.random.default_rng(0)
     if len(rows) < 2:
         raise ValueError("simplify needs at least 2 rows; the training rows suit it best")
     targets = None if y is None or full.labels else Examples.checked(rows, y, None).outputs(())
-    if targets is not None and targets.shape[1] != len(rules.intercept):
-        raise ValueError(
-            f"y has {targets.shape[1]} targets, but the model has {len(rules.intercept)}"
-        )
+    if targets is not None and targets.shape[1] != (outputs := len(rules.intercept)):
+        raise ValueError(f"y has {targets.shape[1]} targets, but the model has {outputs}")
     wanted, chosen = np.hstack(answers(full, rows, n_jobs)), rng.permutation(len(rows))[:_MOST_ROWS]
     real = encoder.stage(take(rows, chosen))
     staged = _with_mixed_rows(real, rng)
@@ -79,14 +77,13 @@ def scorecard(full: Fitted, rows: Rows, y: Any, max_rules: int, n_jobs: int | No
         short = balanced(short, rows, np.ones(len(rows)), wanted.mean(axis=0))
     short = _with_round_start(short)
 
-    assert isinstance(short.model, RuleSet)
-    size, tried = np.array([[np.sum(short.model.members >= 0)], [len(rules.rules)]], np.int32)
+    size, tried = np.array([[np.sum(short.rules.members >= 0)], [len(rules.rules)]], np.int32)
     info: Any = np.array([Status.SOLVED], np.int32), size, tried, {}
     short = replace(short, info=Info(*info), intervals=())
     short = summarised(short, *training_sample(encoder, rows, np.ones(len(rows)), 0))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # said of the full model
         errors = np.mean((np.hstack(answers(short, rows, n_jobs)) - wanted) ** 2, axis=0)
-    units = 1 if full.labels or full.log_link else full.scale.spread**2
+    units = 1 if full.labels else full.scale.spread**2
     missed = np.sum(errors / units) / max(np.sum(wanted.var(axis=0) / units), 1e-9)
     short = replace(short, fidelity=float(1 - missed))
     return short if targets is None else _with_intervals(short, real, targets[chosen], len(rows))
@@ -165,17 +162,17 @@ class Search:
         rules: list[Rule] = []
         for extra in (0, *[-(-most // 4)] * (_PASSES - 1)):
             for _ in range(most + extra - len(rules) if self._axes else 0):
-                fit = self._solve(rules)
+                fit = self.solve(rules)
                 if not (new := self._best(fit, self._parents(rules))):
                     break
                 rules = self._refit([*rules, self._bettered(fit, new) or new])
             while len(rules) > most:
-                fit = self._solve(rules)
+                fit = self.solve(rules)
                 inverse = cho_solve((fit.factor, True), np.eye(len(fit.factor)))
                 del rules[np.argmin((np.sum(fit.effects**2, axis=1) / np.diag(inverse))[1:])]
             for old in list(rules := self._refit(rules)):
                 others = [rule for rule in rules if rule != old]
-                new = self._bettered(self._solve(others), old)
+                new = self._bettered(self.solve(others), old)
                 rules = self._refit([*others, new] if new else others)
         return rules
 
@@ -189,16 +186,13 @@ class Search:
     def sign(self, rule: Rule) -> float:
         return float(np.sign(sum(self._axes[axis].signs[candidate] for axis, candidate in rule)))
 
-    def effects(self, rules: Sequence[Rule]) -> Floats:
-        return self._solve(rules).effects
-
     def _refit(self, rules: list[Rule]) -> list[Rule]:
         """Take a step on the loss. Rules that then break a constraint in every output go."""
         _, slope, self._weight = self._goal(self._outputs)
         self._target = self._weight * self._outputs + slope
         self._ridge = _RIDGE_ROWS * self._weight.mean()
         while True:
-            fit = self._solve(rules)
+            fit = self.solve(rules)
             signs = np.array([self.sign(rule) for rule in rules])
             if not (wrong := (signs[:, None] * fit.effects[1:] < 0).all(axis=1)).any():
                 break
@@ -207,7 +201,7 @@ class Search:
         self._values = {rule: self._values[rule] for rule in [(), *rules]}
         return rules
 
-    def _solve(self, rules: Sequence[Rule]) -> _Fit:
+    def solve(self, rules: Sequence[Rule]) -> _Fit:
         hidden = self.hidden(rules)
         weighted = np.multiply(hidden.T, self._weight[:, None], order="C")
         ridges = np.r_[0, [self._ridge] * len(rules)]
@@ -294,7 +288,7 @@ def _shortened(rule: Rule) -> list[Rule]:
 
 def _best_effects(search: Search, rules: list[Rule], goal: Goal) -> Floats:
     """The intercept and the effects of least loss, among those that keep the constraints."""
-    hidden, start = search.hidden(rules), search.effects(rules)
+    hidden, start = (fit := search.solve(rules)).hidden, fit.effects
     first, _, curvature = goal(start.T @ hidden)
     sizes = np.sqrt(hidden**2 @ curvature + 1e-30)[:, None]
     ridges = np.r_[0, [0.1 * curvature.mean()] * len(rules)][:, None]
@@ -328,17 +322,13 @@ def _as_rule_set(axes: list[Axis], rules: list[Rule], effects: Floats, short: Fi
 
 def _rounded(short: Fitted) -> Fitted:
     """Under a log link it is each factor that is round, or its difference from 1."""
-    effects = short.rules.effects
+    exact = short.rules.effects
+    effects = _short(exact)
     if short.log_link:
-        near = np.abs(effects) < 0.1
-        effects = np.where(
-            near,
-            np.log1p(_short(np.expm1(effects * near), _DIGITS - 2)),
-            np.log(_short(np.exp(effects), _DIGITS - 1)),
-        )
-    return replace(
-        short, model=replace(short.rules, effects=effects if short.log_link else _short(effects))
-    )
+        near = np.abs(exact) < 0.1
+        small = np.log1p(_short(np.expm1(exact * near), _DIGITS - 2))
+        effects = np.where(near, small, np.log(_short(np.exp(exact), _DIGITS - 1)))
+    return replace(short, model=replace(short.rules, effects=effects))
 
 
 def _with_round_start(short: Fitted) -> Fitted:

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 import jelm
-from jelm.tabular.cells import MAX_ROWS
+from jelm.training.examples import MAX_ROWS
 
 X = np.random.default_rng(0).normal(size=(30, 4))
 Y = (X[:, 0] > 0) * 1.0
