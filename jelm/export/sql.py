@@ -5,7 +5,8 @@ since as one expression their thousands would take a database far longer to comp
 """
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,8 +22,9 @@ from jelm.export.sql_cells import (
     read_cells,
     total,
 )
+from jelm.tabular.cells import Floats
 from jelm.tabular.fitted import Fitted
-from jelm.tabular.linear import LinearPart, Series
+from jelm.tabular.linear import LinearPart, SeriesLine
 from jelm.tabular.rule_set import Reading, RuleSet, Shape
 
 _MOST_JOINS = 32  # in one SELECT; SQLite allows 63
@@ -52,7 +54,8 @@ def to_sql(
         raise ValueError("SQL can hold only a classifier that was fitted with logistic=True")
     query, schema, scale = Query(dialect), fitted.encoder.schema, fitted.scale
     query.last = ".".join(map(identifier, table.split(".")))
-    columns = _columns_read(fitted, rules)
+    linked = [column for part in fitted.linear for column in part.columns(schema)]
+    columns = sorted({*rules.sources.tolist(), *linked})
     if (exposure := schema.exposure) is not None:  # it is read as one more column of numbers
         columns.append(len(schema.kinds))
         schema = replace(schema, kinds=(*schema.kinds, "number"), labels=(*schema.names, exposure))
@@ -60,11 +63,12 @@ def to_sql(
     needed = {folded[column] for column in columns}
     parts.check_distinct((name for name in folded if name in needed), "SQL ignores letter case")
     read_cells(query, replace(fitted.encoder, schema=schema), columns, keep)
+    _add_label_numbers(query, fitted)
+    _add_factors(query, fitted)
 
-    carried, factors = list(query.carried), _factors(query, fitted)
     write = _sharp_rules if rules.conditions.are_sharp else _gradual_rules
     outputs = []
-    for k, value in enumerate(write(query, fitted, rules, factors)):
+    for k, value in enumerate(write(query, fitted, rules)):
         value = _clip(value, scale.low[k], scale.high[k], query)
         if fitted.linear:
             value = f"({value}) * jelm_size{k} + jelm_linear{k}"
@@ -73,7 +77,7 @@ def to_sql(
         outputs.append(_clip(value, (scale.floor + 0 * scale.centre)[k], np.inf, query))
     results = {f"prediction{parts.suffix(target)}": value for target, value in enumerate(outputs)}
     if fitted.labels:
-        results = _classify(query, fitted, outputs, carried, decision)
+        results = _classify(query, fitted, outputs, decision)
     selected = [
         f"jelm_kept{place} AS {identifier(('kept_' if name in results else '') + name)}"
         for place, name in enumerate(keep)
@@ -84,51 +88,58 @@ def to_sql(
     return _HEADER + "WITH " + ",\n".join(query.steps) + f"\n{last}\n"
 
 
-def _columns_read(fitted: Fitted, rules: RuleSet) -> list[int]:
-    schema = fitted.encoder.schema
-    linked = [schema.numeric[slot] for part in fitted.linear for slot in part.slots]
-    series = [schema.textual[part.series.slot] for part in fitted.linear if part.series]
-    return sorted({*rules.sources.tolist(), *linked, *series})
+def _add_label_numbers(query: Query, fitted: Fitted) -> None:
+    """Add the steps that look up each label's readings, as `jelm_xi`, and its `SeriesLine`."""
+    schema, rules, exact = fitted.encoder.schema, fitted.rules, query.dialect.exact
+    tables = defaultdict[int, dict[str, Floats]](dict)  # a number a level, and last for unknown
+    for place, reading in enumerate(() if rules.conditions.are_sharp else rules.readings):
+        if reading.part == "label":
+            tables[reading.column][f"jelm_x{place}"] = np.append(np.asarray(reading.scores), np.nan)
+    for k, part in enumerate(fitted.linear):
+        if part.series is not None:
+            line = zip(_series_names(k), part.series.table.T, strict=True)
+            tables[schema.textual[part.series.slot]].update(line)
+    for number, some in enumerate(in_groups(sorted(tables), _MOST_JOINS)):
+        found, joins = {}, []
+        for column in some:
+            (labels, other, gap), own = _labels(query, fitted, column), tables[column]
+            places = (labels or {"": other}).items()
+            rows = [[label, *(each[place] for each in own.values())] for label, place in places]
+            table = query.table(f"labels{column}", ["label", *own], rows)
+            cell = f"t.{identifier(schema.names[column])}"
+            for name, each in own.items():
+                found[name] = (
+                    f"CASE WHEN {cell} IS NULL THEN {literal(each[gap])} WHEN {table}.label "
+                    f"IS NULL THEN {literal(each[other])} ELSE {table}.{name} END"
+                )
+            joins.append(f"LEFT JOIN {table} ON {table}.label = {cell} COLLATE {exact}")
+        query.step(f"labelled{number}", found, "\n".join(joins), whole=True)
 
 
-def _factors(query: Query, fitted: Fitted) -> dict[str, str]:
-    """By name, what a row's sum of rules is multiplied by, and what is added to it."""
+def _series_names(output: int) -> list[str]:
+    return [f"jelm_own_{field}{output}" for field in SeriesLine._fields]
+
+
+def _add_factors(query: Query, fitted: Fitted) -> None:
+    """Add the step for what a row's sum of rules is multiplied by, and what is added to it."""
     schema, factors = fitted.encoder.schema, {}
     if schema.exposure is not None:
         cell = identifier(schema.exposure)
         factors["jelm_exposure"] = f"CASE WHEN {cell} > 0 THEN {cell} END"
     for k, part in enumerate(fitted.linear):
-        time, shared = _linear(part, [identifier(schema.names[c]) for c in schema.numeric])
-        factors |= {f"jelm_linear{k}": shared, f"jelm_size{k}": "1"}
+        time, linear = _linear(part, [identifier(schema.names[c]) for c in schema.numeric])
+        level, slope, factor, growth, size = _series_names(k)
         if part.series is not None:
-            level, slope, factor, growth, size = _of_series(query, fitted, part.series, k)
-            linear = f"{level} + {slope} * {time} + ({factor} + {growth} * {time}) * ({shared})"
-            factors |= {f"jelm_linear{k}": linear, f"jelm_size{k}": size}
-    return factors
+            linear = f"{level} + {slope} * {time} + ({factor} + {growth} * {time}) * ({linear})"
+        factors |= {f"jelm_linear{k}": linear, f"jelm_size{k}": size if part.series else "1"}
+    if factors:
+        query.step("factors", factors, whole=True)
+        query.carried += factors
 
 
-def _of_series(query: Query, fitted: Fitted, series: Series, output: int) -> Iterator[str]:
-    """Each number in a row's line of `Series.table`."""
-    schema, names = fitted.encoder.schema, [f"jelm_own{place}" for place in range(5)]
-    labels, other, gap = _labels(query, fitted, column := schema.textual[series.slot])
-    rows = [[label, *series.table[place]] for label, place in labels.items()]
-    table = query.table(f"series{output}", ["label", *names], rows)
-    cell = f"t.{identifier(schema.names[column])}"
-    same = f"{table}.label = {cell} COLLATE {query.dialect.exact}"
-    for name, of_gap, of_other in zip(names, series.table[gap], series.table[other], strict=True):
-        otherwise = f"CASE WHEN {cell} IS NULL THEN {literal(of_gap)} ELSE {literal(of_other)} END"
-        yield f"COALESCE((SELECT {name} FROM {table} WHERE {same}), {otherwise})"
-
-
-def _named(values: dict[str, str]) -> list[str]:
-    return [f"{value} AS {name}" for name, value in values.items()]
-
-
-def _sharp_rules(
-    query: Query, fitted: Fitted, rules: RuleSet, factors: dict[str, str]
-) -> list[str]:
+def _sharp_rules(query: Query, fitted: Fitted, rules: RuleSet) -> list[str]:
     """Add the step that sums a scorecard, and return the names of its outputs."""
-    sums = []
+    sums = {}
     for k, (start, effects) in enumerate(zip(rules.intercept, rules.weights.T, strict=True)):
         terms = [double(literal(start))]
         for places, effect in zip(rules.rules, effects, strict=True):
@@ -136,9 +147,9 @@ def _sharp_rules(
             each = [_sharp(query, fitted, rules.readings[r], *rest) for r, *rest in own]
             tests, times = " AND ".join(test for test, _ in each), "".join(f for _, f in each)
             terms.append(f"CASE WHEN {tests} THEN {literal(effect)}{times} ELSE 0e0 END")
-        sums.append(total(terms, "\n  + ") + f" AS jelm_sum{k}")
-    query.step("rules", [*query.carried, *_named(factors), *sums])
-    return [f"jelm_sum{k}" for k in range(len(sums))]
+        sums[f"jelm_sum{k}"] = total(terms, "\n  + ")
+    query.step("rules", sums)
+    return list(sums)
 
 
 def _sharp(query: Query, fitted: Fitted, reading: Reading, *condition: float) -> tuple[str, str]:
@@ -163,12 +174,14 @@ def _sharp(query: Query, fitted: Fitted, reading: Reading, *condition: float) ->
     return (f"({test} OR {name} IS NULL)" if if_missing else test), ""
 
 
-def _gradual_rules(
-    query: Query, fitted: Fitted, rules: RuleSet, factors: dict[str, str]
-) -> list[str]:
+def _gradual_rules(query: Query, fitted: Fitted, rules: RuleSet) -> list[str]:
     """Add the steps that sum an ensemble's rules for each row, and return its outputs."""
-    _add_readings(query, fitted, rules, factors)
-    carried, used = [*query.carried, *factors], rules.weights.any(axis=1)
+    entries, readings = [(place, f"jelm_x{place}") for place in range(len(rules.readings))], {}
+    for (_, name), own in zip(entries, rules.readings, strict=True):
+        cell = identifier(fitted.encoder.schema.names[own.column])
+        readings[name] = name if own.part == "label" else _reading(query, cell, own)
+    query.step("readings", readings)
+    carried, used = query.carried, rules.weights.any(axis=1)
     # Each place in a rule is size · (1 + tanh(slope · (x − a))), or else `if_missing`.
     reading, shape, a, b, if_missing = np.moveaxis(rules.table[used], -1, 0)
     size = np.select([shape == Shape.SIGMOID, shape == Shape.CONSTANT], [0.5, a], 1)
@@ -179,7 +192,6 @@ def _gradual_rules(
     fields = "reading", "a", "slope", "size", "if_missing"
     names = [f"{field}{d}" for field in fields for d in depths]
     table = query.table("rules", weights + names, rows.tolist())
-    entries = [(place, f"jelm_x{place}") for place in range(len(rules.readings))]
     product = " * ".join(
         f"COALESCE(size{d} * (1 + TANH(slope{d} * ({_look_up(f'reading{d}', entries)} - a{d}))), "
         f"if_missing{d})"
@@ -190,49 +202,18 @@ def _gradual_rules(
         # Its GROUP BY would sort every pair of a row and a rule on disk. A subquery returns one
         # value, so the sums are packed in it, and the OFFSET has each degree computed only once.
         source = f"(SELECT {', '.join(fired)} FROM {table} LIMIT -1 OFFSET 0)"
-        packs = [
-            f"(SELECT JSON_ARRAY({', '.join(some)}) FROM {source}) AS sums{number}"
-            for number, some in enumerate(in_groups(sums, MOST_TERMS))
-        ]
-        query.step("sums", carried + packs)
+        arrays = (f"JSON_ARRAY({', '.join(some)})" for some in in_groups(sums, MOST_TERMS))
+        query.step(
+            "sums", {f"sums{n}": f"(SELECT {a} FROM {source})" for n, a in enumerate(arrays)}
+        )
         packed = (divmod(output, MOST_TERMS) for output in range(len(sums)))
         sums = [f"(sums{pack} ->> '$[{place}]')" for pack, place in packed]
     else:
         query.last = f"({query.select([*carried, *fired], f'CROSS JOIN {table}')})"
-        named = [f"{each} AS sum{k}" for k, each in enumerate(sums)]
-        query.step("sums", carried + named, f"GROUP BY {', '.join(carried)}")
-        sums = [f"sum{k}" for k in range(len(sums))]
+        named = {f"sum{k}": each for k, each in enumerate(sums)}
+        query.step("sums", named, f"GROUP BY {', '.join(carried)}")
+        sums = list(named)
     return [f"{literal(start)} + {each}" for start, each in zip(rules.intercept, sums, strict=True)]
-
-
-def _add_readings(query: Query, fitted: Fitted, rules: RuleSet, factors: dict[str, str]) -> None:
-    """Add the steps that give reading i as `jelm_xi`. Labels find theirs in tables."""
-    schema, lookups, values = fitted.encoder.schema, [], []
-    for column in np.unique(rules.sources).tolist():
-        name, own = identifier(schema.names[column]), np.flatnonzero(rules.sources == column)
-        if schema.kinds[column] != "text":
-            values += [f"{_reading(query, name, rules.readings[i])} AS jelm_x{i}" for i in own]
-            continue
-        labels, other, gap = _labels(query, fitted, column)
-        scores = np.array([np.append(np.asarray(rules.readings[i].scores), np.nan) for i in own]).T
-        rows = [[label, *scores[place]] for label, place in (labels or {"": other}).items()]
-        table = query.table(f"labels{column}", ["label", *(f"x{i}" for i in own)], rows)
-        found = [
-            f"CASE WHEN t.{name} IS NULL THEN {literal(of_gap)} WHEN {table}.label IS NULL "
-            f"THEN {literal(of_other)} ELSE {table}.x{i} END AS jelm_x{i}"
-            for i, of_gap, of_other in zip(own, scores[gap], scores[other], strict=True)
-        ]
-        join = f"LEFT JOIN {table} ON {table}.label = t.{name} COLLATE {query.dialect.exact}"
-        lookups.append((found, join))
-        values += [f"jelm_x{i}" for i in own]
-    labelled = [identifier(schema.names[c]) for c in _columns_read(fitted, rules)]
-    labelled += [] if schema.exposure is None else [identifier(schema.exposure)]
-    for number, some in enumerate(in_groups(lookups, _MOST_JOINS)):
-        new = [each for found, _ in some for each in found]
-        old = [f"t.{each}" for each in query.carried + labelled]
-        query.step(f"labelled{number}", old + new, "\n".join(join for _, join in some))
-        labelled += [each.rpartition(" AS ")[2] for each in new]
-    query.step("readings", [*query.carried, *_named(factors), *values])
 
 
 def _labels(query: Query, fitted: Fitted, column: int) -> tuple[dict[str, int], int, int]:
@@ -293,17 +274,13 @@ def _linear(part: LinearPart, cells: Sequence[str]) -> tuple[str, str]:
 
 
 def _classify(
-    query: Query,
-    fitted: Fitted,
-    outputs: list[str],
-    carried: list[str],
-    decision: parts.Decision | None,
+    query: Query, fitted: Fitted, outputs: list[str], decision: parts.Decision | None
 ) -> dict[str, str]:
     """Add the steps of each target's softmax, and return the names and values of the results."""
-    logits, tops, odds, totals, results = [], [], [], [], {}
+    logits, tops, odds, totals, results = {}, {}, {}, {}, {}
     if any(each.mixing.size for each in fitted.softmaxes):
         named = {f"output{k}": value for k, value in enumerate(outputs)}
-        query.step("outputs", carried + _named(named))
+        query.step("outputs", named)
         outputs = list(named)
     for target, (own, matrix, bias) in enumerate(parts.logits_of(fitted)):
         classes, end = fitted.labels[target].classes, parts.suffix(target)
@@ -311,12 +288,11 @@ def _classify(
         for name, weights, constant in zip(names, matrix.T, bias, strict=True):
             pairs = zip(own[weights != 0], weights[weights != 0], strict=True)
             terms = [f"({outputs[k]})" + f" * {literal(w)}" * bool(w != 1) for k, w in pairs]
-            logits.append(f"{total([double(literal(constant)), *terms])} AS logit{name}")
-            behind = f"{query.dialect.greatest}(logit{name} - top{target}, -500)"
-            odds.append(f"EXP({behind}) AS odds{name}")
+            logits[f"logit{name}"] = total([double(literal(constant)), *terms])
+            odds[f"odds{name}"] = f"EXP({query.dialect.greatest}(logit{name} - top{target}, -500))"
         groups = in_groups([f"logit{name}" for name in names], MOST_TERMS)
-        tops.append(f"{_greatest([_greatest(g, query) for g in groups], query)} AS top{target}")
-        totals.append(f"{total([f'odds{name}' for name in names])} AS total{target}")
+        tops[f"top{target}"] = _greatest([_greatest(group, query) for group in groups], query)
+        totals[f"total{target}"] = total([f"odds{name}" for name in names])
         chances = [f"odds{name} / total{target}" for name in names]
         tests = [f"odds{name} = 1" for name in names]
         if decision:
@@ -326,10 +302,10 @@ def _classify(
         cases = " ".join(f"WHEN {test} THEN {label}" for test, label in choices)
         results[f"prediction{end}"] = f"CASE {cases} END"
         results |= {f"probability{end}_{c}": p for c, p in zip(classes, chances, strict=True)}
-    query.step("logits", carried + logits)
-    query.step("tops", ["*", *tops])
-    query.step("odds", carried + odds)
-    query.step("totals", ["*", *totals])
+    query.step("logits", logits)
+    query.step("tops", tops, whole=True)
+    query.step("odds", odds)
+    query.step("totals", totals, whole=True)
     return results
 
 

@@ -83,10 +83,14 @@ class Query:
             raise ValueError(f"there is no SQL dialect {dialect!r}: choose from {choices}")
         self.name, self.dialect = dialect, DIALECTS[dialect]
         self.steps: list[str] = []
-        self.last, self.carried = "", ["jelm_row"]  # the columns that every step hands on
+        self.last, self.columns = "", list[str]()  # the last step's name, and its columns
+        self.carried: list[str] = []  # the columns that every step hands on
 
-    def step(self, name: str, columns: Sequence[str], rest: str = "") -> None:
-        self.last = self._add(name, self.select(columns, rest))
+    def step(self, name: str, values: dict[str, str], rest: str = "", whole: bool = False) -> None:
+        """Select `values` by name, beside the carried columns or else the `whole` last step."""
+        old = self.columns if whole else self.carried
+        columns = [f"t.{each}" for each in old] + [f"{v} AS {new}" for new, v in values.items()]
+        self.last, self.columns = self._add(name, self.select(columns, rest)), [*old, *values]
 
     def select(self, columns: Sequence[str], rest: str = "") -> str:
         if len(columns) > self.dialect.most_columns:
@@ -119,26 +123,26 @@ def read_cells(query: Query, encoder: Encoder, columns: list[int], keep: Sequenc
     A date becomes seconds since 1970, in local time. `jelm_unreadable` counts the faulty cells.
     """
     schema, dialect, zones = encoder.schema, query.dialect, dict(encoder.schema.zones)
-    texts, cells, final, unread = [], [], [], []
+    texts, cells, final, unread = {}, {}, {}, []
     for column in columns:
         name, kind, text = identifier(schema.names[column]), schema.kinds[column], f"jelm_{column}"
         # Without "t.", SQLite would take the name of a column that is not there for a text.
         cast = (dialect.date_text if kind == "date" else "CAST({0} AS TEXT)").format(f"t.{name}")
         if kind == "text":
-            texts.append(f"{_tidied(cast, schema, dialect)} AS {text}")
+            texts[text] = _tidied(cast, schema, dialect)
             value, gaps = text, schema.gaps
             if parts.are_numerals(parts.label_places(encoder.texts[schema.slot(column)])[0]):
                 bare = f"RTRIM(RTRIM({text}, '0'), '.')"
                 value = f"CASE WHEN {text} LIKE '%.%' THEN {bare} ELSE {text} END"
         else:
-            texts.append(f"UPPER(TRIM({cast})) AS {text}")
-            texts += [f"t.{name}"] * ("{1}" in dialect.number and kind != "date")
+            texts[text] = f"UPPER(TRIM({cast}))"
+            texts |= {name: f"t.{name}"} if "{1}" in dialect.number and kind != "date" else {}
             value = _seconds(text, dialect) if kind == "date" else _number(text, name, dialect)
             gaps = (*_GAPS, *(gap.upper() for gap in schema.gaps))
         # DuckDB would make a join of IN (...), and hundreds of those take gigabytes.
         listed = literal("|".join(["", *dict.fromkeys(gaps), ""]))
         present = f"{dialect.find}({listed}, '|' || {text} || '|') = 0"
-        cells.append((f"CASE WHEN {present} THEN {value} END" if gaps else value) + f" AS {name}")
+        cells[name] = f"CASE WHEN {present} THEN {value} END" if gaps else value
         unread += [f"CASE WHEN {value} IS NULL AND {present} THEN 1 ELSE 0 END"] * (kind != "text")
         value = name
         for code in schema.codes * (kind == "number"):
@@ -148,15 +152,14 @@ def read_cells(query: Query, encoder: Encoder, columns: list[int], keep: Sequenc
             table = query.table(f"zone{column}", ["jelm_from", "jelm_offset"], starts)
             latest = f"WHERE jelm_from <= {name} ORDER BY jelm_from DESC LIMIT 1"
             value += f" + (SELECT jelm_offset FROM {table} {latest})"
-        final.append(f"{value} AS {name}")
-    kept = [f"jelm_kept{place}" for place in range(len(keep))]
-    copies = [f"t.{identifier(name)} AS {copy}" for name, copy in zip(keep, kept, strict=True)]
-    query.step("texts", ["ROW_NUMBER() OVER () AS jelm_row", *copies, *texts])
-    query.carried += kept
-    query.step("cells", [*query.carried, f"{total(unread)} AS jelm_unreadable", *cells])
+        final[name] = value
+    kept = {f"jelm_kept{place}": f"t.{identifier(name)}" for place, name in enumerate(keep)}
+    query.step("texts", {"jelm_row": "ROW_NUMBER() OVER ()", **kept, **texts})
+    query.carried += ["jelm_row", *kept]
+    query.step("cells", {"jelm_unreadable": total(unread), **cells})
     query.carried.append("jelm_unreadable")
     if schema.codes or zones:
-        query.step("values", [*query.carried, *final])
+        query.step("values", final)
 
 
 def _tidied(text: str, schema: Schema, dialect: Dialect) -> str:
