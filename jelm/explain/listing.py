@@ -118,8 +118,7 @@ class Describer:
         text = self._encoder.texts[self._schema.slot(reading.column)]
         held = np.append(np.asarray(reading.scores) * (shape != Shape.CONSTANT) > 0, if_unknown)
         other, blank = held[text.other_and_gap].tolist()
-        stored = [(each, p) for p, each in enumerate(text.levels) if each not in (None, OTHER)]
-        stored = stored if text.is_ranked else sorted(stored)
+        stored = text.stored.items() if text.is_ranked else sorted(text.stored.items())
         inside = [label(each) for each, place in stored if held[place]]
         outside = [label(each) for each, place in stored if not held[place]]
         if other and inside and len(outside) <= max(len(inside), MOST_LABELS):

@@ -10,7 +10,7 @@ import numpy as np
 from jelm.tabular.cells import Floats, Ints, Values
 from jelm.tabular.fitted import Fitted
 from jelm.tabular.targets import by_target
-from jelm.tabular.text import OTHER, TextEncoder
+from jelm.tabular.text import TextEncoder
 
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # that `str.strip` removes
 _TRUTH = {"True": ("true", "TRUE", "1", "1.0"), "False": ("false", "FALSE", "0", "0.0")}
@@ -28,11 +28,7 @@ def label_places(text: TextEncoder) -> tuple[dict[str, int], int, int]:
 
     Programs spell booleans in their own ways, so those spellings are listed too.
     """
-    labels = {
-        level: place
-        for place, level in enumerate(text.levels)
-        if level is not None and level != OTHER
-    }
+    labels = text.stored
     if labels.keys() <= _TRUTH.keys():
         labels |= {other: place for label, place in labels.items() for other in _TRUTH[label]}
     other, gap = text.other_and_gap

@@ -12,16 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from jelm.export import parts
-from jelm.export.sql_cells import (
-    MOST_TERMS,
-    Query,
-    double,
-    identifier,
-    in_groups,
-    literal,
-    read_cells,
-    total,
-)
+from jelm.export.sql_cells import Query, double, identifier, in_groups, literal, read_cells, total
 from jelm.tabular.cells import Floats
 from jelm.tabular.fitted import Fitted
 from jelm.tabular.linear import LinearPart, SeriesLine
@@ -78,10 +69,8 @@ def to_sql(
     results = {f"prediction{parts.suffix(target)}": value for target, value in enumerate(outputs)}
     if fitted.labels:
         results = _classify(query, fitted, outputs, decision)
-    selected = [
-        f"jelm_kept{place} AS {identifier(('kept_' if name in results else '') + name)}"
-        for place, name in enumerate(keep)
-    ]
+    kept = (identifier("kept_" * (name in results) + name) for name in keep)
+    selected = [f"jelm_kept{place} AS {name}" for place, name in enumerate(kept)]
     for name, value in results.items():
         selected.append(f"CASE WHEN jelm_unreadable = 0 THEN {value} END AS {identifier(name)}")
     last = query.select(selected, "ORDER BY jelm_row")
@@ -202,12 +191,10 @@ def _gradual_rules(query: Query, fitted: Fitted, rules: RuleSet) -> list[str]:
         # Its GROUP BY would sort every pair of a row and a rule on disk. A subquery returns one
         # value, so the sums are packed in it, and the OFFSET has each degree computed only once.
         source = f"(SELECT {', '.join(fired)} FROM {table} LIMIT -1 OFFSET 0)"
-        arrays = (f"JSON_ARRAY({', '.join(some)})" for some in in_groups(sums, MOST_TERMS))
-        query.step(
-            "sums", {f"sums{n}": f"(SELECT {a} FROM {source})" for n, a in enumerate(arrays)}
-        )
-        packed = (divmod(output, MOST_TERMS) for output in range(len(sums)))
-        sums = [f"(sums{pack} ->> '$[{place}]')" for pack, place in packed]
+        packs = {f"sums{number}": some for number, some in enumerate(in_groups(sums))}
+        arrays = {n: f"(SELECT JSON_ARRAY({', '.join(packs[n])}) FROM {source})" for n in packs}
+        query.step("sums", arrays)
+        sums = [f"({name} ->> '$[{place}]')" for name in packs for place in range(len(packs[name]))]
     else:
         query.last = f"({query.select([*carried, *fired], f'CROSS JOIN {table}')})"
         named = {f"sum{k}": each for k, each in enumerate(sums)}
@@ -290,7 +277,7 @@ def _classify(
             terms = [f"({outputs[k]})" + f" * {literal(w)}" * bool(w != 1) for k, w in pairs]
             logits[f"logit{name}"] = total([double(literal(constant)), *terms])
             odds[f"odds{name}"] = f"EXP({query.dialect.greatest}(logit{name} - top{target}, -500))"
-        groups = in_groups([f"logit{name}" for name in names], MOST_TERMS)
+        groups = in_groups([f"logit{name}" for name in names])
         tops[f"top{target}"] = _greatest([_greatest(group, query) for group in groups], query)
         totals[f"total{target}"] = total([f"odds{name}" for name in names])
         chances = [f"odds{name} / total{target}" for name in names]

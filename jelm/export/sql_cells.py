@@ -12,7 +12,7 @@ from jelm.spelling import INVISIBLE
 from jelm.tabular.cells import Schema
 from jelm.tabular.encoder import Encoder
 
-MOST_TERMS = 64  # in one sum or call; SQLite allows a depth of 1,000, and 127 arguments
+_MOST_TERMS = 64  # in one sum or call; SQLite allows a depth of 1,000, and 127 arguments
 _GAPS = "", "?", "-", ".", "NA", "N/A", "<NA>", "NAN", "-NAN", "NAT", "NONE", "NULL"
 _NUMERAL = "^[-+]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:E[-+]?[0-9]+)?$"
 _JULIAN = "ROUND((JULIANDAY({0}) - 2440587.5) * 86400, 3)"
@@ -104,10 +104,8 @@ class Query:
         """Constants. A column named label holds text, and the others doubles."""
         values = ",\n  ".join(f"({', '.join(map(literal, row))})" for row in rows)
         given = [f"column{place}" for place in range(1, len(columns) + 1)]
-        named = [
-            f"{old if new == 'label' else double(old)} AS {new}"
-            for old, new in zip(given, columns, strict=True)
-        ]
+        pairs = zip(given, columns, strict=True)
+        named = [f"{old if new == 'label' else double(old)} AS {new}" for old, new in pairs]
         alias = "" if self.name == "sqlite" else f" AS v({', '.join(given)})"
         return self._add(name, f"SELECT {', '.join(named)} FROM (VALUES\n  {values}\n){alias}")
 
@@ -216,11 +214,11 @@ def double(value: str) -> str:
 
 
 def total(terms: Sequence[str], between: str = " + ") -> str:
-    groups = [between.join(some) for some in in_groups(terms, MOST_TERMS)]
+    groups = [between.join(some) for some in in_groups(terms)]
     return between.join(f"({each})" if len(groups) > 1 else each for each in groups) or "0"
 
 
-def in_groups(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
+def in_groups(items: Sequence[Any], size: int = _MOST_TERMS) -> list[Sequence[Any]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 

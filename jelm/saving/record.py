@@ -14,7 +14,7 @@ from jelm.estimators.base import Estimator, RegressorBase
 from jelm.estimators.named import ESTIMATORS, NOT_SAVED, Classifier, Regressor
 from jelm.runtime.padding import padded
 from jelm.tables import gap_spellings
-from jelm.tabular.encoder import StandIns, find_unknown
+from jelm.tabular.encoder import StandIns
 from jelm.tabular.fitted import Fitted
 from jelm.tabular.rule_set import RuleSet, has_rules, rules_in_raw_units
 from jelm.tabular.text import TextEncoder
@@ -94,13 +94,11 @@ def _check_parts(fitted: Fitted, regression: bool) -> None:
 
 def _check_background(fitted: Fitted) -> None:
     (rules, background), encoder = fitted.explained, fitted.encoder
-    count, depth = rules.rules.shape
+    (count, depth), numbers = rules.rules.shape, len(encoder.schema.numeric)
     found = background.means.shape, background.clearances.shape, len(background.percentiles)
-    if (
-        found != ((count, 2**depth), (count, depth), len(encoder.schema.numeric))
-        or list(map(len, background.level_shares)) != [len(text.levels) for text in encoder.texts]
-        or list(map(len, background.linear_means)) != [len(part.slots) for part in fitted.linear]
-    ):
+    lengths = list(map(len, background.level_shares)), list(map(len, background.linear_means))
+    wanted = [len(t.levels) for t in encoder.texts], [len(part.slots) for part in fitted.linear]
+    if found != ((count, 2**depth), (count, depth), numbers) or lengths != wanted:
         raise ValueError("the summary of the training rows is not of these rules")
 
 
@@ -129,7 +127,7 @@ def from_version_1(
     if old.stand_ins:
         values = np.hstack([old.stand_ins.numbers, old.stand_ins.places])
         met = np.r_[encoder.numbers.num_missing, [text.num_new or 0 for text in old_texts]]
-        columns = find_unknown(encoder, encoder.blank(1))[0] & (met < _FAMILIAR)
+        columns = encoder.unknown(encoder.blank(1))[0] & (met < _FAMILIAR)
         shares = np.full(values.shape, 1 / len(values))
         stand_ins = StandIns(values, shares, columns, bool(old.labels))
     head = encoder, model, old.info, old.scale, old.flat_target, old.labels, old.softmaxes

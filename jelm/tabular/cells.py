@@ -291,9 +291,8 @@ class Schema:
             numbers = np.empty((len(rows), len(self.numeric)), order="F")
             with _converting:
                 for slot, place in enumerate(self.numeric):
-                    numbers[:, slot] = read_numbers(
-                        columns[place], self.names[place], self.kinds[place], slot not in unused
-                    )
+                    name, kind = self.names[place], self.kinds[place]
+                    numbers[:, slot] = read_numbers(columns[place], name, kind, slot not in unused)
             for place, zone in self.zones:
                 numbers[:, self.slot(place)] = zone.local(numbers[:, self.slot(place)])
             cells = Cells(numbers, [read_text(columns[place], self.gaps) for place in self.textual])

@@ -102,6 +102,12 @@ class Encoder:
         numbers = np.full((rows, len(self.schema.numeric)), np.nan)
         return Staged(numbers, [np.full(rows, -1)] * len(self.texts))
 
+    def unknown(self, staged: Staged) -> Values:
+        """The gaps among the numbers, then the new levels, in the columns that the model uses."""
+        gaps = np.isnan(staged.numbers) & (self.numbers.spread > 0)
+        texts = zip(self.texts, staged.places, strict=True)
+        return np.column_stack([gaps, *((at < 0) & (len(text.levels) > 1) for text, at in texts)])
+
     def encode(self, staged: Staged, rows: slice = slice(None)) -> Floats:
         numbers = staged.numbers[rows]
         parts = [self.numbers.encode(numbers)]
@@ -150,7 +156,7 @@ class StandIns:
             pairs.append((1.0 * order[ranks.astype(int)], shares))
         values, shares = np.stack([np.array(p)[:, rng.permutation(_STAND_INS)] for p in pairs], -1)
         learnt = [is_learnt(np.isnan(column), y) for column in staged.numbers.T]
-        in_use = find_unknown(encoder, encoder.blank(1))[0]
+        in_use = encoder.unknown(encoder.blank(1))[0]
         return cls(values, shares, in_use & ~np.array(learnt + [False] * len(encoder.texts)), True)
 
     def tried(self, staged: Staged) -> tuple[Ints, Iterator[Staged], Floats]:
@@ -178,13 +184,6 @@ def _quantiles(column: Floats, weight: Floats) -> tuple[Floats, Floats]:
     if not len(each):
         return values[chosen], np.full(_STAND_INS, 1 / _STAND_INS)
     return values[chosen], (shares / np.bincount(chosen))[chosen]
-
-
-def find_unknown(encoder: Encoder, staged: Staged) -> Values:
-    """The gaps among the numbers, then the new levels, in the columns that the model uses."""
-    gaps = np.isnan(staged.numbers) & (encoder.numbers.spread > 0)
-    texts = zip(encoder.texts, staged.places, strict=True)
-    return np.column_stack([gaps, *((each < 0) & (len(text.levels) > 1) for text, each in texts)])
 
 
 def warn_of_unknown(encoder: Encoder, counts: Ints, rows: int) -> None:

@@ -18,15 +18,7 @@ from jelm.runtime import devices, host
 from jelm.runtime.cache import keep_own_programs
 from jelm.runtime.padding import padded
 from jelm.tabular.cells import Floats, Ints, Rows, take
-from jelm.tabular.encoder import (
-    Encoder,
-    Staged,
-    StandIns,
-    chunks,
-    find_unknown,
-    warn_of_outside,
-    warn_of_unknown,
-)
+from jelm.tabular.encoder import Encoder, Staged, StandIns, chunks, warn_of_outside, warn_of_unknown
 from jelm.tabular.linear import LinearPart
 from jelm.tabular.rule_set import RuleSet
 from jelm.tabular.targets import Labels, OutputScale, by_target
@@ -279,7 +271,7 @@ def _in_chunks(
 
     def run(some: slice) -> tuple[Floats, Ints, Ints]:
         staged = encoder.stage(take(rows, some))
-        unknown = np.asarray(find_unknown(encoder, staged).sum(axis=0))
+        unknown = np.asarray(encoder.unknown(staged).sum(axis=0))
         return work(staged), unknown, encoder.numbers.count_outside(staged.numbers)
 
     def fill(some: slice) -> list[Ints]:

@@ -83,6 +83,11 @@ class TextEncoder:
         return [self._places[OTHER], self._places[None]]
 
     @property
+    def stored(self) -> dict[str, int]:
+        """The place among the levels of each label that has one of its own."""
+        return {s: place for place, s in enumerate(self.levels) if s is not None and s != OTHER}
+
+    @property
     def learnt(self) -> Values:
         """Which of the levels a new row can have."""
         return ~np.isin(np.arange(len(self.levels)), self.unlearnt)

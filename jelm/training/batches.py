@@ -111,10 +111,7 @@ def _with_classes(
     if fitted.sums is None or all(len(old.classes) == len(new.classes) for old, new in pairs):
         return replace(fitted, labels=labels), sample
     matrix, offset = _from_old_outputs(pairs)
-    softmaxes = tuple(
-        softmax if len(old.classes) == len(new.classes) else _widened(softmax, len(new.classes))
-        for softmax, (old, new) in zip(fitted.softmaxes, pairs, strict=True)
-    )
+    softmaxes = tuple(map(_widened, fitted.softmaxes, fitted.labels, labels))
     # The centre moves with the offset, so the matrix alone maps standardised outputs.
     before, scale = fitted.sums.sums, fitted.scale
     y, hy, yy = (np.asarray(part) @ matrix for part in (before.y, before.hy, before.yy))
@@ -141,8 +138,10 @@ def _from_old_outputs(pairs: list[tuple[Labels, Labels]]) -> tuple[Floats, Float
     return block_diag(*matrices), np.concatenate(offsets)
 
 
-def _widened(softmax: Softmax, classes: int) -> Softmax:
+def _widened(softmax: Softmax, old: Labels, new: Labels) -> Softmax:
     """Until there are rows to calibrate on: as sharp as before, and favouring no class."""
+    if (classes := len(new.classes)) == len(old.classes):
+        return softmax
     sharpness, mixing = softmax.sharpness, softmax.mixing
     if mixing.size:  # a part of it acts as sharpness does
         sharpness += float(np.trace(mixing) - mixing.sum() / len(mixing)) / (len(mixing) - 1)

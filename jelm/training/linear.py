@@ -16,7 +16,7 @@ from jelm.spelling import are_digit_dates
 from jelm.tabular.cells import Cells, Floats, Ints, Rows, Schema, read_numbers
 from jelm.tabular.encoder import Encoder, Staged
 from jelm.tabular.linear import Drift, LinearPart, Series, SeriesLine, cycle_of
-from jelm.tabular.numbers import PERIODS, mean_and_spread
+from jelm.tabular.numbers import PERIODS, CycleEncoder, mean_and_spread
 from jelm.tabular.targets import OutputScale
 from jelm.training.periods import MONTH, Regression, Solution, calendar_periods, find_periods
 
@@ -83,15 +83,13 @@ class LinearFit(NamedTuple):
 
     def with_cycles(self, encoder: Encoder) -> Encoder:
         """Give the networks the time's place in each cycle, since other inputs may change it."""
-        timed = [part for part in self.parts if part.drift is not None]
-        found = {cycle_of(period) for part in timed for period in part.periods}
-        cycles = (
-            replace(each, cycles=tuple(name for name in PERIODS if name in {*found, *each.cycles}))
-            if timed and each.slot == timed[0].slots[0]
-            else each
-            for each in encoder.cycles
-        )
-        return replace(encoder, cycles=tuple(cycles))
+
+        def extended(date: CycleEncoder) -> CycleEncoder:
+            timed = [part for part in self.parts if part.drift and part.slots[0] == date.slot]
+            found = {cycle_of(period) for part in timed for period in part.periods} | {*date.cycles}
+            return replace(date, cycles=tuple(name for name in PERIODS if name in found))
+
+        return replace(encoder, cycles=tuple(map(extended, encoder.cycles)))
 
 
 def fit_linear(

@@ -87,10 +87,8 @@ def without_mistyped(
     y = OutputScale.fit(outputs[rows], np.ones(len(rows))).standardise(outputs)
     slopes = np.linalg.solve(x.T @ x + np.eye(len(slots)), x.T @ y[rows])
     distances = np.nan_to_num((numbers[suspects][:, slots] - origins) / spreads).clip(-1e30, 1e30)
-    missed, if_blank = (
-        np.linalg.norm(y[suspects] - each @ slopes, axis=1)
-        for each in (distances, np.where(odd[suspects][:, slots], 0, distances))
-    )
+    tried = np.array([distances, np.where(odd[suspects][:, slots], 0, distances)])
+    missed, if_blank = np.linalg.norm(y[suspects] - tried @ slopes, axis=2)
     noise = np.linalg.norm(y[rows] - x @ slopes) / len(rows) ** 0.5
     odd[suspects[missed <= np.maximum(_MISSED_BY * noise, 2 * if_blank)]] = False
     odd[:, np.setdiff1d(np.arange(len(odd.T)), slots)] = False
