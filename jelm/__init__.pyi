@@ -2,9 +2,9 @@ from . import losses as losses
 from .core.criteria import Criterion as Criterion
 from .core.criteria import bic as bic
 from .core.criteria import press as press
-from .core.ensemble import equal_weights as equal_weights
-from .core.ensemble import nnls_weights as nnls_weights
-from .core.ensemble import take_members as take_members
+from .core.delta import delta as delta
+from .core.delta import delta_test as delta_test
+from .core.delta import select_inputs as select_inputs
 from .core.methods import dt_elm as dt_elm
 from .core.methods import elm as elm
 from .core.methods import growing_elm as growing_elm
@@ -12,9 +12,9 @@ from .core.methods import loo_ielm as loo_ielm
 from .core.methods import op_elm as op_elm
 from .core.methods import rule_elm as rule_elm
 from .core.model import Model as Model
-from .core.neighbours.criterion import delta as delta
-from .core.neighbours.delta_test import delta_test as delta_test
-from .core.neighbours.delta_test import select_inputs as select_inputs
+from .core.model import equal_weights as equal_weights
+from .core.model import nnls_weights as nnls_weights
+from .core.model import take_members as take_members
 from .core.neurons import GuidedFamily as GuidedFamily
 from .core.neurons import NeuronFamily as NeuronFamily
 from .core.neurons import gaussians as gaussians

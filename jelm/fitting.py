@@ -2,6 +2,10 @@
 
 Under `jit`, `vmap` or `grad`, or on a mesh, a fit is one pure program. In a plain call the same
 stages are run from Python, so that it uses every core, reports progress and stops on Ctrl-C.
+
+An ensemble's members are solved in turn, on threads, or in lockstep. Under `vmap`, every loop waits
+for the slowest member and no branch is skipped. That suits an accelerator, which one member would
+leave idle, but not a CPU.
 """
 
 import functools
@@ -9,21 +13,25 @@ from typing import Any, Literal, NamedTuple, overload
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import lax
 from jax.sharding import Mesh
 from jaxtyping import Array
 
+from jelm.core.delta import DEFAULT_ROWS
 from jelm.core.driver import Driver
-from jelm.core.ensemble import Weighting, equal_weights
+from jelm.core.indexing import ceil_div
 from jelm.core.loss import INVERSE_LINKS
-from jelm.core.model import Model, model_of, reported
+from jelm.core.model import Model, Weighting, equal_weights, model_of, reported
+from jelm.core.neighbours import MOST_QUERIES
 from jelm.core.scaling import Units, checked, prepare, raise_if_failed
 from jelm.core.settings import reproducible, size
 from jelm.core.types import Data, Info, Key, Method, Problem, Solution, checked_method
-from jelm.runtime import compiler, devices, host, schedule
+from jelm.runtime import compiler, devices, host, memory
 from jelm.runtime import mesh as meshes
 from jelm.runtime.host import Progress
+from jelm.runtime.lockstep import Stacked, stack, to_numpy
 from jelm.runtime.mesh import AnyMesh
-from jelm.runtime.schedule import Member
 
 MAX_MEMBERS = 10_000
 _NO_GRADIENT = (
@@ -70,7 +78,7 @@ def fit(
     with jax.default_device(device):
         problem, units = _prepare_on_host(data, method)
         member = Member(key, problem._replace(on_accelerator=accelerated), method)
-        ((network, info, _),) = host.run_jobs(schedule.solve, [member], workers, progress)
+        ((network, info, _),) = host.run_jobs(_solve, [member], workers, progress)
         return jax.device_put((Model(units, network), reported(info)))  # type: ignore[no-any-return]
 
 
@@ -143,7 +151,7 @@ def fit_members(
     problems = [each._replace(on_accelerator=devices.is_accelerator(device)) for each in problems]
     together = _chunk_size(chunk_size, method, problems[0], device)
     workers = devices.workers_for(n_jobs)
-    members = schedule.members_on_host(key, problems, method, together, workers, progress)
+    members = _members_on_host(key, problems, method, together, workers, progress)
     return members._replace(info=reported(members.info))
 
 
@@ -166,7 +174,7 @@ def _chunk_size(given: int | None, method: Method, rows: Any, device: Any) -> in
     if given is not None:
         return size("chunk_size", given, most=MAX_MEMBERS)
     accelerated = devices.is_accelerator(device)
-    return schedule.most_on_accelerator(method, rows, device) if accelerated else 1
+    return most_on_accelerator(method, rows, device) if accelerated else 1
 
 
 def _prepare_on_host(data: Data, method: Method) -> tuple[Problem, Units]:
@@ -190,11 +198,11 @@ class _Plan(NamedTuple):
         problem = prepared.problem._replace(on_accelerator=self.accelerated)
         if self.ensemble is None:
             driver = meshes.MeshDriver(mesh) if mesh else Driver()
-            return *model_of(prepared, schedule.solve(Member(key, problem, method), driver)), None
+            return *model_of(prepared, _solve(Member(key, problem, method), driver)), None
         count, chunk_size, weighting = self.ensemble
         with reproducible():
             keys = jax.random.split(key, count)
-        solve = functools.partial(schedule.members_traced, problem, method, chunk_size)
+        solve = functools.partial(_members_traced, problem, method, chunk_size)
         members = meshes.over_members(mesh, solve, keys) if mesh else solve(keys)
         model = combine(prepared.units, members, problem, method, weighting)
         return *model_of(prepared, members, model.member_weights), members.held_out
@@ -217,3 +225,82 @@ def _checked(key: Key, data: Data, method: Method, mesh: Mesh | None, n_jobs: An
     devices.workers_for(n_jobs)  # a bad value is refused while tracing too
     data = checked(data)
     return data, mesh or meshes.mesh_in_use((data, key, method)), devices.device_of(data)
+
+
+class Member(NamedTuple):
+    key: Key
+    problem: Problem
+    method: Method
+
+
+def most_on_accelerator(method: Method, rows: Any, device: Any) -> int:
+    """How many members `device` has room to solve at once, on a `Data` or a `Problem`."""
+    distances = 2 * MOST_QUERIES * min(len(rows.x), DEFAULT_ROWS)  # the Delta Test's large blocks
+    each = _working_bytes(method, rows) + distances * rows.x.dtype.itemsize
+    return max(memory.accelerator_bytes(device) // each, 1)
+
+
+def _solve(member: Member, driver: Driver) -> Solution:
+    with reproducible():
+        return member.method.solve(member.key, member.problem, driver)
+
+
+def _members_traced(problem: Problem, method: Method, chunk_size: int, keys: Key) -> Solution:
+    """Solve `chunk_size` members at a time, as part of one pure program."""
+
+    def of_key(key: Key) -> Solution:
+        return _solve(Member(key, problem, method), Driver())
+
+    if chunk_size == 1:
+        return lax.map(of_key, keys)  # type: ignore[no-any-return]
+    chunks = meshes.split_evenly(len(keys), ceil_div(len(keys), chunk_size))
+    return meshes.rejoin(lax.map(jax.vmap(of_key), keys[chunks]), len(keys))  # type: ignore[no-any-return]
+
+
+def _members_on_host(
+    key: Key,
+    problems: list[Problem],
+    method: Method,
+    chunk_size: int,
+    workers: int,
+    progress: Progress | None,
+) -> Solution:
+    """Solve a member for each problem, in a plain call. The results are NumPy arrays."""
+    devices.refuse_after_fork()
+    count, first = len(problems), problems[0]
+    with reproducible():
+        bits = np.asarray(compiler.compiled(_split, optimise=False)(key, np.zeros(count, bool)))
+
+    def keys(which: Any) -> Key:
+        return jax.random.wrap_key_data(bits[which], impl=jax.random.key_impl(key))  # type: ignore[no-any-return]
+
+    if min(chunk_size, count) == 1:
+        members = [Member(keys(i), problem, method) for i, problem in enumerate(problems)]
+        if count > 1 and first.on_accelerator:
+            workers = min(workers, most_on_accelerator(method, first, devices.device_of(first)))
+        elif count > 1:
+            workers = memory.affordable(_working_bytes(method, first), workers)
+        return stack(host.run_jobs(_solve, members, workers, progress))  # type: ignore[no-any-return]
+
+    chunks = meshes.split_evenly(count, ceil_div(count, chunk_size))
+    jobs = [Member(Stacked(keys(c)), _stacked(problems, c), method) for c in chunks]  # type: ignore[arg-type]
+    solved = [to_numpy(each, chunks.shape[1]) for each in host.run_jobs(_solve, jobs, 1, progress)]
+    return meshes.rejoin(stack(solved), count)  # type: ignore[no-any-return]
+
+
+def _split(key: Key, members: Array) -> Array:
+    return jax.random.key_data(jax.random.split(key, len(members)))
+
+
+def _working_bytes(method: Method, rows: Any) -> int:
+    length, inputs = rows.x.shape
+    in_float32 = method.working_bytes(length, inputs, rows.y.size // length)
+    return in_float32 * rows.x.dtype.itemsize // 4  # type: ignore[no-any-return]
+
+
+def _stacked(problems: list[Problem], chunk: Any) -> Problem:
+    """The problems of a chunk as one. They differ at most in their row weights."""
+    same = all(problem.weight is problems[0].weight for problem in problems)
+    names = () if same else ("weight", "num_rows", "effective_rows")
+    own = {name: Stacked(stack([getattr(problems[i], name) for i in chunk])) for name in names}
+    return problems[0]._replace(**jax.device_put(own))  # or each burst would send them again

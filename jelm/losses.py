@@ -10,9 +10,8 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
-from jelm.core.calls import remembers_call
 from jelm.core.loss import Loss, UnitFreeLoss, logistic
-from jelm.core.settings import number, pytree
+from jelm.core.settings import number, pytree, remembers_call
 
 __all__ = ["Loss", "gamma", "huber", "logistic", "poisson", "quantile", "softmax", "tweedie"]
 

@@ -15,7 +15,7 @@ from jelm.core.model import Model, checked_model
 from jelm.core.scaling import checked_rows
 from jelm.runtime import compiler, devices, host
 from jelm.runtime import mesh as meshes
-from jelm.runtime.padding import padded
+from jelm.runtime.compiler import padded
 
 _FEW_ROWS = 32  # go one by one, since a block would be mostly padding
 _MANY_ROWS = 8192  # pay for compiling a larger block

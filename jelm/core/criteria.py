@@ -10,8 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float
 
 from jelm.core import equations
-from jelm.core.calls import remembers_call
-from jelm.core.settings import number, pytree, static
+from jelm.core.settings import number, pytree, remembers_call, static
 from jelm.core.types import Key, Problem, PyTree
 
 

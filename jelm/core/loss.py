@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jelm.core.calls import remembers_call
-from jelm.core.settings import pytree, static
+from jelm.core.settings import pytree, remembers_call, static
 
 Link: TypeAlias = Literal["identity", "log", "logit", "softmax"]
 PerRow: TypeAlias = Callable[[Array, Array, Any], Array]

@@ -5,21 +5,20 @@ from dataclasses import replace
 
 from jax.typing import ArrayLike
 
-from jelm.core.calls import remembers_call
 from jelm.core.criteria import StatefulCriterion, StepwiseBic, bic, press
+from jelm.core.delta import DEFAULT_ROWS, delta
 from jelm.core.draws import MOST_SAMPLED
 from jelm.core.fixed import FixedLayer
 from jelm.core.grow import Growth, Readout
 from jelm.core.loss import Loss, checked_loss
 from jelm.core.loss import logistic as logistic_loss
-from jelm.core.neighbours.criterion import DEFAULT_ROWS, delta
 from jelm.core.neurons import GuidedFamily, NeuronFamily, checked_family, sigmoids
 from jelm.core.prune import Pruning
 from jelm.core.readouts.newton import Newton
 from jelm.core.readouts.plain import LeastSquares
 from jelm.core.readouts.ridged import Ridged
 from jelm.core.rules.family import CLUSTER, FEW, family_of
-from jelm.core.settings import number, size, switch
+from jelm.core.settings import number, remembers_call, size, switch
 from jelm.core.types import Method
 
 MAX_NEURONS = 8192

@@ -10,8 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from jelm.core import draws
-from jelm.core.calls import remembers_call
-from jelm.core.settings import number, pytree, static
+from jelm.core.settings import number, pytree, remembers_call, static
 from jelm.core.types import Key, Problem, PyTree
 
 _PAIRS = 512  # of rows, to estimate the percentiles of their distances

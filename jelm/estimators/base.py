@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from jelm.core.ensemble import Weighting, equal_weights, nnls_weights
+from jelm.core.model import Weighting, equal_weights, nnls_weights
 from jelm.core.settings import number, size
 from jelm.core.types import Method, Status
 from jelm.explain.contributions import contributions, find_output

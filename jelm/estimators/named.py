@@ -10,11 +10,10 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from jelm import losses
-from jelm.core.calls import settings_of, with_changes
 from jelm.core.loss import Loss, checked_loss
 from jelm.core.methods import dt_elm, elm, loo_ielm, op_elm, rule_elm
 from jelm.core.pool import pool_elm
-from jelm.core.settings import size
+from jelm.core.settings import settings_of, size, with_changes
 from jelm.core.types import Method, checked_method
 from jelm.estimators.base import ClassifierBase, Estimator, RegressorBase
 from jelm.tabular.targets import Labels

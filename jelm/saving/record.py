@@ -12,7 +12,7 @@ from jelm.core.model import Model
 from jelm.core.scaling import Units
 from jelm.estimators.base import Estimator, RegressorBase
 from jelm.estimators.named import ESTIMATORS, NOT_SAVED, Classifier, Regressor
-from jelm.runtime.padding import padded
+from jelm.runtime.compiler import padded
 from jelm.tables import gap_spellings
 from jelm.tabular.encoder import StandIns
 from jelm.tabular.fitted import Fitted

@@ -16,7 +16,7 @@ from jelm.core.types import Info
 from jelm.predicting import predict, predict_members
 from jelm.runtime import devices, host
 from jelm.runtime.cache import keep_own_programs
-from jelm.runtime.padding import padded
+from jelm.runtime.compiler import padded
 from jelm.tabular.cells import Floats, Ints, Rows, take
 from jelm.tabular.encoder import Encoder, Staged, StandIns, chunks, warn_of_outside, warn_of_unknown
 from jelm.tabular.linear import LinearPart

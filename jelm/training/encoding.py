@@ -10,15 +10,14 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jelm.core.calls import with_changes
-from jelm.core.ensemble import Weighting, equal_weights
 from jelm.core.equations import EVEN, dominance_bound, effective_rows, tempered
 from jelm.core.loss import logistic
-from jelm.core.settings import number, switch
+from jelm.core.model import Weighting, equal_weights
+from jelm.core.settings import number, switch, with_changes
 from jelm.core.types import Method, Problem
 from jelm.runtime import devices, memory
 from jelm.runtime.cache import keep_own_programs
-from jelm.runtime.padding import aligned_zeros, padded, padded_length, padded_width
+from jelm.runtime.compiler import aligned_zeros, padded, padded_length, padded_width
 from jelm.tabular.cells import Cells, Floats, Ints, Rows, Schema, Text, are_dates
 from jelm.tabular.encoder import Encoder, Staged, StandIns, chunks
 from jelm.tabular.targets import Labels, OutputScale

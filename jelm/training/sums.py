@@ -18,7 +18,7 @@ from jelm.core.scaling import Units
 from jelm.core.settings import reproducible
 from jelm.core.types import Key, Problem
 from jelm.runtime import compiler, devices, host, lockstep, threads
-from jelm.runtime.padding import padded
+from jelm.runtime.compiler import padded
 from jelm.tabular.cells import Floats, Ints
 from jelm.tabular.fitted import BatchSums, Fitted
 from jelm.tabular.targets import Labels, OutputScale

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 
-from jelm.core.neighbours import brute_force, lists
-from jelm.core.neighbours.criterion import first_twin
+from jelm.core import neighbours
+from jelm.core.delta import first_twin
 from tests import reference
 
-start = jax.jit(lists.start, static_argnums=(2, 3))
+start = jax.jit(neighbours.start, static_argnums=(2, 3))
 
 
 def named_neighbours(queries, rows):
@@ -21,9 +21,9 @@ def named_neighbours(queries, rows):
 
 @jax.jit
 def trial(space, axis, exists, accepted):
-    listed = lists.least_terms(space.lists, axis[:, None])[:, 0] - 1
-    nearest, space = lists.search(space, axis, lambda _: exists, named_neighbours)
-    return listed, nearest, lists.commit(space, axis, accepted)
+    listed = neighbours.least_terms(space.lists, axis[:, None])[:, 0] - 1
+    nearest, space = neighbours.search(space, axis, lambda _: exists, named_neighbours)
+    return listed, nearest, neighbours.commit(space, axis, accepted)
 
 
 def follow(exists, groups, axes, verdicts, on_accelerator=False):
@@ -93,11 +93,11 @@ def test_cells_skip_most_points_and_bound_them_truly(offset):
     @jax.jit
     def search(points):
         barrier, group = jnp.zeros(rows, "float32"), jnp.arange(rows, dtype="int32")
-        cloud = brute_force.empty_cloud(barrier, group, 3, False)
+        cloud = neighbours.empty_cloud(barrier, group, 3, False)
         for slot in range(2):
-            cloud = brute_force.with_axis(cloud, slot, points[slot])
-        cloud = brute_force.with_axis(brute_force.sort_if(jnp.array(True), cloud), 2, points[2])
-        found, skipped = brute_force.search(cloud, jnp.int32(3), queries, jnp.int32(12))
+            cloud = neighbours.with_axis(cloud, slot, points[slot])
+        cloud = neighbours.with_axis(neighbours.sort_if(jnp.array(True), cloud), 2, points[2])
+        found, skipped = neighbours.search_cells(cloud, jnp.int32(3), queries, jnp.int32(12))
         return cloud.rows, found, skipped
 
     order, found, skipped = jax.device_get(search(points.astype(np.float32)))

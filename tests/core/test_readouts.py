@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge, lars_path
 
 import jelm
+from jelm.core import prune
 from jelm.core.driver import Block, Driver
-from jelm.core.lstsq import moments, mrsr
+from jelm.core.lstsq import moments
 from jelm.core.lstsq.nnls import nnls
 from tests import reference
 from tests.core.problems import first_member, problem_of, solved
@@ -24,7 +25,7 @@ seeded = settings(derandomize=True, deadline=None, max_examples=25, database=Non
 @jax.jit
 def ranked(hidden, y):
     sums = moments.measure(lambda h: h, Block(hidden, y, jax.numpy.ones(len(y))))
-    return mrsr.rank(sums, hidden.shape[1], Driver())[1]
+    return prune.rank(sums, hidden.shape[1], Driver())[1]
 
 
 def test_elm_without_a_ridge_is_least_squares_over_several_blocks(x64):

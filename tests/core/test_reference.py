@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
 import jelm
-from jelm.core import equations
+from jelm.core import equations, prune
 from jelm.core.driver import Block, Driver
-from jelm.core.lstsq import moments, mrsr
+from jelm.core.lstsq import moments
 from tests import reference
 from tests.core.growth import assert_dt_elm_matches, assert_matches_reference
 from tests.core.problems import first_member, problem_of, solved
@@ -115,7 +115,7 @@ def test_op_elm_keeps_the_prefix_with_the_least_real_press():
 
     @jax.jit
     def ranked(rows):
-        return mrsr.rank(moments.measure(lambda h: h, rows), 33, Driver())[1].order
+        return prune.rank(moments.measure(lambda h: h, rows), 33, Driver())[1].order
 
     order = np.asarray(ranked(Block(hidden, y, weight)))
     press = [reference.press(hidden[:, order[:size]], y, weight) for size in range(1, 34)]

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jelm
-from jelm.runtime import compiler, padding
+from jelm.runtime import compiler
 from tests.samples import PUBLISHED, mostly_slow, table
 
 KEY = jax.random.key(0)
@@ -102,8 +102,8 @@ def test_a_program_follows_jaxs_settings_for_debugging():
 
 def test_padding_makes_few_shapes_and_wastes_little():
     rows = np.arange(1, 10_000)
-    lengths = np.array([padding.padded_length(int(count)) for count in rows])
+    lengths = np.array([compiler.padded_length(int(count)) for count in rows])
     assert len(set(lengths)) <= 26
     assert np.all((rows <= lengths) & (lengths <= np.maximum(rows + 127, 1.25 * rows)))
-    assert padding.padded_length(1_000_000) < 1_030_000
-    assert all(d <= padding.padded_width(d) <= max(d + 7, 1.25 * d) for d in range(1, 3000))
+    assert compiler.padded_length(1_000_000) < 1_030_000
+    assert all(d <= compiler.padded_width(d) <= max(d + 7, 1.25 * d) for d in range(1, 3000))

@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jelm
-from jelm.fitting import fit_members
-from jelm.runtime import devices, host, memory, schedule
+from jelm.fitting import fit_members, most_on_accelerator
+from jelm.runtime import devices, host, memory
 from tests.core.problems import problem_of
 from tests.samples import METHODS, PUBLISHED, ROWS, mostly_slow, table
 
@@ -52,7 +52,7 @@ def test_an_accelerator_takes_as_many_members_as_its_own_memory_allows():
     rows = jelm.Data(*(np.broadcast_to(np.float32(0), (10**6, width)) for width in (20, 1)))
     each = jelm.dt_elm().working_bytes(10**6, 20, 1)
     for gigabytes in (12, 60, 600):
-        most = schedule.most_on_accelerator(jelm.dt_elm(), rows, device(gigabytes))
+        most = most_on_accelerator(jelm.dt_elm(), rows, device(gigabytes))
         assert most == 1 or (gigabytes << 30) / 8 < most * each <= (gigabytes << 30) / 4
     assert most > 20
 

@@ -9,14 +9,13 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
-from jelm.core.calls import remembers_call
 from jelm.core.draws import hashed, pick, uniforms
 from jelm.core.equations import coarse
 from jelm.core.indexing import take
 from jelm.core.neurons import GuidedFamily, NetworkSoFar, NeuronFamily
 from jelm.core.readouts.scores import LEAST_RIDGE
 from jelm.core.rules.neurons import Rules, Table, on_columns, rule
-from jelm.core.settings import pytree, size, static
+from jelm.core.settings import pytree, remembers_call, size, static
 from jelm.core.types import Key, Problem
 
 FEW = 6  # rules that a step may keep: one from each part of its cluster

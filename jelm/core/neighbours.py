@@ -1,18 +1,22 @@
-"""Exact nearest neighbours by brute force, for a few queries and one cell at a time.
+"""Exact nearest neighbours in a space that gains one axis at a time.
+
+A new axis only lengthens distances. So each row keeps a list of near rows, and a bound: the least
+distance to any row outside the list. While some listed row is still nearer than the bound was, the
+nearest of them is the true nearest neighbour. Only the other rows need a search.
+
+A search takes a few queries and one cell at a time. Points are kept in order along the direction in
+which they spread most, and a cell is a run of points in that order. Two points are at least as far
+apart as they are along any one direction, so no point past a cell's end is nearer to a query than
+that end is, and far cells are skipped. An order made with fewer axes still gives true bounds.
 
 Distances are sums of squared differences. The quicker ‖a‖² + ‖b‖² − 2ab cancels in float32 and
 picks wrong neighbours. Ties go to the lowest row.
-
-Points are kept in order along the direction in which they spread most, so far ones are skipped.
-Two points are at least as far apart as they are along any one direction. So a cell, which is a run
-of points in that order, has a bound: no point past its end is nearer to a query than that end is.
-A new axis only lengthens distances, so an order made with fewer axes still gives true bounds.
 """
 
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -21,10 +25,20 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core import lockstep, small_tables
+from jelm.core.driver import Result
 from jelm.core.indexing import ceil_div, cut, paste, round_up, take
 from jelm.core.settings import pytree, static
 
-Result = TypeVar("Result")
+UNKNOWN = -1  # in place of a neighbour
+LIST_LENGTH = 12
+_SURE_LENGTH = 8  # a search for a list goes on until it is sure of this many rows
+_FEW_AXES = 4  # among which one more reshuffles every neighbour
+_REBUILD_RATIO = 8  # a list this many times nearer than its bound gains nothing by rebuilding
+
+# What each query adds to the Delta Test if each of the given rows is its nearest; never negative.
+Terms: TypeAlias = Callable[[Int[Array, "q 1"], Int[Array, "q length"]], Float[Array, "q length"]]
+# The rows whose neighbours are still wanted, given those that are known.
+Wanted: TypeAlias = Callable[[Int[Array, " n"]], Bool[Array, " n"]]
 
 LANES = 128  # point i is in lane i mod LANES; the number of points divides by this
 _CELL = 6 * LANES  # points
@@ -60,6 +74,133 @@ class Cloud:
     def in_order(self, values: Array) -> Array:
         """A value for each point, from one for each row."""
         return take(values, self.rows) if self.skips else values
+
+
+class Lists(NamedTuple):
+    """Rows that were near each row when its list was made."""
+
+    rows: Int[Array, "length n"]
+    distance: Float[Array, "length n"]  # kept up to date
+    term: Float[Array, "length n"]
+    bound: Float[Array, " n"]  # no row outside the list is nearer
+
+
+_Known: TypeAlias = tuple[Int[Array, " n"], Lists]  # each row's nearest, and its list
+
+
+class Neighbours(NamedTuple):
+    cloud: Cloud
+    size: Int[Array, ""]  # accepted axes; the cloud's next one is the last candidate
+    lists: Lists
+    near_bound: Bool[Array, " n"]  # new axes have brought the row's list close to its bound
+    stalled: Bool[Array, ""]  # the last candidate was rejected
+
+
+def start(
+    barrier: Float[Array, " n"], group: Int[Array, " n"], capacity: int, on_accelerator: bool
+) -> Neighbours:
+    """A space with no axes yet."""
+    zeros = jnp.zeros((LIST_LENGTH, len(group)), barrier.dtype)
+    return Neighbours(
+        cloud=empty_cloud(barrier, group, capacity, on_accelerator),
+        size=jnp.int32(0),
+        lists=Lists(jnp.zeros(zeros.shape, jnp.int32), zeros, zeros, jnp.zeros_like(barrier)),
+        near_bound=jnp.zeros(len(group), bool),
+        stalled=jnp.array(False),
+    )
+
+
+@jax.named_scope("checking_lists")
+def least_terms(lists: Lists, candidates: Float[Array, "n c"]) -> Float[Array, "n c"]:
+    """Under each candidate axis, each row's term if its list settles it, or a lower bound."""
+    # Unrolled, this fuses into one pass that is vectorised over the candidates.
+    distances = [
+        known[:, None] + lax.square(take(candidates, rows) - candidates)
+        for rows, known in zip(lists.rows, lists.distance, strict=True)
+    ]
+    nearest = least(distances)
+    terms = [
+        jnp.where(distance == nearest, term[:, None], jnp.inf)
+        for distance, term in zip(distances, lists.term, strict=True)
+    ]
+    return jnp.where(nearest < lists.bound[:, None], least(terms), 0)
+
+
+def search(
+    space: Neighbours, axis: Float[Array, " n"], wanted: Wanted, terms: Terms
+) -> tuple[Int[Array, " n"], Neighbours]:
+    """The wanted rows' nearest neighbours under one candidate axis. Other rows may stay UNKNOWN.
+
+    A first pass rebuilds the lists that fail and are near their bounds. A second scans for the rows
+    that are still unknown, with the candidate. They share a loop so that both compile as one.
+    """
+    # Among the first few axes a new list is soon useless, unless growth has stalled there.
+    may_remake = space.stalled | (space.size > _FEW_AXES)
+    doubled = ~space.stalled & (lax.population_count(space.size) == 1)
+
+    def one_pass(index: Array, carry: tuple[Array, Neighbours]) -> tuple[Array, Neighbours]:
+        (_, space), scanning = carry, index == 1
+        cloud = with_axis(space.cloud, space.size, jnp.where(scanning, axis, 0))
+        # An order may rest on the candidate only while there is no other axis, and never for long.
+        is_due = doubled & ~scanning & (space.size <= SORTED_AXES)
+        cloud = sort_if((space.size == 0) | is_due, cloud)
+        nearest = _listed_nearest(space.lists, axis)
+        unknown = wanted(nearest) & (nearest == UNKNOWN)
+        unknown &= scanning | (space.near_bound & may_remake)
+        visit = functools.partial(_search_block, cloud, space.size, index, terms)
+        nearest, lists = for_points(cloud, unknown, visit, (nearest, space.lists))
+        near_bound = space.near_bound & (scanning | ~unknown)
+        return nearest, space._replace(cloud=cloud, lists=lists, near_bound=near_bound)
+
+    return lax.fori_loop(jnp.int32(0), jnp.int32(2), one_pass, (space.cloud.rows, space))  # type: ignore[no-any-return]
+
+
+def commit(space: Neighbours, axis: Float[Array, " n"], accepted: Bool[Array, ""]) -> Neighbours:
+    """Keep `axis`, the candidate that was last searched under, if it is `accepted`."""
+    lists = space.lists
+
+    def lengthen() -> tuple[Array, Array]:
+        distance = lists.distance + (take(axis, lists.rows) - axis[None]) ** 2
+        return distance, _REBUILD_RATIO * least(distance) >= lists.bound
+
+    distance, near_bound = lax.cond(accepted, lengthen, lambda: (lists.distance, space.near_bound))
+    size, lists = space.size + accepted.astype(jnp.int32), lists._replace(distance=distance)
+    return Neighbours(space.cloud, size, lists, near_bound, stalled=~accepted)
+
+
+def _listed_nearest(lists: Lists, axis: Float[Array, " n"]) -> Int[Array, " n"]:
+    """Each row's nearest neighbour under a candidate axis, or UNKNOWN if it needs a search."""
+    distances = lists.distance + (take(axis, lists.rows) - axis[None]) ** 2
+    distance = least(distances)
+    nearest = least(jnp.where(distances == distance[None], lists.rows, NO_ROW))
+    return jnp.where(distance < lists.bound, nearest, UNKNOWN)
+
+
+def _search_block(
+    cloud: Cloud, size: Array, scanning: Int[Array, ""], terms: Terms, queries: Array, known: _Known
+) -> _Known:
+    """Overwrite the queries' `nearest` if `scanning` is 1, and their `lists` if it is 0."""
+    (nearest, lists), enough = known, jnp.where(scanning == 1, 1, _SURE_LENGTH)
+    found, skipped = search_cells(cloud, size + scanning, queries, enough)
+    own = take(cloud.rows, queries) if cloud.skips else queries
+    nowhere = jnp.full_like(own, len(nearest))
+
+    # Each branch says where its results go, because a branch that wrote them would copy the lists.
+    @jax.named_scope("choosing_lists")
+    def remake() -> tuple[Array, Array, Array, Lists]:
+        rows, distance, others = near_rows(found, LIST_LENGTH)
+        fresh = Lists(rows, distance, terms(own[:, None], rows), jnp.minimum(others, skipped))
+        return nowhere, own, own, fresh
+
+    def scan() -> tuple[Array, Array, Array, Lists]:
+        unused = jax.tree.map(lambda part: jnp.zeros_like(part.T[: len(own)]), lists)
+        return own, nearest_row(found), nowhere, unused
+
+    def write(places: Array, old: Array, new: Array) -> Array:
+        return old.at[..., places].set(new.T, mode="drop", wrap_negative_indices=False)
+
+    scanned, rows, remade, fresh = lax.switch(scanning, [remake, scan])
+    return write(scanned, nearest, rows), jax.tree.map(lambda *a: write(remade, *a), lists, fresh)
 
 
 def empty_cloud(barrier: Array, group: Array, capacity: int, on_accelerator: bool) -> Cloud:
@@ -149,7 +290,7 @@ def least(values: Array | Sequence[Array]) -> Array:
 
 
 @jax.named_scope("searching")
-def search(
+def search_cells(
     cloud: Cloud, size: Int[Array, ""], queries: Int[Array, " q"], enough: Int[Array, ""]
 ) -> tuple[Nearest, Float[Array, " q"]]:
     """Search outward from the queries until each has `enough` lanes nearer than any point skipped.

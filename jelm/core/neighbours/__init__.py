@@ -1,1 +1,0 @@
-"""The Delta Test, and the exact nearest neighbours that make it fast."""
