@@ -22,6 +22,7 @@ from jelm.explain.effects import Effects
 from jelm.explain.listing import constant_values, rule_table
 from jelm.fitting import MAX_MEMBERS
 from jelm.runtime.host import Progress
+from jelm.runtime.threads import blas_limit
 from jelm.tabular.cells import Floats, Ints, Rows, Schema, Values, as_rows, column_labels
 from jelm.tabular.encoder import Column
 from jelm.tabular.fitted import Fitted, answers, interval
@@ -73,7 +74,8 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         """
         spec = self._spec()
         examples = Examples.checked(X, y, sample_weight, groups, spec.method.loss)
-        return self._keep(Stream(*fit_table(spec, examples, progress=progress)), {})
+        with blas_limit(1):  # on matrices this narrow, waking its threads takes the most time
+            return self._keep(Stream(*fit_table(spec, examples, progress=progress)), {})
 
     @property
     def n_features_in_(self) -> int:

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax.tree_util import Partial
 
-from jelm.core.driver import Block, Driver
+from jelm.core.driver import Block
 from jelm.core.fixed import FixedLayer, assemble
 from jelm.core.indexing import round_up
 from jelm.core.lstsq import ridge, stream
@@ -90,8 +90,9 @@ def next_batch(
     usage = usage_rows(sample.x, sample.weight, fitted.encoder)
     fitted = replace(fitted, model=model, info=info, sums=sums, usage=usage)
     if enough:
-        mean = fitted.scale.bounded(_held_out((layer, fit), sample, unit, inputs))
-        fitted = calibrated(fitted, HeldOut(sample, Estimate(mean, 0 * mean)), spec.method)
+        with reproducible(), threads.blas_limit(1):
+            mean = fitted.scale.bounded(_held_out((layer, fit), sample, unit, inputs))
+            fitted = calibrated(fitted, HeldOut(sample, Estimate(mean, 0 * mean)), spec.method)
     return fitted, sample
 
 
@@ -117,8 +118,8 @@ def _added(
     sums = stream.start(len(layer.args[0]), problem.y)
     if before:
         sums = _running_sums(before, unit / _to_unit_of(table, before))
-    batch = sums, layer, problem.block, np.asarray(spec.forgetting)
-    (sums,) = host.run_jobs(_add_batch, [batch], devices.workers_for(spec.n_jobs))
+    add = Partial(stream.add, sums, layer, problem.block)
+    (sums,) = host.run_jobs(add, [np.asarray(spec.forgetting)], devices.workers_for(spec.n_jobs))
     new = jax.tree.map(lambda a, b: np.asarray(a, float) - np.asarray(b, float), *sums)
     share = new.moments.weight**2 / new.squared_weight / new.moments.rows
     share, moments = float(share) / float(problem.design_effect), _reweighted(new.moments, unit)
@@ -155,10 +156,6 @@ def _to_unit_of(table: EncodedTable, before: BatchSums) -> float:
     return 2.0 ** max(before.weight_exponent - table.weight_exponent, -2 * BITS)
 
 
-def _add_batch(batch: tuple[RunningSums, Partial, Block, Any], driver: Driver) -> RunningSums:
-    return stream.add(*batch, driver)
-
-
 def _layer(fitted: Fitted) -> Partial:
     network: Any = cast(Model, fitted.model).network
     return Partial(network.activate, np.asarray(network.neurons[0], float_type()))
@@ -176,9 +173,7 @@ def _held_out(
     shapes = (length, inputs), (length, sample.y.shape[1]), (length,)
     rows = (padded(part, shape, float_type()) for part, shape in zip(parts, shapes, strict=True))
     blocks = zip(*(np.split(part, length // _BLOCK_ROWS) for part in rows), strict=True)
-    with reproducible():
-        program = compiler.compiled(ridge.held_out)
-        answers = [program(solved, Block(*block)) for block in blocks]
+    answers = [compiler.compiled(ridge.held_out)(solved, Block(*block)) for block in blocks]
     return np.concatenate(answers, dtype=np.float64)[: len(sample.x)]
 
 
