@@ -93,7 +93,8 @@ class Pool(Method):
         rows, warp, targets = driver.run(set_up, self, key, problem)
         jobs = [partial(layer.fit_fold, rows, problem.x) for layer in self.layers]
         fitted = driver.map(jobs, folds.num_folds(problem.x.shape[0]))
-        fits = driver.run(join, self, rows, problem.x, fitted)
+        pairs = zip(self.layers, fitted, strict=True)  # one at a time, which bounds the memory
+        fits = [driver.run(join, layer, rows, problem.x, own) for layer, own in pairs]
         return driver.run(blend, self, rows, warp, targets, fits)
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
@@ -129,8 +130,8 @@ def set_up(pool: Pool, key: Key, problem: Problem) -> tuple[Shuffled, Warp, Scal
 
 
 @elementwise
-def join(pool: Pool, rows: Shuffled, plain: Array, fitted: list[PyTree]) -> list[LayerFit]:
-    return [layer.join(rows, plain, own) for layer, own in zip(pool.layers, fitted, strict=True)]
+def join(layer: Linear | Boosted | Trained, rows: Shuffled, plain: Array, own: PyTree) -> LayerFit:
+    return layer.join(rows, plain, own)
 
 
 def blend(pool: Pool, rows: Shuffled, warp: Warp, units: Scaler, fits: list[LayerFit]) -> Solution:

@@ -17,7 +17,7 @@ from jelm.core.pool.link import Link
 from jelm.core.settings import pytree, static
 
 _BATCH = 32  # trees that predict together
-_LONG_TABLE = 4096  # rows
+_LONG_TABLE, _HUGE_TABLE = 4096, 2**19  # rows
 _SEARCH = 2**19  # rows times candidate cuts for one tree, within bounds
 _RECENT = 20  # trees whose cuts are tried again
 _SKETCH = 3  # random directions of a many-column residual, which judge cuts in its place
@@ -93,13 +93,10 @@ def choose(
             leaf += candidates.at(best).above(columns).astype(jnp.int32) << level
             inside = leaf[None] == jnp.arange(2**level, 2 ** (level + 1), dtype=leaf.dtype)[:, None]
             halves = sides @ jnp.where(inside[None], terms[:, None], 0).reshape(-1, len(leaf)).T
-            whole = _halved(whole, take(upper, best)[None])
-            upper = _halved(upper, halves.reshape(upper.shape))
+            above, halves = take(upper, best)[None], halves.reshape(upper.shape)
+            whole = jnp.concatenate([whole - above, above], axis=-1)
+            upper = jnp.concatenate([upper - halves, halves], axis=-1)
     return candidates.at(jnp.stack(chosen))
-
-
-def _halved(sums: Float[Array, "... leaves"], upper: Float[Array, "... leaves"]) -> Array:
-    return jnp.concatenate([sums - upper, upper], axis=-1)
 
 
 @pytree
@@ -164,7 +161,8 @@ class Boosted:
 
     def fit_fold(self, rows: Shuffled, plain: Array, fold: Array, driver: Driver) -> _Grown:
         settings, bounds, state = driver.run(_start_boosting, self, rows)
-        return driver.loop(_improving, _add_tree, _Boosting(settings, rows, fold, bounds), state)
+        step = _add_tree if len(rows.y) <= _HUGE_TABLE else _add_tree_on_huge_table
+        return driver.loop(_improving, step, _Boosting(settings, rows, fold, bounds), state)
 
     def join(self, rows: Shuffled, plain: Array, fitted: _Grown) -> LayerFit:
         cuts, most = fitted.cuts._asdict(), fitted.num_trees.max()
@@ -264,7 +262,8 @@ def _add_tree(job: _Boosting, state: _Grown) -> _Grown:
     if outputs > _SKETCH:
         guide @= 2 * uniforms(~seed, (outputs, _SKETCH), guide.dtype) - 1
     steepest = jnp.where(rows.link.classes, 0.25, 1)  # a row's greatest curvature, if not skewed
-    mass = learnt * _row_means(curvature[0]) / steepest
+    # XLA's CPU backend is slow to reduce an axis of length 1.
+    mass = learnt * (curvature[0, :, 0] if outputs == 1 else curvature[0].mean(axis=1)) / steepest
     cuts = choose(window(rows.columns, axis=1), drawn, guide, mass, settings.penalty, sizes.depth)
 
     leaf = leaf_of(rows.columns, cuts)
@@ -290,9 +289,9 @@ def _add_tree(job: _Boosting, state: _Grown) -> _Grown:
     )
 
 
-def _row_means(table: Float[Array, "n k"]) -> Float[Array, " n"]:
-    """XLA's CPU backend is slow to reduce an axis of length 1."""
-    return table[:, 0] if table.shape[1] == 1 else table.mean(axis=1)
+def _add_tree_on_huge_table(job: _Boosting, state: _Grown) -> _Grown:
+    """Without the mark, which here saves no time and takes 100 MB more to compile."""
+    return _add_tree(job, state)
 
 
 def _window_start(index: Array, rows: Array, window: int) -> Int[Array, ""]:
