@@ -300,8 +300,8 @@ class Schema:
             coded = np.isin(cells.numbers, self.codes)
             coded &= np.array(self.kinds)[self.numeric] == "number"
             cells = cells._replace(numbers=np.where(coded, np.nan, cells.numbers))
-        if (infinite := np.isinf(cells.numbers)).any():
-            name = self.names[self.numeric[infinite.any(axis=0).argmax()]]
+        if any(np.isinf(end.reduce(cells.numbers, None, initial=0)) for end in (np.fmin, np.fmax)):
+            name = self.names[self.numeric[np.isinf(cells.numbers).any(axis=0).argmax()]]
             raise ValueError(f"X contains infinity in column {name!r}; a missing value is NaN")
         return cells
 

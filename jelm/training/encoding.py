@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -27,6 +27,7 @@ from jelm.training.linear import LinearFit, find_time, fit_linear
 from jelm.training.odd_rows import design_effect, merge_copies, tame_targets, without_mistyped
 
 _LONG_TABLE = 2**16  # rows, from which more columns cost more than compiling does
+_MANY_HEAVY = 100  # rows of the greatest weight: far more than `tempered` acts on
 _LEAST_WITH_TEXT = 24  # inputs, so that a fold that lacks a level keeps its shape
 
 
@@ -119,9 +120,12 @@ def encode(
     elif loss is not None and loss.of_classes:
         scale, target = OutputScale.of_log_odds(width, loss.link == "softmax"), outputs
 
-    inputs = _padded_inputs(encoder, len(weight)) if spec.pads_columns else None
-    require_room(spec, len(weight), inputs or len(encoder.sources), width)
-    problem = build_problem(encoder, staged, inputs, target, weight, groups)
+    inputs = len(encoder.sources)
+    if spec.pads_columns and len(weight) <= _LONG_TABLE:  # so that similar tables compile once
+        inputs = max(padded_width(inputs), _LEAST_WITH_TEXT * bool(encoder.texts))
+    require_room(spec, len(weight), inputs, width)
+    padded_to = inputs if spec.pads_columns else None
+    problem = build_problem(encoder, staged, padded_to, target, weight, groups)
     if loss is not None and not labels:
         units = np.array([scale.centre, scale.spread], float_type())
         problem = problem._replace(target_units=jax.device_put(units))
@@ -187,13 +191,6 @@ def float_type() -> np.dtype[np.floating]:
     return np.dtype(jax.dtypes.canonicalize_dtype(float))
 
 
-def _padded_inputs(encoder: Encoder, rows: int) -> int:
-    """The number of inputs, with the columns of zeros that let similar tables compile once."""
-    inputs = len(encoder.sources)
-    least = _LEAST_WITH_TEXT * bool(encoder.texts)
-    return inputs if rows > _LONG_TABLE else max(padded_width(inputs), least)
-
-
 def build_problem(
     encoder: Encoder,
     staged: Staged,
@@ -225,7 +222,7 @@ def without_rows(problem: Problem, rows: Ints) -> Problem:
 
 
 def _row_weights(weight: Floats, alike: float) -> dict[str, Any]:
-    weight = np.where(weight > 0, np.maximum(weight, 1e-20), 0)  # or it could round to nothing
+    weight.clip(1e-20, out=weight, where=weight > 0)  # or it could round to nothing
     count, effective = np.count_nonzero(weight), effective_rows(_tempered(weight, EVEN))
     weight = weight / weight.sum() * count
     parts = {"weight": weight, "num_rows": count, "effective_rows": max(effective / alike, 2)}
@@ -234,7 +231,9 @@ def _row_weights(weight: Floats, alike: float) -> dict[str, Any]:
 
 def _tempered(weight: Floats, most: float) -> Floats:
     """With the bound that `jelm.fit` puts on a few rows that outweigh all the others."""
-    bounded = np.asarray(tempered(cast(Any, share := weight / weight.max()), most))
+    if weight.sum() > _MANY_HEAVY * weight.max():  # which spares a long table several copies
+        return weight
+    bounded = np.asarray(tempered(share := weight / weight.max(), most))
     return weight if np.array_equal(bounded, share) else bounded * weight.max()
 
 

@@ -8,7 +8,6 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from sklearn.tree import DecisionTreeClassifier
 
 from jelm.tabular.cells import Cells, Floats, Ints, Schema, Values
 from jelm.tabular.numbers import measure_tails
@@ -49,11 +48,12 @@ def tame_targets(outputs: Floats, cells: Cells) -> None:
 
 def _explained(wild: Values, cells: Cells) -> list[Ints]:
     """Sets of wild rows that a small tree picks out, by cuts that are better than chance offers."""
+    from sklearn.tree import DecisionTreeClassifier  # it takes 17 MB, and few tables need it
+
     others = np.random.default_rng(0).permutation(np.flatnonzero(~wild))[:_MOST_ROWS]
     rows = np.r_[np.flatnonzero(wild)[:_MOST_ROWS], others]
-    columns = []
-    for column in cells.numbers.T:  # by rank, since the tree works in float32. Gaps come last.
-        columns.append(np.searchsorted(np.unique(column[rows]), column).astype(np.float32))
+    # By rank, since the tree works in float32. Gaps come last.
+    columns = [np.searchsorted(np.unique(c[rows]), c).astype(np.float32) for c in cells.numbers.T]
     for codes in (text.codes + 1 for text in cells.texts):
         commonest = np.argsort(-np.bincount(codes[wild]), kind="stable")[:_MOST_LABELS]
         columns += [codes == code for code in commonest]
@@ -191,6 +191,10 @@ def _copies(
     only if all rows with its inputs have its target too, and chance would not repeat those inputs.
     """
     count, columns = len(outputs), numbers + codes
+    # A sort rules most tables out, in a fraction of the memory that hashing takes.
+    ordered = np.sort(columns[0])
+    if count - 1 - np.count_nonzero(ordered[1:] > ordered[:-1]) < _FEW_COPIES * count:
+        return None
     rows, cell = _repeated(columns, least=_FEW_COPIES * count)
     if len(rows) == 0:
         return None
