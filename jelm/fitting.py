@@ -8,7 +8,8 @@ for the slowest member and no branch is skipped. That suits an accelerator, whic
 leave idle, but not a CPU.
 """
 
-import functools
+import operator
+from functools import partial
 from typing import Any, Literal, NamedTuple, overload
 
 import jax
@@ -77,8 +78,8 @@ def fit(
         return model, reported(info)
     with jax.default_device(device):
         problem, units = _prepare_on_host(data, method)
-        member = Member(key, problem._replace(on_accelerator=accelerated), method)
-        ((network, info, _),) = host.run_jobs(_solve, [member], workers, progress)
+        job = partial(method.solve, key, problem._replace(on_accelerator=accelerated))
+        ((network, info, _),) = host.run_jobs(operator.call, [job], workers, progress)
         return jax.device_put((Model(units, network), reported(info)))  # type: ignore[no-any-return]
 
 
@@ -147,11 +148,28 @@ def fit_members(
 
     The problems differ at most in their row weights.
     """
-    device = devices.device_of(problems[0])
+    devices.refuse_after_fork()
+    count, device = len(problems), devices.device_of(problems[0])
     problems = [each._replace(on_accelerator=devices.is_accelerator(device)) for each in problems]
-    together = _chunk_size(chunk_size, method, problems[0], device)
-    workers = devices.workers_for(n_jobs)
-    members = _members_on_host(key, problems, method, together, workers, progress)
+    first, workers = problems[0], devices.workers_for(n_jobs)
+    together = _chunk_size(chunk_size, method, first, device)
+    with reproducible():
+        bits = np.asarray(compiler.compiled(_split, optimise=False)(key, np.zeros(count, bool)))
+    wrap = partial(jax.random.wrap_key_data, impl=jax.random.key_impl(key))
+    solve: Any = method.solve  # in lockstep, its key is a `Stacked`
+
+    if min(together, count) == 1:
+        if count > 1 and first.on_accelerator:
+            workers = min(workers, most_on_accelerator(method, first, device))
+        elif count > 1:
+            workers = memory.affordable(_working_bytes(method, first), workers)
+        jobs = [partial(solve, wrap(bits[i]), problems[i]) for i in range(count)]
+        members: Solution = stack(host.run_jobs(operator.call, jobs, workers, progress))
+    else:
+        chunks = meshes.split_evenly(count, ceil_div(count, together))
+        jobs = [partial(solve, Stacked(wrap(bits[c])), _stacked(problems, c)) for c in chunks]
+        solved = host.run_jobs(operator.call, jobs, 1, progress)
+        members = meshes.rejoin(stack([to_numpy(each, chunks.shape[1]) for each in solved]), count)
     return members._replace(info=reported(members.info))
 
 
@@ -177,115 +195,11 @@ def _chunk_size(given: int | None, method: Method, rows: Any, device: Any) -> in
     return most_on_accelerator(method, rows, device) if accelerated else 1
 
 
-def _prepare_on_host(data: Data, method: Method) -> tuple[Problem, Units]:
-    devices.refuse_after_fork()
-    problem, units, status = compiler.compiled_stage(prepare, data)(data, method)
-    raise_if_failed(status)
-    return problem, units
-
-
-class _Plan(NamedTuple):
-    """What is static in a traced fit."""
-
-    mesh: AnyMesh | None
-    accelerated: bool
-    lockstep: bool  # under the caller's `vmap`
-    ensemble: tuple[int, int, Weighting] | None = None  # the members, a chunk, and their weighting
-
-    def run(self, mesh: AnyMesh | None, key: Key, data: Data, method: Method) -> Any:
-        """The model, the info, and an ensemble's held-out predictions."""
-        prepared = prepare(data, method)
-        problem = prepared.problem._replace(on_accelerator=self.accelerated)
-        if self.ensemble is None:
-            driver = meshes.MeshDriver(mesh) if mesh else Driver()
-            return *model_of(prepared, _solve(Member(key, problem, method), driver)), None
-        count, chunk_size, weighting = self.ensemble
-        with reproducible():
-            keys = jax.random.split(key, count)
-        solve = functools.partial(_members_traced, problem, method, chunk_size)
-        members = meshes.over_members(mesh, solve, keys) if mesh else solve(keys)
-        model = combine(prepared.units, members, problem, method, weighting)
-        return *model_of(prepared, members, model.member_weights), members.held_out
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _fit_traced(plan: _Plan, key: Key, data: Data, method: Method) -> Any:
-    def program(mesh: AnyMesh | None, *arguments: Any) -> Any:
-        refusal = None if method.differentiable else _NO_GRADIENT
-        return meshes.sweep(functools.partial(plan.run, mesh), plan.lockstep, refusal)(*arguments)
-
-    return meshes.on_devices(plan.mesh, program, key, data, method)
-
-
-def _checked(key: Key, data: Data, method: Method, mesh: Mesh | None, n_jobs: Any) -> Any:
-    """The checked data, and the mesh and the device to fit on."""
-    if not hasattr(key, "dtype"):
-        raise TypeError(f"the first argument must be a key such as jax.random.key(0), not {key!r}")
-    checked_method(method)
-    devices.workers_for(n_jobs)  # a bad value is refused while tracing too
-    data = checked(data)
-    return data, mesh or meshes.mesh_in_use((data, key, method)), devices.device_of(data)
-
-
-class Member(NamedTuple):
-    key: Key
-    problem: Problem
-    method: Method
-
-
 def most_on_accelerator(method: Method, rows: Any, device: Any) -> int:
     """How many members `device` has room to solve at once, on a `Data` or a `Problem`."""
     distances = 2 * MOST_QUERIES * min(len(rows.x), DEFAULT_ROWS)  # the Delta Test's large blocks
     each = _working_bytes(method, rows) + distances * rows.x.dtype.itemsize
     return max(memory.accelerator_bytes(device) // each, 1)
-
-
-def _solve(member: Member, driver: Driver) -> Solution:
-    with reproducible():
-        return member.method.solve(member.key, member.problem, driver)
-
-
-def _members_traced(problem: Problem, method: Method, chunk_size: int, keys: Key) -> Solution:
-    """Solve `chunk_size` members at a time, as part of one pure program."""
-
-    def of_key(key: Key) -> Solution:
-        return _solve(Member(key, problem, method), Driver())
-
-    if chunk_size == 1:
-        return lax.map(of_key, keys)  # type: ignore[no-any-return]
-    chunks = meshes.split_evenly(len(keys), ceil_div(len(keys), chunk_size))
-    return meshes.rejoin(lax.map(jax.vmap(of_key), keys[chunks]), len(keys))  # type: ignore[no-any-return]
-
-
-def _members_on_host(
-    key: Key,
-    problems: list[Problem],
-    method: Method,
-    chunk_size: int,
-    workers: int,
-    progress: Progress | None,
-) -> Solution:
-    """Solve a member for each problem, in a plain call. The results are NumPy arrays."""
-    devices.refuse_after_fork()
-    count, first = len(problems), problems[0]
-    with reproducible():
-        bits = np.asarray(compiler.compiled(_split, optimise=False)(key, np.zeros(count, bool)))
-
-    def keys(which: Any) -> Key:
-        return jax.random.wrap_key_data(bits[which], impl=jax.random.key_impl(key))  # type: ignore[no-any-return]
-
-    if min(chunk_size, count) == 1:
-        members = [Member(keys(i), problem, method) for i, problem in enumerate(problems)]
-        if count > 1 and first.on_accelerator:
-            workers = min(workers, most_on_accelerator(method, first, devices.device_of(first)))
-        elif count > 1:
-            workers = memory.affordable(_working_bytes(method, first), workers)
-        return stack(host.run_jobs(_solve, members, workers, progress))  # type: ignore[no-any-return]
-
-    chunks = meshes.split_evenly(count, ceil_div(count, chunk_size))
-    jobs = [Member(Stacked(keys(c)), _stacked(problems, c), method) for c in chunks]  # type: ignore[arg-type]
-    solved = [to_numpy(each, chunks.shape[1]) for each in host.run_jobs(_solve, jobs, 1, progress)]
-    return meshes.rejoin(stack(solved), count)  # type: ignore[no-any-return]
 
 
 def _split(key: Key, members: Array) -> Array:
@@ -304,3 +218,62 @@ def _stacked(problems: list[Problem], chunk: Any) -> Problem:
     names = () if same else ("weight", "num_rows", "effective_rows")
     own = {name: Stacked(stack([getattr(problems[i], name) for i in chunk])) for name in names}
     return problems[0]._replace(**jax.device_put(own))  # or each burst would send them again
+
+
+def _prepare_on_host(data: Data, method: Method) -> tuple[Problem, Units]:
+    devices.refuse_after_fork()
+    problem, units, status = compiler.compiled_stage(prepare, data)(data, method)
+    raise_if_failed(status)
+    return problem, units
+
+
+class _Plan(NamedTuple):
+    """What is static in a traced fit."""
+
+    mesh: AnyMesh | None
+    accelerated: bool
+    lockstep: bool  # under the caller's `vmap`
+    ensemble: tuple[int, int, Weighting] | None = None  # the members, a chunk, and their weighting
+
+    @reproducible()
+    def run(self, mesh: AnyMesh | None, key: Key, data: Data, method: Method) -> Any:
+        """The model, the info, and an ensemble's held-out predictions."""
+        prepared = prepare(data, method)
+        problem = prepared.problem._replace(on_accelerator=self.accelerated)
+        if self.ensemble is None:
+            driver = meshes.MeshDriver(mesh) if mesh else Driver()
+            return *model_of(prepared, method.solve(key, problem, driver)), None
+        count, chunk_size, weighting = self.ensemble
+
+        def of_key(key: Key) -> Solution:
+            return method.solve(key, problem, Driver())
+
+        def solve(keys: Key) -> Any:
+            if chunk_size == 1:
+                return lax.map(of_key, keys)
+            chunks = meshes.split_evenly(len(keys), ceil_div(len(keys), chunk_size))
+            return meshes.rejoin(lax.map(jax.vmap(of_key), keys[chunks]), len(keys))
+
+        keys = jax.random.split(key, count)
+        members = meshes.over_members(mesh, solve, keys) if mesh else solve(keys)
+        model = combine(prepared.units, members, problem, method, weighting)
+        return *model_of(prepared, members, model.member_weights), members.held_out
+
+
+@partial(jax.jit, static_argnums=0)
+def _fit_traced(plan: _Plan, key: Key, data: Data, method: Method) -> Any:
+    def program(mesh: AnyMesh | None, *arguments: Any) -> Any:
+        refusal = None if method.differentiable else _NO_GRADIENT
+        return meshes.sweep(partial(plan.run, mesh), plan.lockstep, refusal)(*arguments)
+
+    return meshes.on_devices(plan.mesh, program, key, data, method)
+
+
+def _checked(key: Key, data: Data, method: Method, mesh: Mesh | None, n_jobs: Any) -> Any:
+    """The checked data, and the mesh and the device to fit on."""
+    if not hasattr(key, "dtype"):
+        raise TypeError(f"the first argument must be a key such as jax.random.key(0), not {key!r}")
+    checked_method(method)
+    devices.workers_for(n_jobs)  # a bad value is refused while tracing too
+    data = checked(data)
+    return data, mesh or meshes.mesh_in_use((data, key, method)), devices.device_of(data)

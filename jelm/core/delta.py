@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jelm.core import draws, equations, neighbours
 from jelm.core.criteria import Shortlist, StatefulCriterion, Trial
 from jelm.core.equations import epsilon
-from jelm.core.indexing import ceil_div, pad_rows, round_up, take
+from jelm.core.indexing import pad_rows, round_up, take
 from jelm.core.neighbours import LANES
 from jelm.core.scaling import checked, prepare, raise_if_failed
 from jelm.core.settings import number, pytree, remembers_call, reproducible, size, static
@@ -239,7 +239,7 @@ class _Points(NamedTuple):
 
             return jax.vmap(of_candidate)(stretches)
 
-        padded = pad_rows((own, self.share), ceil_div(rows, size) * size)
+        padded = pad_rows((own, self.share), round_up(rows, size))
         with reproducible():
             return jnp.sum(lax.map(of_block, [part.reshape(-1, size) for part in padded]), axis=0)
 

@@ -57,5 +57,5 @@ def assemble(layer: Partial, fit: LinearFit, penalties: Float[Array, " m"]) -> t
     count = jnp.int32(len(penalties))
     sound = jnp.isfinite(fit.mean).all()
     status = jnp.where(sound, jnp.int32(Status.SOLVED), jnp.int32(Status.NEURONS_NOT_FINITE))
-    network = Network.of(layer, fit.weights, fit.intercept, sparse=False)
+    network = Network(layer.func, layer.args[0], fit.weights, fit.intercept, sparse=False)
     return network, Info(status, count, count, {"ridge": penalties})

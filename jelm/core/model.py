@@ -33,10 +33,6 @@ class Network:
     intercept: Float[Array, " k"]
     sparse: bool = static(default=True)  # a slot whose readout is zero is unused
 
-    @classmethod
-    def of(cls, layer: Partial, readout: Array, intercept: Array, sparse: bool = True) -> "Network":
-        return cls(layer.func, layer.args[0], readout, intercept, sparse)
-
     def __call__(self, x: Float[Array, "n d"]) -> Float[Array, "n k"]:
         return self.activate(self.neurons, x).astype(x.dtype) @ self.readout + self.intercept[None]
 
@@ -140,24 +136,12 @@ def _member_outputs(members: Predictor, x: Float[Array, "n d"]) -> Float[Array, 
 
 
 def network_outputs(network: Predictor, x: Float[Array, "n d"]) -> Float[Array, "n k"]:
-    if isinstance(network, Network) and _has_pages(network) and not _are_few(x):
-        return _over_used_pages(network, x)
-    return network(x)
+    """Grown networks fill few of their slots, so the pages that are empty are skipped.
 
-
-def _are_few(x: Float[Array, "n d"]) -> bool:
-    """Under `jax.export` the number of rows may be a symbol, which has no size to compare."""
-    return not jax.export.is_symbolic_dim(x.shape[0]) and len(x) <= _FEW_ROWS
-
-
-def _has_pages(network: Network) -> bool:
-    slots = len(network.readout)
-    by_slot = all(leaf.shape[:1] == (slots,) for leaf in jax.tree.leaves(network.neurons))
-    return network.sparse and by_slot and slots > _PAGE and slots % _PAGE == 0
-
-
-def _over_used_pages(network: Network, x: Float[Array, "n d"]) -> Float[Array, "n k"]:
-    """Grown networks fill few of their slots. Cutting the arrays instead would compile anew."""
+    Cutting the arrays instead would compile anew.
+    """
+    if not isinstance(network, Network) or not _has_pages(network) or _are_few(x):
+        return network(x)
 
     def add_page(total: Array, page: tuple[PyTree, Array]) -> tuple[Array, None]:
         neurons, readout = page
@@ -171,6 +155,17 @@ def _over_used_pages(network: Network, x: Float[Array, "n d"]) -> Float[Array, "
         lambda leaf: leaf.reshape(-1, _PAGE, *leaf.shape[1:]), (network.neurons, network.readout)
     )
     return lax.scan(add_page, jnp.tile(network.intercept[None], (x.shape[0], 1)), pages)[0]
+
+
+def _are_few(x: Float[Array, "n d"]) -> bool:
+    """Under `jax.export` the number of rows may be a symbol, which has no size to compare."""
+    return not jax.export.is_symbolic_dim(x.shape[0]) and len(x) <= _FEW_ROWS
+
+
+def _has_pages(network: Network) -> bool:
+    slots = len(network.readout)
+    by_slot = all(leaf.shape[:1] == (slots,) for leaf in jax.tree.leaves(network.neurons))
+    return network.sparse and by_slot and slots > _PAGE and slots % _PAGE == 0
 
 
 def equal_weights(

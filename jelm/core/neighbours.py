@@ -194,7 +194,9 @@ def _search_block(
 
     def scan() -> tuple[Array, Array, Array, Lists]:
         unused = jax.tree.map(lambda part: jnp.zeros_like(part.T[: len(own)]), lists)
-        return own, nearest_row(found), nowhere, unused
+        distance = _least_of_lanes(found.distance)[:, None]
+        rows = _least_of_lanes(jnp.where(found.distance == distance, found.row, NO_ROW))
+        return own, rows, nowhere, unused
 
     def write(places: Array, old: Array, new: Array) -> Array:
         return old.at[..., places].set(new.T, mode="drop", wrap_negative_indices=False)
@@ -320,11 +322,6 @@ def search_cells(
     state = _Search(nothing, edges, far[:, :2].T, jnp.array(True))
     state = lax.while_loop(lambda state: lockstep.greatest(state.unfinished), widen, state)
     return state.found, least(state.bounds)
-
-
-def nearest_row(found: Nearest) -> Int[Array, " q"]:
-    distance = _least_of_lanes(found.distance)[:, None]
-    return _least_of_lanes(jnp.where(found.distance == distance, found.row, NO_ROW))
 
 
 def near_rows(found: Nearest, count: int) -> tuple[Array, Array, Array]:

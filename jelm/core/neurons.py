@@ -58,7 +58,8 @@ class GuidedFamily(NeuronFamily):
     Attributes:
         draw, activate, settings: as in `NeuronFamily`. `draw` serves where there is no network yet.
         draw_next: `draw_next(key, count, problem, settings, network)` returns a cluster of neurons.
-            `network` has the `neurons`, `num_neurons` and `residual` so far, and `network.gains(h)`
+            `network` has the `neurons`, `num_neurons` and `residual` so far, and each row's
+            `curvature`: that of the loss, times the row's share of the weight. `network.gains(h)`
             says how far each column of `h` would lower the MSE.
         prepare: if given, `prepare(key, problem, settings)` is called once for each network, and
             `draw_next` finds its result in `network.prepared`.

@@ -50,7 +50,7 @@ class Pruning(Method):
         if self.trop:
             path = ranked, driver.run(_spectrum, ranked, info.num_neurons)
             fit = driver.run(_best_ridge, *path, driver.sum_rows(_press_of_ridges, path, rows))
-        network = Network.of(layer, fit.weights, fit.intercept)
+        network = Network(layer.func, layer.args[0], fit.weights, fit.intercept)
         return Solution(network, info, driver.map_rows(held_out, (layer, fit), rows))
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:

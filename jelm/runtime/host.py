@@ -30,6 +30,7 @@ Progress: TypeAlias = Callable[[float], None]
 
 _BURST_SECONDS = 0.1
 _LARGE_SQUARE = 1024  # the side of a matrix that LAPACK decomposes sooner on several threads
+_PURE = Driver()  # members in lockstep take all blocks in one program, and never visit the host
 
 
 def run_jobs(
@@ -76,7 +77,8 @@ class _HostDriver(Driver):
 
     def sum_rows(self, measure: Any, shared: Any, rows: Block) -> Any:
         if holds_stacked((shared, rows)):
-            return self._on_device(Driver.sum_rows, measure, shared, rows)
+            program = compiler.compiled(_PURE.sum_rows, measure, vectorise=True)
+            return self._call(program, shared, rows)
 
         def add(total: Any, part: Any) -> Any:
             return jax.tree.map(np.add, total, jax.device_get(part))
@@ -89,7 +91,8 @@ class _HostDriver(Driver):
 
     def map_rows(self, transform: Any, shared: Any, rows: Block) -> Any:
         if holds_stacked((shared, rows)):
-            return self._on_device(Driver.map_rows, transform, shared, rows)
+            program = compiler.compiled(_PURE.map_rows, transform, vectorise=True)
+            return self._call(program, shared, rows)
         count, size = blocks(rows)
         *parts, last = map(np.asarray, self._on_blocks(transform, shared, rows, range(count)))
         return np.concatenate([*parts, last[count * size - len(rows.x) :]])
@@ -147,18 +150,10 @@ class _HostDriver(Driver):
             return [jax.block_until_ready(of_block(index, self)) for index in indices]
         return self.in_threads(of_block, indices)
 
-    def _on_device(self, loop: Any, function: Any, *arguments: Any) -> Any:
-        """Members in lockstep take all blocks in one program, so that nothing visits the host."""
-        return self._call(compiler.compiled(_traced, function, loop, vectorise=True), *arguments)
-
     def _call(self, program: compiler.Program, *arguments: Any) -> Any:
         if self.cancelled.is_set():
             raise CancelledError
         return program(*arguments)
-
-
-def _traced(function: Any, loop: Any, shared: Any, rows: Block) -> Any:
-    return loop(Driver(), function, shared, rows)
 
 
 def _has_large_square(arguments: Any) -> bool:

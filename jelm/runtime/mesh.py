@@ -44,10 +44,10 @@ def on_devices(mesh: AnyMesh | None, program: Callable[..., Result], *arguments:
     Where the caller's `vmap` or `shard_map` has shared out the devices, the program gets no mesh.
     """
     whole = PartitionSpec()
-    if mesh is not None and mesh.explicit_axes:
-        arguments = jax.sharding.reshard(arguments, NamedSharding(mesh, whole))
     if mesh is None:
         return _on_own_device(partial(program, None), arguments)
+    if mesh.explicit_axes:
+        arguments = jax.sharding.reshard(arguments, NamedSharding(mesh, whole))
     if _taken_by_vmap(mesh):
         with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):  # so that constants are on it too
             return sweep(partial(program, None))(*arguments)  # type: ignore[no-any-return]
