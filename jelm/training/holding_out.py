@@ -6,6 +6,7 @@ A probe's errors on its fold show by what factor to inflate the model's own leav
 Where rows come in groups, leaving one row out says little, and the probes' errors are used as is.
 """
 
+import functools
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -49,17 +50,15 @@ def plan_members(
     groups = np.arange(count) if problem.groups is None else np.asarray(problem.groups)[:count]
     enough = members > 1 and count >= _FEWEST_ROWS
     if isinstance(method, Growth) and method.family.has_thresholds and enough:
-        folds: list[Ints] = []
-        while len(folds) < members:
-            folds += group_folds(groups, rng)[: members - len(folds)]
-        left_out: Any = np.zeros((members, count), bool)
-        for own, fold in zip(left_out, folds, strict=True):
-            own[fold] = True
-        rows = sample_rows(problem, left_out.any(axis=0), rng)
+        problems: list[Problem] = []
+        while len(problems) < members:
+            folds = group_folds(groups, rng)[: members - len(problems)]
+            problems += [without_rows(problem, fold) for fold in folds]
+        weights = [np.asarray(each.weight)[:count] for each in problems]
+        rows = sample_rows(problem, functools.reduce(np.minimum, weights) == 0, rng)
         room = round_up(len(problem.x) * (_FOLDS - 1) // _FOLDS, 16)
         method = replace(method, max_rows=min(method.max_rows, room, MOST_SAMPLED))
-        problems = [without_rows(problem, fold) for fold in folds]
-        return Plan(method, problems, rows, left_out[:, rows], apart=True)
+        return Plan(method, problems, rows, np.array([w[rows] == 0 for w in weights]), apart=True)
 
     with reproducible():
         program = compiler.compiled(_unseen_rows, optimise=count > _MANY_ROWS)

@@ -58,6 +58,7 @@ def fit_table(
     _warn_if_full(members.info)
 
     held_out = honest_errors(fitted, table, solved, plan)
+    del plan, solved, members  # they hold two numbers a row for each member
     fitted, held_out = at_quantile(fitted, held_out, method)
     fitted, sample = calibrated(fitted, held_out, method), held_out.sample
     if has_rules(model):

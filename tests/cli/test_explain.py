@@ -108,7 +108,7 @@ def test_classes(run, homes, homes_csv, cuts, svg_texts, tmp_path):
     assert (towards == (table["prediction"] if len(cuts) > 1 else "b")).all()
     against = run("predict", path, homes_csv, "--reasons", 4, "--output", "a").table()
     parts = model.contributions(homes.drop(columns="price"), "a").drop(columns="base")
-    reasons = against.filter(like="reason").fillna("").astype(str)
+    reasons = against.filter(like="reason").astype(object).fillna("").astype(str)
     assert ((reasons != "").sum(axis=1) == (parts > 0).sum(axis=1)).all()
     assert reasons.stack().str.fullmatch(r"|.*\(\+.* for a\)").all()
     assert "--reasons" in run("predict", path, homes_csv, "--output", "a").error()
