@@ -143,18 +143,21 @@ def fit_members(
     chunk_size: int | None = None,
     n_jobs: int | None = None,
     progress: Progress | None = None,
+    which: slice = slice(None),
 ) -> Solution:
     """Solve one member for each problem, in a plain call, and stack the results in NumPy.
 
-    The problems differ at most in their row weights.
+    The problems differ at most in their row weights. With `which`, only those members are solved.
     """
     devices.refuse_after_fork()
+    with reproducible():
+        split = compiler.compiled(_split, optimise=False)
+        bits = np.asarray(split(key, np.zeros(len(problems), bool)))[which]
+    problems = problems[which]
     count, device = len(problems), devices.device_of(problems[0])
     problems = [each._replace(on_accelerator=devices.is_accelerator(device)) for each in problems]
     first, workers = problems[0], devices.workers_for(n_jobs)
     together = _chunk_size(chunk_size, method, first, device)
-    with reproducible():
-        bits = np.asarray(compiler.compiled(_split, optimise=False)(key, np.zeros(count, bool)))
     wrap = partial(jax.random.wrap_key_data, impl=jax.random.key_impl(key))
     solve: Any = method.solve  # in lockstep, its key is a `Stacked`
 

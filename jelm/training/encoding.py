@@ -41,6 +41,7 @@ class Spec:
     n_jobs: int | None = None
     num_members: int = 1
     weighting: Weighting = equal_weights
+    penalty: float | None = 1.0  # of a Rule ELM; None lets the rows left out choose it
     min_frequency: float = 5
     class_weight: Any = None
     time: str | int | None = None

@@ -21,6 +21,7 @@ from jelm.training.calibration import at_quantile, balanced, calibrated, usage_r
 from jelm.training.encoding import Spec, encode
 from jelm.training.examples import Examples, seed_of
 from jelm.training.holding_out import honest_errors, plan_members
+from jelm.training.penalty import can_choose_penalty, fit_with_chosen_penalty
 from jelm.training.rules import as_rule_set
 
 
@@ -48,7 +49,10 @@ def fit_table(
     # These are the steps of `fit_ensemble`, on the rows that the plan gives each member.
     problem, count, linear = table.problem, spec.num_members, table.linear
     plan = plan_members(method, key, problem, count, rng)
-    solved = fit_members(key, plan.problems, plan.method, n_jobs=spec.n_jobs, progress=progress)
+    if spec.penalty is None and can_choose_penalty(plan):
+        solved = fit_with_chosen_penalty(key, plan, problem, spec.n_jobs, progress)
+    else:
+        solved = fit_members(key, plan.problems, plan.method, n_jobs=spec.n_jobs, progress=progress)
     members = jax.tree.map(lambda leaf: leaf[:count], solved)
     units = Units.identity(problem.x.shape[1], problem.y.shape[1], problem.x.dtype)
     model = jax.device_get(combine(units, members, problem, method, spec.weighting))

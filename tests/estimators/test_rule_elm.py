@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import make_friedman1
 
 import jelm
 from tests.estimators.settings import SMALL
@@ -65,3 +66,22 @@ def test_a_long_table_is_calibrated_on_the_rows_outside_each_sample(wave):
     x, y = wave(4000, seed=1, noise=0.3)
     lower, upper = model.predict_interval(x)
     assert np.mean((lower <= y) & (y <= upper)) == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("noisy", "chosen", "other"), [(True, 1.25, 0.75), (False, 0.75, 1.25)])
+def test_the_rows_left_out_choose_the_better_penalty(noisy, chosen, other):
+    x, y = make_friedman1(5000, 20, noise=float(noisy), random_state=0)
+    x[:, 5:] *= noisy  # the columns that do not matter
+    seen = []
+    default = jelm.RuleELMRegressor(num_members=3).fit(x[:1000], y[:1000], progress=seen.append)
+    same, worse = (
+        jelm.RuleELMRegressor(num_members=3, penalty=penalty).fit(x[:1000], y[:1000])
+        for penalty in (chosen, other)
+    )
+    assert max(same.n_neurons_.min(), worse.n_neurons_.min()) > 80  # so both penalties were tried
+    np.testing.assert_array_equal(default.predict(x), same.predict(x))
+    assert default.score(x[1000:], y[1000:]) > worse.score(x[1000:], y[1000:])
+    assert seen == pytest.approx(sorted(seen))
+    assert seen[-1] == 1
