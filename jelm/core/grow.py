@@ -30,6 +30,7 @@ from jelm.core.types import Info, Key, Method, Problem, PyTree, Solution, Status
 
 Readout: TypeAlias = LeastSquares | Newton
 
+_STILL_NEEDED = 0.7  # of its pull on the residual, that a candidate must keep as others are added
 _MANY_ROWS = 2**15
 _MANY_SLOTS = 2**18  # rows times neurons, from which clearing them takes time
 
@@ -182,6 +183,7 @@ def _fraction_done(job: GrowthJob, state: GrowthState) -> Float[Array, ""]:
 @elementwise
 def step(job: GrowthJob, state: GrowthState) -> GrowthState:
     """Draw a few clusters, and keep what passes. A finished state stays as it is."""
+    readout: Any = job.method.readout
     # The clusters after a success are scored in vain, and on a long table that is most of the cost.
     most = 4 if len(job.problem.x) > _MANY_ROWS else job.method.clusters_a_step
     clusters = state.cluster + jnp.arange(min(job.method.clusters_a_step, most), dtype=jnp.int32)
@@ -195,18 +197,24 @@ def step(job: GrowthJob, state: GrowthState) -> GrowthState:
     for i, criterion in enumerate(job.method.rule):
         hopeful &= criterion.may_improve(state.criteria[i], state.best[i], shortlist)
 
+    def pulls(state: GrowthState) -> Float[Array, "k candidates"]:
+        residual = readout.errors(state.readout, job.problem).residual.T
+        return (residual * jnp.sqrt(job.problem.weight)[None]) @ shortlist.activations  # type: ignore[no-any-return]
+
     def try_next(carry: tuple[GrowthState, Array]) -> tuple[GrowthState, Array]:
         state, hopeful = carry
         pick = lax.argmax(jnp.where(hopeful, rank, -jnp.inf), 0, jnp.int32)
         neuron = jax.tree.map(lambda leaf: take(leaf, pick), winners)
         candidate = neuron, take(shortlist.activations.T, pick), take(clusters, pick)
         state, accepted = _try(job, state, *candidate, has_candidate=hopeful.any())
-        goes_on = _has_room(job, state) if parts > 1 else ~accepted
+        goes_on = ~accepted
+        if parts > 1:  # the parts' winners often overlap, and a try costs far more than this check
+            kept = jnp.sum(first * (pulls(state) - _STILL_NEEDED * first), axis=0)
+            goes_on = (kept >= 0) & _has_room(job, state)
         return state, hopeful & (order != pick) & goes_on & (state.fault == 0)
 
-    carry = state._replace(cluster=drawn), hopeful
+    first, carry = pulls(state), (state._replace(cluster=drawn), hopeful)
     new, _ = lax.while_loop(lambda c: lockstep.greatest(c[1].any()), try_next, carry)
-    readout: Any = job.method.readout
     grew = new.num_neurons > state.num_neurons
     return new._replace(readout=readout.refit(new.readout, job.problem, grew))
 
@@ -317,9 +325,6 @@ def _try(
     count, rows = state.readout.size.astype(activation.dtype), problem.effective_rows
     previous = before.mse, before.residual
     trial = Trial(mse, press, count, rows, activation, residual, leverage, *previous)
-    if (signs := job.method.family.signs(jax.tree.map(lambda a: a[None], neuron))) is not None:
-        pull = (activation * jnp.sqrt(problem.weight)) @ before.residual
-        has_candidate &= jnp.any(signs * pull >= 0)  # a neuron of this step may have turned it
     best = jnp.where(has_candidate, state.best, -jnp.inf)
     verdicts = [each.propose(state.criteria[i], best[i], trial) for i, each in enumerate(rule)]
     values, lower, proposals = zip(*verdicts, strict=True)

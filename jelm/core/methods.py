@@ -96,7 +96,7 @@ def rule_elm(
     *,
     depth: int = 4,
     penalty: ArrayLike = 1.0,
-    ridge: ArrayLike = 0.5,
+    ridge: ArrayLike | None = None,
     loss: Loss | None = None,
     logistic: bool = False,
     monotonic_cst: ArrayLike | None = None,
@@ -114,7 +114,8 @@ def rule_elm(
         depth: the most factors in a rule. Static.
         penalty: the price of a rule, as a multiple of BIC's. That suits one network, while an
             ensemble is more accurate with 0.75.
-        ridge, loss, logistic: the readout, as in `growing_elm`.
+        ridge, loss, logistic: the readout, as in `growing_elm`. The default ridge is 0.25 for the
+            squared error, and else 0.5.
         monotonic_cst: for each input, 1 if the prediction may only rise with it, −1 if it may only
             fall, and 0 if it is free.
         patience: growth stops after this many unsuccessful rules in a row, tried 24 at a time.
@@ -128,7 +129,7 @@ def rule_elm(
     growth = growing_elm(
         family_of(depth, monotonic_cst),
         [StepwiseBic(number("penalty", penalty), 0.75 if squared else None)],
-        ridge=number("ridge", ridge),
+        ridge=(0.25 if squared else 0.5) if ridge is None else ridge,
         loss=loss,
         logistic=logistic,
         patience=patience,

@@ -110,7 +110,7 @@ class _RuleELM(_Members):
     num_members: int = 12
     depth: int = _default(rule_elm, "depth")
     penalty: float | None = None
-    ridge: float = _default(rule_elm, "ridge")
+    ridge: float | None = _default(rule_elm, "ridge")
     monotonic_cst: Mapping[Any, int] | Sequence[int] | None = None
     patience: float = _default(rule_elm, "patience")
     max_neurons: int = _default(rule_elm, "max_neurons")
@@ -194,7 +194,7 @@ class RuleELMRegressor(_RuleELM, RegressorBase):
         penalty: the price of a rule, as a multiple of BIC's. A higher one gives fewer rules. The
             default is 1 for one network. An ensemble takes 0.75, or 1.25 if that is clearly better
             on the rows that its first two members leave out.
-        ridge: shrinks the rules' effects, in proportion to the noise.
+        ridge: shrinks the rules' effects, in proportion to the noise. The default suits the loss.
         monotonic_cst: a dict from column to 1, if the prediction may only rise with that column, or
             to −1, if it may only fall. A list with 1, −1 or 0 for each column serves too. The
             columns hold numbers, dates or ordered categories.

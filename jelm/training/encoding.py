@@ -28,7 +28,8 @@ from jelm.training.odd_rows import design_effect, merge_copies, tame_targets, wi
 
 _LONG_TABLE = 2**16  # rows, from which more columns cost more than compiling does
 _MANY_HEAVY = 100  # rows of the greatest weight: far more than `tempered` acts on
-_LEAST_WITH_TEXT = 24  # inputs, so that a fold that lacks a level keeps its shape
+# Inputs, so that a fold that lacks a label keeps its shape. Spare ones cost rules next to nothing.
+_LEAST_WITH_TEXT, _LEAST_FOR_RULES = 24, 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,7 +124,8 @@ def encode(
 
     inputs = len(encoder.sources)
     if spec.pads_columns and len(weight) <= _LONG_TABLE:  # so that similar tables compile once
-        inputs = max(padded_width(inputs), _LEAST_WITH_TEXT * bool(encoder.texts))
+        fewest = _LEAST_FOR_RULES if method.wants_level_means else _LEAST_WITH_TEXT
+        inputs = max(padded_width(inputs), fewest * bool(encoder.texts))
     require_room(spec, len(weight), inputs, width)
     padded_to = inputs if spec.pads_columns else None
     problem = build_problem(encoder, staged, padded_to, target, weight, groups)

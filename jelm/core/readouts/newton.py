@@ -13,7 +13,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.linalg import cho_solve, solve_triangular
+from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, Int
 
 from jelm.core import lockstep
@@ -31,6 +31,7 @@ _STEPS = 3  # with one Hessian
 _LENGTHS = 1.7, 1, 0.5, 0.12  # to try for a step, as multiples of Newton's, which can overshoot
 _UNEQUAL_NOISE = 0.75  # stronger than for least squares: a rare surprise inflates the score most
 _LEAST_NOISE = 0.01  # so that classes that can be separated keep finite weights
+_NEARLY_SEPARATED = 0.3  # the share of the classes' variance that is left unexplained
 _TINY = 1e-30
 
 
@@ -48,6 +49,10 @@ class Fit(NamedTuple):
     noise: Float[Array, ""]  # the dispersion φ = Σ (w r)² / Σ w W, over the number of rows
     row_weight: Float[Array, " n"]  # the shared curvature
     factor: Float[Array, "slots slots"]  # Cholesky's, of the Hessian under `row_weight`
+
+    def solve(self, right: Array, transposed: bool = False) -> Array:
+        """factor⁻¹ · `right`. LAPACK stores by columns, so it takes the transpose with no copy."""
+        return solve_triangular(self.factor.T, right, trans=int(not transposed))
 
 
 class State(NamedTuple):
@@ -107,7 +112,7 @@ class Newton:
     def errors(self, state: State, problem: Problem) -> Errors:
         fit, leverage = state.fit, _leverage(state)
         left_out = self._left_out(fit, problem.design_effect * leverage, problem)
-        excess = self._rise(fit, left_out, problem) / _unit(fit, problem)
+        excess = self._rise(fit, left_out, problem) / self._unit(fit, problem)
         residual = fit.residual.T * jnp.sqrt(problem.weight)[:, None]
         mse, press = jnp.exp(fit.level), jnp.exp(fit.level + excess)
         return Errors(mse, press, residual, leverage, fit.row_weight)
@@ -115,7 +120,7 @@ class Newton:
     def gains(self, state: State, layer: Layer, problem: Problem, signs: Signs) -> Array:
         h, fit = layer(problem.x).T, state.fit
         overlap = scores.products(state.columns, fit.size, h * fit.row_weight[None])
-        whitened = solve_triangular(fit.factor, jnp.hstack([overlap, fit.descent]), lower=True)
+        whitened = fit.solve(jnp.hstack([overlap, fit.descent]))
         overlap, descent = jnp.split(whitened, [len(h)], axis=1)
         pull = problem.share[None] * fit.residual
         expected = 1 / problem.effective_rows if self.loss.of_classes else fit.noise
@@ -123,16 +128,16 @@ class Newton:
         rows = scores.Rows(fit.row_weight, self._steady_curvature(fit, problem), pull, surprise)
         ridge = self._next_ridge(fit)
         score = scores.scores(h, overlap, rows, ridge, signs, _UNEQUAL_NOISE, overlap.T @ descent)
-        return -jnp.exp(fit.level) * jnp.expm1(-score / 2 / _unit(fit, problem))
+        return -jnp.exp(fit.level) * jnp.expm1(-score / 2 / self._unit(fit, problem))
 
     def extend(self, state: State, activation: Array, problem: Problem) -> State:
         """Move along the part of the neuron that the others do not span. `refit` does the rest."""
         fit, size, ridge = state.fit, state.size, self._next_ridge(state.fit)
         weighted = activation * fit.row_weight
         overlap = scores.products(state.columns, size, weighted[None])[:, 0]
-        overlap, norm = solve_triangular(fit.factor, overlap, lower=True), weighted @ activation
+        overlap, norm = fit.solve(overlap), weighted @ activation
         novel = jnp.maximum(norm - overlap @ overlap, 64 * epsilon(norm.dtype) * norm) + ridge
-        direction = -solve_triangular(fit.factor, overlap, lower=True, trans=1).at[size].set(-1)
+        direction = -fit.solve(overlap, transposed=True).at[size].set(-1)
         fit = fit._replace(
             size=size + 1,
             ridges=fit.ridges.at[size].set(ridge),
@@ -149,7 +154,7 @@ class Newton:
         if self._takes_mean_curvature:  # among rows of less, chance alone lowers the loss by more
             slope = (fit.residual * change) @ problem.share
             fall = jnp.minimum(fall, slope @ slope / (2 * novel))
-        return State(columns, new._replace(level=fit.level - fall / _unit(fit, problem)))
+        return State(columns, new._replace(level=fit.level - fall / self._unit(fit, problem)))
 
     def append(self, state: State, extension: State, accepted: Array) -> State:
         blank = jnp.zeros_like(state.fit.row_weight)
@@ -162,7 +167,7 @@ class Newton:
 
         def step(_: Array, carry: tuple[Fit, Array, Array, Array]) -> tuple[Fit, ...]:
             fit, last_direction, last_descent, last_size = carry
-            newton = cho_solve((fit.factor, True), fit.descent)
+            newton = fit.solve(fit.solve(fit.descent), transposed=True)
             momentum = jnp.sum(newton * (fit.descent - last_descent), axis=0) / last_size
             direction = newton + jnp.maximum(momentum, 0)[None] * last_direction  # Polak-Ribière
             moved, _ = self._moved(fit, direction, _combined(columns, fit.size, direction), problem)
@@ -326,18 +331,22 @@ class Newton:
             return ridge * (4 * curvature + _LEAST_NOISE) * fit.noise
         return ridge * (fit.noise + scores.LEAST_RIDGE * curvature)
 
+    def _unit(self, fit: Fit, problem: Problem) -> Array:
+        """The fall in the mean loss that lowers `level` by 1.
 
-def _unit(fit: Fit, problem: Problem) -> Array:
-    """The fall in the mean loss that lowers `level` by 1.
-
-    A neuron seldom matters to all of K outputs, so it is charged as √K parameters.
-    """
-    return fit.noise * problem.effective_rows * math.sqrt(problem.y.shape[1]) / 2
+        A neuron seldom matters to all of K outputs, so it is charged as √K parameters. Once classes
+        are nearly separated, few rows are left in doubt, and the BIC would stop too soon.
+        """
+        unit = fit.noise * problem.effective_rows * math.sqrt(problem.y.shape[1]) / 2
+        if not self.loss.of_classes:
+            return unit
+        mean = problem.share @ problem.y
+        unexplained = fit.row_weight.sum() / (jnp.mean(mean * (1 - mean)) + _TINY)
+        return unit * jnp.sqrt(jnp.clip(unexplained / _NEARLY_SEPARATED, 0.05, 1))
 
 
 def _leverage(state: State) -> Float[Array, " n"]:
-    whitened = solve_triangular(state.fit.factor, state.columns, lower=True)
-    return state.fit.row_weight * jnp.sum(whitened**2, axis=0)
+    return state.fit.row_weight * jnp.sum(state.fit.solve(state.columns) ** 2, axis=0)
 
 
 def _combined(columns: Array, size: Array, weights: Float[Array, "slots k"]) -> Array:

@@ -16,7 +16,7 @@ from jelm.core.readouts.plain import Layer, LeastSquares, Signs
 from jelm.core.settings import pytree
 from jelm.core.types import Problem
 
-_UNEQUAL_NOISE = 0.5
+_UNEQUAL_NOISE = 0.25
 
 
 @pytree

@@ -22,14 +22,17 @@ def products(
     buffer: Float[Array, "slots width"], size: Int[Array, ""], others: Float[Array, "c n"]
 ) -> Float[Array, "slots c"]:
     """`buffer[:, :n] @ others.T`, for a buffer whose rows from `size` on are zero."""
+    # A product of matrices has a large fixed cost, so it takes thicker slabs.
+    thickness = min(SLAB * (1 + (len(others) > 1)), len(buffer))
 
     def fill(result: Array, first: Array) -> Array:
-        slab = cut(buffer, first, SLAB)[:, : others.shape[1]]
+        slab = cut(buffer, first, thickness)[:, : others.shape[1]]
         # On a CPU, XLA would first copy the slab's transpose to multiply it by a single row.
         part = (slab @ others[0])[:, None] if len(others) == 1 else (others @ slab.T).T
         return paste(result, first, part)
 
-    return over_slabs(size, fill, jnp.zeros((len(buffer), len(others)), others.dtype))  # type: ignore[no-any-return]
+    zeros = jnp.zeros((len(buffer), len(others)), others.dtype)
+    return over_slabs(size, fill, zeros, thickness)  # type: ignore[no-any-return]
 
 
 class Rows(NamedTuple):
