@@ -96,7 +96,7 @@ class Growth(Method):
     def _grow(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         job = GrowthJob(self, key, problem)
         state = driver.run(init, job, hot=len(problem.x) * self.max_neurons > _MANY_SLOTS)
-        one_step = _step_on_small_table if job.is_small else step
+        one_step = _unmarked_step if job.is_small or self.family.has_thresholds else step
         state = driver.loop(_any_running, one_step, job, state, _fraction_done)
         return driver.run(finish, job, state)
 
@@ -226,8 +226,8 @@ def _has_room(job: GrowthJob, state: GrowthState) -> Bool[Array, ""]:
     return spare_row & (state.num_neurons < job.method.max_neurons)  # type: ignore[no-any-return]
 
 
-def _step_on_small_table(job: GrowthJob, state: GrowthState) -> GrowthState:
-    """`step`, without its mark. `small_tables` says why."""
+def _unmarked_step(job: GrowthJob, state: GrowthState) -> GrowthState:
+    """It compiles in half the time. For rules it runs a tenth slower; see also `small_tables`."""
     return step(job, state)
 
 

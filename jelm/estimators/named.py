@@ -192,7 +192,7 @@ class RuleELMRegressor(_RuleELM, RegressorBase):
         num_members, weighting: how many networks to combine, and how. One is short enough to read.
         depth: the most conditions in a rule.
         penalty: the price of a rule, as a multiple of BIC's. A higher one gives fewer rules. The
-            default is 1 for one network. An ensemble takes 0.75, or 1.25 if that is clearly better
+            default is 1 for one network. An ensemble takes 0.75, or 1.5 if that is clearly better
             on the rows that its first two members leave out.
         ridge: shrinks the rules' effects, in proportion to the noise. The default suits the loss.
         monotonic_cst: a dict from column to 1, if the prediction may only rise with that column, or

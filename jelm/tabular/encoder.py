@@ -42,7 +42,8 @@ class Staged(NamedTuple):
     crossed: Sequence[Floats] | None = None  # stands in for the target means in training
 
     def take(self, rows: Ints) -> "Staged":
-        return Staged(self.numbers[rows], [places[rows] for places in self.places])
+        crossed = self.crossed and [means[rows] for means in self.crossed]
+        return Staged(self.numbers[rows], [places[rows] for places in self.places], crossed)
 
 
 @dataclass(frozen=True)

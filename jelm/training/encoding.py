@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jelm.core.equations import EVEN, dominance_bound, effective_rows, tempered
+from jelm.core.grow import Growth
 from jelm.core.loss import logistic
 from jelm.core.model import Weighting, equal_weights
 from jelm.core.settings import number, switch, with_changes
@@ -27,6 +28,7 @@ from jelm.training.linear import LinearFit, find_time, fit_linear
 from jelm.training.odd_rows import design_effect, merge_copies, tame_targets, without_mistyped
 
 _LONG_TABLE = 2**16  # rows, from which more columns cost more than compiling does
+_ALWAYS_KEPT = 2**18  # rows
 _MANY_HEAVY = 100  # rows of the greatest weight: far more than `tempered` acts on
 # Inputs, so that a fold that lacks a label keeps its shape. Spare ones cost rules next to nothing.
 _LEAST_WITH_TEXT, _LEAST_FOR_RULES = 24, 64
@@ -121,6 +123,14 @@ def encode(
         target = outputs / np.exp(scale.centre)
     elif loss is not None and loss.of_classes:
         scale, target = OutputScale.of_log_odds(width, loss.link == "softmax"), outputs
+
+    if isinstance(method, Growth) and method.family.has_thresholds:
+        # Each network grows on a sample, so more rows than all of them use would only take memory.
+        most = max(spec.num_members * method.max_rows * 4 // 3, _ALWAYS_KEPT)
+        if len(weight) > most and groups is None:
+            kept = np.sort(rng.choice(len(weight), most, replace=False))
+            staged, target, weight = staged.take(kept), target[kept], weight[kept]
+            linear = linear._replace(values=linear.values[kept], sizes=linear.sizes[kept])
 
     inputs = len(encoder.sources)
     if spec.pads_columns and len(weight) <= _LONG_TABLE:  # so that similar tables compile once

@@ -21,7 +21,7 @@ from jelm.training.holding_out import Plan
 
 _FIRST = 2  # members, which make the choice
 _MANY_RULES = 80  # with fewer, the heavy penalty is not worth a trial
-_HEAVY = 1.25
+_HEAVY = 1.5
 _EVIDENCE = 2  # standard errors
 
 

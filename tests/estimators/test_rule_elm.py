@@ -70,7 +70,7 @@ def test_a_long_table_is_calibrated_on_the_rows_outside_each_sample(wave):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize(("noisy", "chosen", "other"), [(True, 1.25, 0.75), (False, 0.75, 1.25)])
+@pytest.mark.parametrize(("noisy", "chosen", "other"), [(True, 1.5, 0.75), (False, 0.75, 1.5)])
 def test_the_rows_left_out_choose_the_better_penalty(noisy, chosen, other):
     x, y = make_friedman1(5000, 20, noise=float(noisy), random_state=0)
     x[:, 5:] *= noisy  # the columns that do not matter

@@ -346,7 +346,14 @@ class Newton:
 
 
 def _leverage(state: State) -> Float[Array, " n"]:
-    return state.fit.row_weight * jnp.sum(state.fit.solve(state.columns) ** 2, axis=0)
+    columns, fit = state
+    inverse = fit.solve(jnp.eye(len(columns), dtype=columns.dtype))
+
+    def add(total: Array, first: Array) -> Array:
+        whitened = _combined(columns, first + SLAB, cut(inverse, first, SLAB).T)
+        return total + jnp.sum(whitened**2, axis=0)
+
+    return fit.row_weight * over_slabs(fit.size, add, jnp.zeros_like(fit.row_weight))  # type: ignore[no-any-return]
 
 
 def _combined(columns: Array, size: Array, weights: Float[Array, "slots k"]) -> Array:
