@@ -12,7 +12,7 @@ from experiments import command, datasets, environment
 from experiments.command import WORKSPACE, Out, Sets
 from experiments.reports import markdown
 from experiments.runner import console
-from jelm.core.pool import Pool
+from jelm.core.pool.method import Pool
 from jelm.estimators import ESTIMATORS
 
 SPLITS, LARGE_SPLITS = 3, 1

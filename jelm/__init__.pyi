@@ -10,6 +10,7 @@ from .core.methods import elm as elm
 from .core.methods import growing_elm as growing_elm
 from .core.methods import loo_ielm as loo_ielm
 from .core.methods import op_elm as op_elm
+from .core.methods import pool_elm as pool_elm
 from .core.methods import rule_elm as rule_elm
 from .core.model import Model as Model
 from .core.model import equal_weights as equal_weights
@@ -26,8 +27,7 @@ from .core.parts import hidden as hidden
 from .core.parts import readout as readout
 from .core.parts import solve_readout as solve_readout
 from .core.parts import with_readout as with_readout
-from .core.pool import pool_elm as pool_elm
-from .core.rules.family import rules as rules
+from .core.rules import rules as rules
 from .core.steps import grower as grower
 from .core.steps import online_elm as online_elm
 from .core.types import Data as Data

@@ -30,8 +30,8 @@ from jelm.core.settings import reproducible, size
 from jelm.core.types import Data, Info, Key, Method, Problem, Solution, checked_method
 from jelm.runtime import compiler, devices, host, memory
 from jelm.runtime import mesh as meshes
+from jelm.runtime.compiler import Stacked, stack, to_numpy
 from jelm.runtime.host import Progress
-from jelm.runtime.lockstep import Stacked, stack, to_numpy
 from jelm.runtime.mesh import AnyMesh
 
 MAX_MEMBERS = 10_000

@@ -7,7 +7,7 @@ import numpy as np
 import jelm
 from experiments.bench.measure import Figures, isolated, seconds
 from experiments.datasets import split
-from jelm.core.rules.family import CLUSTER
+from jelm.core.rules import CLUSTER
 
 SET = "bike"
 

@@ -3,6 +3,8 @@
 Each step scores several clusters against the same network and tries their winners in order, up to
 the first success. Cluster i is always drawn from `fold_in(key, i)`, so the result is that of going
 one cluster at a time. Rule ELM instead cuts its one cluster into parts, and tries the best of each.
+
+On a long table, a network grows on a sample of the rows. The others then test it.
 """
 
 import functools
@@ -14,19 +16,19 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core import draws, lockstep, neurons, small_tables, subsample
+from jelm.core import draws, lockstep, neurons, small_tables
 from jelm.core.criteria import Shortlist, StatefulCriterion, Trial
-from jelm.core.driver import Driver, elementwise
-from jelm.core.equations import coarse
+from jelm.core.driver import Block, Driver, elementwise
+from jelm.core.equations import coarse, effective_rows
 from jelm.core.indexing import ceil_div, take, write_if
 from jelm.core.loss import Loss
-from jelm.core.model import Network
+from jelm.core.model import Network, network_outputs
 from jelm.core.neurons import GuidedFamily, NetworkSoFar, NeuronFamily
+from jelm.core.readouts.least_squares import LeastSquares, Signs
 from jelm.core.readouts.newton import Newton
-from jelm.core.readouts.plain import LeastSquares, Signs
-from jelm.core.scaling import MAX_ROWS
+from jelm.core.scaling import MAX_ROWS, normalised
 from jelm.core.settings import pytree, static
-from jelm.core.types import Info, Key, Method, Problem, PyTree, Solution, Status
+from jelm.core.types import Info, Key, Method, Predictor, Problem, PyTree, Solution, Status
 
 Readout: TypeAlias = LeastSquares | Newton
 
@@ -54,8 +56,8 @@ class Growth(Method):
             return self._grow(key, problem, driver)
         smaller, rows = driver.run(Growth.sample, self, key, problem)
         network, info, held_out = self._grow(key, smaller, driver)
-        others = driver.map_rows(subsample.predictions, network, problem.block)
-        held_out = driver.run(subsample.merge, others, rows, smaller.weight, held_out)
+        others = driver.map_rows(_predictions, network, problem.block)
+        held_out = driver.run(_merge, others, rows, smaller.weight, held_out)
         return Solution(network, info, held_out)
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
@@ -68,14 +70,24 @@ class Growth(Method):
     def unseen_rows(self, key: Key, problem: Problem) -> Bool[Array, " n"] | None:
         if not self.samples(problem) or problem.groups is not None:
             return None
-        drawn = subsample.draw(key, self.max_rows, problem)
-        return subsample.merge(problem.weight > 0, *drawn, False)
+        drawn = self._draw_rows(key, problem)
+        return _merge(problem.weight > 0, *drawn, False)
 
     def samples(self, problem: Problem) -> bool:
         return problem.x.shape[0] > self.max_rows
 
     def sample(self, key: Key, problem: Problem) -> tuple[Problem, Int[Array, " s"]]:
-        return subsample.smaller(key, self.max_rows, problem)
+        """The sample as a problem, and the place of each of its rows in the whole one."""
+        rows, weight = self._draw_rows(key, problem)
+        weight, count = normalised(weight)
+        worth = problem.effective_rows * effective_rows(weight) / effective_rows(problem.weight)
+        x, y, groups = jax.tree.map(lambda a: a[rows], (problem.x, problem.y, problem.groups))
+        sizes = {"num_rows": count, "effective_rows": jnp.fmax(jnp.minimum(worth, count), 2)}
+        return problem._replace(x=x, y=y, weight=weight, groups=groups, **sizes), rows
+
+    def _draw_rows(self, key: Key, problem: Problem) -> tuple[Array, Array]:
+        key = jax.random.fold_in(key, jnp.uint32(2**32 - 2))  # no cluster has this number
+        return draws.subsample(key, self.max_rows, problem.weight)
 
     @property
     def loss(self) -> Loss | None:  # type: ignore[override]
@@ -343,3 +355,13 @@ def _try(
         kept_at=jnp.where(accepted, cluster + 1, state.kept_at),
         fault=jnp.where(faulty, jnp.int32(Status.CRITERION_NOT_A_NUMBER), state.fault),
     ), accepted
+
+
+@elementwise
+def _predictions(network: Predictor, block: Block) -> Float[Array, "n k"]:
+    return network_outputs(network, block.x)
+
+
+def _merge(whole: Array, rows: Array, weight: Array, sampled: Array | bool) -> Array:
+    """`whole`, with the values `sampled` in the rows of the sample."""
+    return whole.at[jnp.where(weight > 0, rows, len(whole))].set(sampled, mode="drop")

@@ -21,8 +21,7 @@ from jelm.explain.contributions import contributions, find_output
 from jelm.explain.effects import Effects
 from jelm.explain.listing import constant_values, rule_table
 from jelm.fitting import MAX_MEMBERS
-from jelm.runtime.host import Progress
-from jelm.runtime.threads import blas_limit
+from jelm.runtime.host import Progress, blas_limit
 from jelm.tabular.cells import Floats, Ints, Rows, Schema, Values, as_rows, column_labels
 from jelm.tabular.encoder import Column
 from jelm.tabular.fitted import Fitted, answers, interval

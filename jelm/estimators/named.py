@@ -11,8 +11,7 @@ from sklearn.base import is_classifier
 
 from jelm import losses
 from jelm.core.loss import Loss, checked_loss
-from jelm.core.methods import dt_elm, elm, loo_ielm, op_elm, rule_elm
-from jelm.core.pool import pool_elm
+from jelm.core.methods import dt_elm, elm, loo_ielm, op_elm, pool_elm, rule_elm
 from jelm.core.settings import settings_of, size, with_changes
 from jelm.core.types import Method, checked_method
 from jelm.estimators.base import ClassifierBase, Estimator, RegressorBase

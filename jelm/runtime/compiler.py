@@ -5,6 +5,9 @@ table compiles in a third of the time without, and still runs in microseconds.
 
 Every new shape compiles again, so tables are padded to a few shapes. Padded rows have weight 0 and
 padded columns are zero, so neither changes which neurons a key gives.
+
+A `solve` only hands arrays from one stage to the next. So to solve members in lockstep, an array
+that differs between them travels as a `Stacked`, and each program maps over those that it is given.
 """
 
 import functools
@@ -14,16 +17,19 @@ import operator
 import re
 import secrets
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Array
 from numpy.typing import DTypeLike, NDArray
 
+from jelm.core.driver import Result
 from jelm.core.indexing import round_up
-from jelm.runtime import cache, devices, lockstep
+from jelm.core.settings import pytree
+from jelm.runtime import cache, devices
 
 FEW_ROWS = 1024  # on which a stage does not repay the time to vectorise it
 _SMALL = 2**19  # numbers in a stage's arguments
@@ -83,7 +89,7 @@ class Program(NamedTuple):
     def _compile(self, arguments: Any, device: Any, entry: Path | None) -> Any:
         # JAX remembers a trace for as long as its function lives, so each gets one of its own.
         def traced(*arguments: Any) -> Any:
-            return lockstep.call(functools.partial(self.function, *self.parts), *arguments)
+            return _for_each_member(functools.partial(self.function, *self.parts), *arguments)
 
         if any(_debugging(jax.config.values)):
             return jax.jit(traced)
@@ -94,7 +100,7 @@ class Program(NamedTuple):
         options: dict[str, Any] = _OPTIONS | {
             "xla_backend_optimization_level": 2 if self.optimise else 0,
             # Under `vmap`, the older generator can take exponential time and memory on one kernel.
-            "xla_cpu_use_fusion_emitters": self.vectorise or lockstep.holds_stacked(arguments),
+            "xla_cpu_use_fusion_emitters": self.vectorise or holds_stacked(arguments),
         }
         options = _known(options) if device.platform == "cpu" else {}
         with _tracing:
@@ -197,3 +203,60 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     buffer = np.zeros(size + 64, np.uint8)
     start = -buffer.ctypes.data % 64
     return buffer[start : start + size].view(dtype).reshape(shape)
+
+
+@pytree
+class Stacked:
+    """One array for each member, along a leading axis."""
+
+    array: Any
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of one member's array."""
+        return tuple(self.array.shape[1:])
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+
+def _for_each_member(function: Callable[..., Result], *arguments: Any) -> Result:
+    """`function(*arguments)`, for each member if any argument holds a `Stacked`."""
+    if not holds_stacked(arguments):
+        return function(*arguments)
+    leaves, structure = jax.tree.flatten(arguments, _is_stacked)
+
+    def of_member(own: dict[int, Array]) -> Result:
+        merged = [own.get(i, leaf) for i, leaf in enumerate(leaves)]
+        return function(*jax.tree.unflatten(structure, merged))
+
+    stacked = {i: leaf.array for i, leaf in enumerate(leaves) if _is_stacked(leaf)}
+    return jax.tree.map(Stacked, jax.vmap(of_member)(stacked))  # type: ignore[no-any-return]
+
+
+def holds_stacked(tree: Any) -> bool:
+    return any(map(_is_stacked, jax.tree.leaves(tree, _is_stacked)))
+
+
+def stack(trees: Sequence[Any]) -> Any:
+    """Join pytrees along a new leading axis, in NumPy, which has nothing to compile."""
+
+    def join(*leaves: Any) -> Any:
+        if _is_stacked(leaves[0]):
+            return Stacked(np.stack([leaf.array for leaf in leaves], axis=1))
+        return np.stack([np.asarray(leaf) for leaf in leaves])
+
+    return jax.tree.map(join, *trees, is_leaf=_is_stacked)
+
+
+def to_numpy(tree: Any, members: int) -> Any:
+    """`tree` on the host, with a leading axis of members on every array."""
+
+    def fetch(leaf: Any) -> Any:
+        return np.asarray(leaf.array) if _is_stacked(leaf) else np.stack([leaf] * members)
+
+    return jax.tree.map(fetch, tree, is_leaf=_is_stacked)
+
+
+def _is_stacked(node: Any) -> bool:
+    return isinstance(node, Stacked)

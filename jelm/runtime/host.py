@@ -5,12 +5,14 @@ thread, which calls the method's stages one by one and runs its loops in short b
 """
 
 import functools
+import importlib
 import itertools
 import operator
 import threading
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, CancelledError, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 import jax
@@ -18,11 +20,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array
+from threadpoolctl import ThreadpoolController
 
 from jelm.core.driver import Block, Driver, Result, blocks, on_block
 from jelm.core.settings import reproducible
-from jelm.runtime import compiler, devices, threads
-from jelm.runtime.lockstep import holds_stacked, stack
+from jelm.runtime import compiler, devices
+from jelm.runtime.compiler import holds_stacked, stack
 
 Item = TypeVar("Item")
 Job: TypeAlias = Callable[[Item, Any], Result]  # of an item and its driver
@@ -31,6 +34,13 @@ Progress: TypeAlias = Callable[[float], None]
 _BURST_SECONDS = 0.1
 _LARGE_SQUARE = 1024  # the side of a matrix that LAPACK decomposes sooner on several threads
 _PURE = Driver()  # members in lockstep take all blocks in one program, and never visit the host
+# Every setting that `with jax.<name>(value)` changes for one thread alone. `thread_guard` is left
+# out, since its purpose is to refuse every thread but the one that entered it.
+_CONTEXTS: list[Any] = [
+    context
+    for name, context in vars(jax).items()
+    if isinstance(context, type(jax.enable_x64)) and name != "thread_guard"
+]
 
 
 def run_jobs(
@@ -38,7 +48,7 @@ def run_jobs(
 ) -> list[Result]:
     """Call `solve(job, driver)` for each job. `progress` is called on this thread."""
     devices.refuse_after_fork()
-    with threads.blas_limit(1):
+    with blas_limit(1):
         driver = _HostDriver(workers, workers, threading.Event())
         return driver.in_threads(solve, jobs, progress)
 
@@ -57,7 +67,7 @@ class _HostDriver(Driver):
     def run(self, stage: Callable[..., Result], *arguments: Any, hot: bool = False) -> Result:
         program = compiler.compiled_stage(stage, arguments, hot)
         if self.workers == self.all_workers > 1 and _has_large_square(arguments):
-            with threads.blas_limit(self.workers):  # no other job is running
+            with blas_limit(self.workers):  # no other job is running
                 return jax.block_until_ready(self._call(program, *arguments))  # type: ignore[no-any-return]
         return self._call(program, *arguments)  # type: ignore[no-any-return]
 
@@ -121,7 +131,7 @@ class _HostDriver(Driver):
             driver.report(1.0)
             return result
 
-        pool = threads.pool(min(self.workers, len(items)))
+        pool = _thread_pool(min(self.workers, len(items)))
         try:
             futures = [pool.submit(run, *pair) for pair in zip(items, drivers, strict=True)]
             pending = set(futures)
@@ -168,3 +178,64 @@ def _burst(step: Any, running: Any, done: Any, shared: Any, state: Any, steps: A
         (jnp.int32(0), state),
     )
     return state, running(shared, state), done and done(shared, state)
+
+
+def _thread_pool(workers: int) -> ThreadPoolExecutor:
+    """Threads that have the JAX settings which this thread has now."""
+    settings = [(context, context.value) for context in _CONTEXTS]
+
+    def inherit() -> None:
+        for context, value in settings:
+            if context.value != value:
+                context(value).__enter__()  # for as long as the thread lives
+
+    return ThreadPoolExecutor(workers, "jelm", inherit)
+
+
+class _BlasLimit:
+    """Limits the threads of the LAPACK that JAX calls. Idle ones spin, and take a core each.
+
+    The limit belongs to the whole process, so calls that overlap share it: the largest request
+    holds, and the last call to leave restores the caller's own. One thread makes every change,
+    because threadpoolctl lets only the thread that set a limit undo it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._undo = threading.Lock(), ExitStack()
+        self._requests: dict[object, int] = {}
+        self._setter: ThreadPoolExecutor | None = None
+
+    @contextmanager
+    def __call__(self, count: int) -> Iterator[None]:
+        request = object()
+        try:
+            with self._lock:
+                self._requests[request] = count
+                self._update()
+            yield
+        finally:
+            with self._lock:
+                self._requests.pop(request, None)
+                self._update()
+
+    def _update(self) -> None:
+        setter = self._setter or ThreadPoolExecutor(1, "jelm")
+        self._setter = setter if self._requests else None
+        setter.submit(self._set, max(self._requests.values(), default=None)).result()
+        if not self._requests:
+            setter.shutdown()
+
+    def _set(self, count: int | None) -> None:
+        self._undo.close()
+        if count is not None:
+            allowed = [library["num_threads"] for library in _blas().info()]
+            self._undo.enter_context(_blas().limit(limits=min([count, *allowed])))
+
+
+blas_limit = _BlasLimit()
+
+
+@functools.cache
+def _blas() -> Any:
+    importlib.import_module("scipy.linalg")  # JAX borrows SciPy's, and would load it later
+    return ThreadpoolController().select(user_api="blas")

@@ -49,7 +49,7 @@ _MODULES = {
     "core.pool.method": ["Blend", "Warp"],
     "core.pool.net": ["Net", "Nets"],
     "core.pool.trees": ["Grids"],
-    "core.rules.neurons": ["Rules", "rule"],
+    "core.rules": ["Rules", "rule"],
     "core.scaling": ["Scaler", "Units"],
     "core.types": ["Info"],
     "saving.models_version_1": ["Centres", "Skew", "Skewed", "radial"],

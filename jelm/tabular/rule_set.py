@@ -17,7 +17,7 @@ import numpy as np
 from scipy.special import expit
 
 from jelm.core.model import Model, Network
-from jelm.core.rules.neurons import rule
+from jelm.core.rules import rule
 from jelm.tabular.cells import Floats, Ints, Values
 from jelm.tabular.encoder import Encoder, Staged
 from jelm.tabular.numbers import PERIODS, PLACES, place_in

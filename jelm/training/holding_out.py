@@ -1,7 +1,9 @@
 """How a model would do on its training rows, had it not seen them.
 
 Each member of a Rule ELM grows without a fifth of the rows, so every row has members that never
-saw it. Other models learn from all rows, and get probes: more members, each fitted without a fold.
+saw it. Those rows also choose its penalty.
+
+Other models learn from all rows, and get probes: more members, each fitted without a fold.
 A probe's errors on its fold show by what factor to inflate the model's own leave-one-out errors.
 Where rows come in groups, leaving one row out says little, and the probes' errors are used as is.
 """
@@ -17,9 +19,11 @@ from jelm.core.draws import MOST_SAMPLED
 from jelm.core.grow import Growth
 from jelm.core.indexing import round_up
 from jelm.core.model import Model
-from jelm.core.settings import reproducible
+from jelm.core.settings import number, reproducible, with_changes
 from jelm.core.types import Info, Key, Method, Problem, Solution
+from jelm.fitting import fit_members
 from jelm.runtime import compiler
+from jelm.runtime.host import Progress
 from jelm.tabular.cells import Floats, Ints, Values
 from jelm.tabular.fitted import Fitted
 from jelm.tabular.uncertainty import Estimate, Sample
@@ -31,6 +35,10 @@ _FEWEST_ROWS = 10
 _SHRUNK = 2  # times the doubt of a curve under a link, whose ridge also biases it
 _ENOUGH_ROWS = 1000  # to calibrate on
 _MANY_ROWS = 50_000  # a few hundred neurons cannot flatter themselves on this many
+_FIRST = 2  # members, which choose the penalty
+_MANY_RULES = 80  # with fewer, the heavy penalty is not worth a trial
+_HEAVY = 1.5
+_EVIDENCE = 2  # standard errors
 
 
 class Plan(NamedTuple):
@@ -195,3 +203,47 @@ def _quotient(above: Floats, below: Floats, weight: Floats) -> float:
     return float(
         (np.average(above, weights=weight) + 1e-12) / (np.average(below, weights=weight) + 1e-12)
     )
+
+
+def can_choose_penalty(plan: Plan) -> bool:
+    """The choice goes by squared errors, which say little of a quantile or of skewed amounts."""
+    loss = plan.method.loss
+    return plan.apart and len(plan.problems) > _FIRST and (loss is None or loss.of_classes)
+
+
+def fit_with_chosen_penalty(
+    key: Key, plan: Plan, problem: Problem, n_jobs: int | None, progress: Progress | None
+) -> Solution:
+    """`fit_members`, under the plan's penalty or else under the heavy one.
+
+    Among many smooth, independent columns the search finds false rules without end, and a heavier
+    penalty is both quicker and better. Elsewhere, members that overfit a little average to a better
+    model. So the light penalty stays unless the evidence against it is strong.
+    """
+    method: Any = plan.method
+    fit = functools.partial(fit_members, key, plan.problems, n_jobs=n_jobs)
+    share = _FIRST / len(plan.problems)
+
+    def between(start: float, end: float) -> Progress | None:
+        return progress and (lambda done: progress(end - (end - start) * (1 - done)))
+
+    first = fit(method, which=slice(_FIRST), progress=between(0, share))
+    if np.mean(first.info.num_neurons) >= _MANY_RULES:
+        bic = with_changes(method.rule[0], {"penalty": number("penalty", _HEAVY)})
+        heavy = replace(method, rule=(bic,))
+        smaller = fit(heavy, which=slice(_FIRST), progress=between(share, share))
+        if _clearly_better(smaller, first, plan, problem):
+            method, first = heavy, smaller
+    others = fit(method, which=slice(_FIRST, None), progress=between(share, 1))
+    return jax.tree.map(lambda *parts: np.concatenate(parts), first, others)  # type: ignore[no-any-return]
+
+
+def _clearly_better(one: Solution, other: Solution, plan: Plan, problem: Problem) -> bool:
+    """A paired test of the squared errors, on the rows that the members never saw."""
+    members, places = np.nonzero(np.asarray(plan.unseen)[:_FIRST])
+    rows = plan.rows[places]
+    y, weight = np.asarray(problem.y)[rows], np.asarray(problem.weight)[rows]
+    answers = (np.asarray(each.held_out)[members, rows] for each in (one, other))
+    ours, theirs = (y - through_link(each, plan.method) for each in answers)
+    gains = weight * np.sum(theirs**2 - ours**2, axis=1, dtype=float)
+    return bool(gains.sum() > _EVIDENCE * np.sqrt(gains @ gains * float(problem.design_effect)))

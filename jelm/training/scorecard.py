@@ -16,7 +16,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, xlogy
 
 from jelm.core.types import Info, Status
-from jelm.runtime import threads
+from jelm.runtime import host
 from jelm.tabular.cells import Floats, Rows, Values, take
 from jelm.tabular.encoder import Staged
 from jelm.tabular.fitted import Fitted, answers
@@ -65,7 +65,7 @@ def scorecard(full: Fitted, rows: Rows, y: Any, max_rules: int, n_jobs: int | No
 
     unbounded = replace(full.scale, low=full.scale.low - np.inf, high=full.scale.high + np.inf)
     short = in_log_odds(full) if full.labels else replace(full, scale=unbounded)
-    with threads.blas_limit(1):
+    with host.blas_limit(1):
         goal, axes = _goal(full, staged, weight / weight.sum()), list(axes_of(full, staged))
         axes = [axis for axis in axes if len(axis.simple)]
         search = Search(axes, goal, (len(rules.intercept), len(weight)), rules.rules.shape[1])

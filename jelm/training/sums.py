@@ -17,7 +17,7 @@ from jelm.core.model import Model
 from jelm.core.scaling import Units
 from jelm.core.settings import reproducible
 from jelm.core.types import Key, Problem
-from jelm.runtime import compiler, devices, host, lockstep, threads
+from jelm.runtime import compiler, devices, host
 from jelm.runtime.compiler import padded
 from jelm.tabular.cells import Floats, Ints
 from jelm.tabular.fitted import BatchSums, Fitted
@@ -82,15 +82,15 @@ def next_batch(
         enough &= not fitted.labels or _has_every_class(sample, sums.sums, fitted.scale)
     sums = sums if enough else replace(sums, calibration_rows=earlier)
     unit = float(sums.sums.weight / sums.sums.rows)
-    with reproducible(), threads.blas_limit(1):
+    with reproducible(), host.blas_limit(1):
         solve = compiler.compiled(_read_out)
         fit, network, info = solve(spec.method, layer, _running_sums(sums, unit).total)
-    network, info = lockstep.stack([(network, info)])
+    network, info = compiler.stack([(network, info)])
     model = Model(Units.identity(inputs, outputs, float_type()), network, np.ones(1, float_type()))  # type: ignore[arg-type]
     usage = usage_rows(sample.x, sample.weight, fitted.encoder)
     fitted = replace(fitted, model=model, info=info, sums=sums, usage=usage)
     if enough:
-        with reproducible(), threads.blas_limit(1):
+        with reproducible(), host.blas_limit(1):
             mean = fitted.scale.bounded(_held_out((layer, fit), sample, unit, inputs))
             fitted = calibrated(fitted, HeldOut(sample, Estimate(mean, 0 * mean)), spec.method)
     return fitted, sample

@@ -20,8 +20,12 @@ from jelm.training import sums
 from jelm.training.calibration import at_quantile, balanced, calibrated, usage_rows
 from jelm.training.encoding import Spec, encode
 from jelm.training.examples import Examples, seed_of
-from jelm.training.holding_out import honest_errors, plan_members
-from jelm.training.penalty import can_choose_penalty, fit_with_chosen_penalty
+from jelm.training.holding_out import (
+    can_choose_penalty,
+    fit_with_chosen_penalty,
+    honest_errors,
+    plan_members,
+)
 from jelm.training.rules import as_rule_set
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import jelm
 from jelm.core.model import Model, Network
-from jelm.core.rules.neurons import Rules, rule
+from jelm.core.rules import Rules, rule
 from jelm.explain.listing import Describer, constant_values, roundest
 from jelm.tabular.cells import DAY, Schema
 from jelm.tabular.encoder import Encoder

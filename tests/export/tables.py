@@ -10,7 +10,7 @@ import pandas as pd
 
 import jelm
 from jelm.core.model import Model, Network
-from jelm.core.rules.neurons import Rules, rule
+from jelm.core.rules import Rules, rule
 from jelm.core.scaling import Units
 from jelm.estimators.named import ESTIMATORS
 from jelm.tabular.cells import Schema

@@ -13,7 +13,7 @@ import scipy.linalg  # noqa: F401 (its BLAS is the one that JAX calls)
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from jelm.estimators import ESTIMATORS
-from jelm.runtime import devices, host, threads
+from jelm.runtime import devices, host
 from tests.estimators.settings import SMALL
 from tests.samples import table
 
@@ -74,7 +74,7 @@ def test_fits_and_predictions_on_several_threads_change_nothing(method, two_blas
 
 
 def test_limits_on_blas_may_end_in_any_order_and_never_raise_it(two_blas_threads):
-    first, second, large = threads.blas_limit(1), threads.blas_limit(1), threads.blas_limit(8)
+    first, second, large = host.blas_limit(1), host.blas_limit(1), host.blas_limit(8)
     first.__enter__()
     with ThreadPoolExecutor(1) as other:
         other.submit(second.__enter__).result()

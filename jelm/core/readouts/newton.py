@@ -22,8 +22,15 @@ from jelm.core.indexing import cut, paste, round_up, take, write_if
 from jelm.core.loss import Loss
 from jelm.core.lstsq.basis import SLAB, over_slabs
 from jelm.core.lstsq.nnls import signed_least_squares
-from jelm.core.readouts import scores
-from jelm.core.readouts.plain import Errors, Layer, Signs
+from jelm.core.readouts.least_squares import (
+    LEAST_RIDGE,
+    Errors,
+    Layer,
+    Rows,
+    Signs,
+    products,
+    scores,
+)
 from jelm.core.settings import pytree
 from jelm.core.types import Problem
 
@@ -119,22 +126,22 @@ class Newton:
 
     def gains(self, state: State, layer: Layer, problem: Problem, signs: Signs) -> Array:
         h, fit = layer(problem.x).T, state.fit
-        overlap = scores.products(state.columns, fit.size, h * fit.row_weight[None])
+        overlap = products(state.columns, fit.size, h * fit.row_weight[None])
         whitened = fit.solve(jnp.hstack([overlap, fit.descent]))
         overlap, descent = jnp.split(whitened, [len(h)], axis=1)
         pull = problem.share[None] * fit.residual
         expected = 1 / problem.effective_rows if self.loss.of_classes else fit.noise
         surprise = pull**2 * problem.design_effect / expected
-        rows = scores.Rows(fit.row_weight, self._steady_curvature(fit, problem), pull, surprise)
+        rows = Rows(fit.row_weight, self._steady_curvature(fit, problem), pull, surprise)
         ridge = self._next_ridge(fit)
-        score = scores.scores(h, overlap, rows, ridge, signs, _UNEQUAL_NOISE, overlap.T @ descent)
+        score = scores(h, overlap, rows, ridge, signs, _UNEQUAL_NOISE, overlap.T @ descent)
         return -jnp.exp(fit.level) * jnp.expm1(-score / 2 / self._unit(fit, problem))
 
     def extend(self, state: State, activation: Array, problem: Problem) -> State:
         """Move along the part of the neuron that the others do not span. `refit` does the rest."""
         fit, size, ridge = state.fit, state.size, self._next_ridge(state.fit)
         weighted = activation * fit.row_weight
-        overlap = scores.products(state.columns, size, weighted[None])[:, 0]
+        overlap = products(state.columns, size, weighted[None])[:, 0]
         overlap, norm = fit.solve(overlap), weighted @ activation
         novel = jnp.maximum(norm - overlap @ overlap, 64 * epsilon(norm.dtype) * norm) + ridge
         direction = -fit.solve(overlap, transposed=True).at[size].set(-1)
@@ -270,7 +277,7 @@ class Newton:
 
     def _with_descent(self, columns: Array, fit: Fit, problem: Problem) -> Fit:
         pull = problem.share[None] * fit.residual
-        descent = scores.products(columns, fit.size, pull) - fit.ridges[:, None] * fit.weights
+        descent = products(columns, fit.size, pull) - fit.ridges[:, None] * fit.weights
         return fit._replace(descent=descent)
 
     def _linearised(self, columns: Array, fit: Fit, problem: Problem) -> Fit:
@@ -279,7 +286,7 @@ class Newton:
 
         def fill(gram: Array, first: Array) -> Array:  # the lower triangle
             weighted = cut(columns, first, SLAB) * fit.row_weight[None]
-            return paste(gram, first, scores.products(columns, first + SLAB, weighted).T)
+            return paste(gram, first, products(columns, first + SLAB, weighted).T)
 
         gram = over_slabs(fit.size, fill, jnp.zeros((slots, slots), columns.dtype))
         rounding = epsilon(gram.dtype) * (64 * jnp.diag(gram) + 1e-5 * gram[0, 0]) + _TINY
@@ -329,7 +336,7 @@ class Newton:
         curvature, ridge = fit.row_weight.sum(), jnp.asarray(self.ridge, fit.noise.dtype)
         if self.loss.of_classes:
             return ridge * (4 * curvature + _LEAST_NOISE) * fit.noise
-        return ridge * (fit.noise + scores.LEAST_RIDGE * curvature)
+        return ridge * (fit.noise + LEAST_RIDGE * curvature)
 
     def _unit(self, fit: Fit, problem: Problem) -> Array:
         """The fall in the mean loss that lowers `level` by 1.

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 import jelm
-from jelm.core.rules.neurons import Rules, rule
+from jelm.core.rules import Rules, rule
 from tests.core.problems import padded, problem_of, solved
 from tests.samples import METHODS, ROWS, table
 

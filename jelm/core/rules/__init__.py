@@ -1,1 +1,0 @@
-"""Soft rules: neurons that are products of a few sigmoids, each of one input."""
