@@ -6,6 +6,8 @@ import pytest
 from sklearn.datasets import make_friedman1
 
 import jelm
+from jelm.training import encoding
+from jelm.training.examples import Examples
 from tests.estimators.settings import SMALL
 
 GRADES = ["poor", "fair", "unseen", "good", "fine"]
@@ -66,6 +68,21 @@ def test_a_long_table_is_calibrated_on_the_rows_outside_each_sample(wave):
     x, y = wave(4000, seed=1, noise=0.3)
     lower, upper = model.predict_interval(x)
     assert np.mean((lower <= y) & (y <= upper)) == pytest.approx(0.9, abs=0.03)
+
+
+def test_a_table_is_cut_to_the_rows_that_its_members_can_use(monkeypatch):
+    rng, rows = np.random.default_rng(0), np.arange(3000.0)
+    shop = rng.integers(30, size=3000)
+    x, y = pd.DataFrame({"time": rows, "shop": pd.Categorical(shop)}), rows / 100 + 5 * (shop % 2)
+    model = jelm.RuleELMRegressor(num_members=3, max_rows=64, time="time")
+    monkeypatch.setattr(encoding, "_ALWAYS_KEPT", 100)
+    examples = Examples.checked(x, y + rng.normal(0, 0.1, 3000), None)
+    table, _ = encoding.encode(model._spec(), examples, (), rng)
+    assert table.problem.num_rows == len(table.linear.values) == 256
+    assert len(table.encoder.texts[0].levels) == 30
+    assert table.encoder.numbers.median[0] == 1499  # of all the rows
+    time = np.asarray(table.problem.x)[:256, 0]
+    assert np.corrcoef(time, table.linear.values[:, 0])[0, 1] > 0.9  # each row keeps its own parts
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 """The ridged and logistic readouts, against dense solutions in NumPy and scikit-learn."""
 
+from types import SimpleNamespace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -66,13 +68,25 @@ def test_the_logistic_readout_is_logistic_regression(x64, y):
     problem = problem_of(X, y, WEIGHT)._replace(y=y)
     readout = Newton(jelm.losses.logistic(), np.array(1.0))
     state, _ = grown(readout, problem, H)
-    weights, _ = jax.jit(readout.finish)(state, problem, None)
+    finish = jax.jit(lambda: (readout.finish(state, problem, None), readout.errors(state, problem)))
+    (weights, _), errors = finish()
+    rooted = np.c_[np.ones(ROWS), H] * np.sqrt(state.fit.row_weight)[:, None]
+    hat = rooted @ np.linalg.solve(rooted.T @ rooted + np.diag(state.fit.ridges[:41]), rooted.T)
+    assert_allclose(errors.leverage, np.diag(hat), atol=1e-8)
     scaled = H / np.sqrt(np.asarray(state.fit.ridges[1:41]))  # so that every ridge is 1
     for output, column in enumerate(y.T):
         reference = LogisticRegression(tol=1e-10, max_iter=10_000)
         reference.fit(scaled, column, WEIGHT / WEIGHT.sum())
         found = H @ weights[1:41, output] + weights[0, output]
         assert_allclose(found, reference.decision_function(scaled), atol=0.02)
+
+
+@pytest.mark.parametrize(("unexplained", "share"), [(1, 1), (0.3, 1), (0.075, 0.5), (0, 0.05**0.5)])
+def test_a_neuron_costs_less_once_the_classes_are_nearly_separated(unexplained, share):
+    y = np.resize([[0.0], [1.0]], (ROWS, 1))
+    problem, readout = problem_of(X, y)._replace(y=y), Newton(jelm.losses.logistic(), np.array(1.0))
+    fit = SimpleNamespace(noise=1 / ROWS, row_weight=np.full(ROWS, unexplained / 4 / ROWS))
+    assert readout._unit(fit, problem) == pytest.approx(share / 2, rel=1e-4)
 
 
 def test_signed_least_squares_is_scipys_bounded_solution(x64):
