@@ -7,7 +7,8 @@ import datetime
 import io
 import re
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
@@ -75,18 +76,19 @@ def _load(data: bytes, request: Request, hints: Hints) -> tuple[Rows, list[Merge
     if archive:
         _check_size(archive)
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-    if hints.sheet is None:
-        sheet = _choose_sheet(book, request.kinds)
-    else:
-        sheet = book.get_sheet_by_name(_sheet_name(hints.sheet, book.sheet_names))
-    rows, merges = _rows(sheet), sheet.merged_cell_ranges or []
     is_ods = archive is not None and "content.xml" in archive.namelist()
-    if archive and is_ods:
-        merges = _inspect_ods(archive, sheet.name)
-    elif archive:
+    load = partial(book.get_sheet_by_name, load_merged_cells=not is_ods)  # it cannot, from ods
+    if hints.sheet is None:
+        sheet = _choose_sheet(book, load, request.kinds)
+    else:
+        sheet = load(_sheet_name(hints.sheet, book.sheet_names))
+    rows = _rows(sheet)
+    merges = _inspect_ods(archive, sheet.name) if archive and is_ods else sheet.merged_cell_ranges
+    if archive and not is_ods:
         _inspect_xlsx(archive, sheet.name)
     margin = sheet.start[1] if sheet.start else 0
-    return rows, [((r, c - margin), (end, last - margin)) for (r, c), (end, last) in merges], is_ods
+    merges = [((r, c - margin), (end, last - margin)) for (r, c), (end, last) in merges]
+    return rows, merges, is_ods
 
 
 def _lower_header(grid: NDArray[np.object_], merges: list[Merge], header_row: int) -> int:
@@ -115,10 +117,12 @@ def _fill_merges(grid: NDArray[np.object_], merges: list[Merge], header_row: int
             cells[cells == ""] = value
 
 
-def _choose_sheet(book: CalamineWorkbook, known: Collection[str]) -> CalamineSheet:
+def _choose_sheet(
+    book: CalamineWorkbook, load: Callable[[str], CalamineSheet], known: Collection[str]
+) -> CalamineSheet:
     usual = calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible
     names = [about.name for about in book.sheets_metadata if (about.typ, about.visible) == usual]
-    sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.end is not None]
+    sheets = [sheet for sheet in map(load, names) if sheet.end is not None]
     if not sheets:
         raise TableError("the workbook is empty")
     if len(sheets) == 1:
