@@ -222,7 +222,10 @@ def step(job: GrowthJob, state: GrowthState) -> GrowthState:
         goes_on = ~accepted
         if parts > 1:  # the parts' winners often overlap, and a try costs far more than this check
             kept = jnp.sum(first * (pulls(state) - _STILL_NEEDED * first), axis=0)
-            goes_on = (kept >= 0) & _has_room(job, state)
+            # A neuron that halves the error had a ridge for far more noise. Its copies undo that.
+            halved = 2 * readout.errors(state.readout, job.problem).mse < shortlist.previous_mse
+            same_way = take(first.T, pick) @ first > 0
+            goes_on = ((kept >= 0) | halved & same_way) & _has_room(job, state)
         return state, hopeful & (order != pick) & goes_on & (state.fault == 0)
 
     first, carry = pulls(state), (state._replace(cluster=drawn), hopeful)

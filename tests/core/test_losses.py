@@ -61,10 +61,13 @@ def test_the_readout_finds_the_least_penalised_loss(x64, name):
 
 
 def test_counts_are_predicted_on_their_own_scale_and_add_up():
-    model, info = jelm.fit(KEY, jelm.Data(X, COUNTS), RULE_ELM(loss=losses.poisson()))
-    predicted = np.asarray(jelm.predict(model, X))
-    assert predicted.sum() == pytest.approx(COUNTS.sum(), rel=1e-3)
-    assert np.corrcoef(np.log(predicted), Y)[0, 1] > 0.7
+    correlations = []
+    for key in jax.random.split(KEY, 15):  # one network's is anywhere from 0.6 to 0.9
+        model, info = jelm.fit(key, jelm.Data(X, COUNTS), RULE_ELM(loss=losses.poisson()))
+        predicted = np.asarray(jelm.predict(model, X))
+        assert predicted.sum() == pytest.approx(COUNTS.sum(), rel=1e-3)
+        correlations.append(np.corrcoef(np.log(predicted), Y)[0, 1])
+    assert np.mean(correlations) > 0.7
     assert np.all(np.diff(np.r_[0, info.criteria["bic"][: info.num_neurons]]) < 0)
     rules = jelm.list_rules(model, X)
     assert_allclose(rules["factor"], np.exp(rules["effect"]))

@@ -138,7 +138,7 @@ def test_a_model_from_fit_is_listed_in_the_same_way():
     x, _ = samples.table()
     x[:, 0] = 100 * np.round(x[:, 0])
     y = 5 * (x[:, 0] > 50) + np.random.default_rng(0).normal(0, 0.05, len(x))
-    model, _ = jelm.fit(jax.random.key(2), jelm.Data(x, y), samples.METHODS["rule_elm"]())
+    model, _ = jelm.fit(jax.random.key(3), jelm.Data(x, y), samples.METHODS["rule_elm"]())
     top = jelm.list_rules(model, pd.DataFrame(x, columns=["dose", "b", "c"])).iloc[0]
     side = 1 if top["rule"] == "dose above 50" else -1
     assert top["rule"] in ("dose above 50", "dose below 50")

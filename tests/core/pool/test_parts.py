@@ -10,7 +10,8 @@ from scipy.optimize import minimize
 from scipy.stats import rankdata
 
 from jelm.core.driver import Driver
-from jelm.core.pool import folds, pool_elm
+from jelm.core.methods import pool_elm
+from jelm.core.pool import folds
 from jelm.core.pool.elms import Linear
 from jelm.core.pool.link import find_link
 from jelm.core.pool.method import best_shares, measure_warp, set_up
