@@ -221,11 +221,11 @@ def step(job: GrowthJob, state: GrowthState) -> GrowthState:
         state, accepted = _try(job, state, *candidate, has_candidate=hopeful.any())
         goes_on = ~accepted
         if parts > 1:  # the parts' winners often overlap, and a try costs far more than this check
-            kept = jnp.sum(first * (pulls(state) - _STILL_NEEDED * first), axis=0)
+            left = jnp.sum(first * pulls(state), axis=0) / (jnp.sum(first**2, axis=0) + 1e-30)
             # A neuron that halves the error had a ridge for far more noise. Its copies undo that.
             halved = 2 * readout.errors(state.readout, job.problem).mse < shortlist.previous_mse
-            same_way = take(first.T, pick) @ first > 0
-            goes_on = ((kept >= 0) | halved & same_way) & _has_room(job, state)
+            undoes = halved & (take(first.T, pick) @ first > 0)
+            goes_on = (left > jnp.where(undoes, 0, _STILL_NEEDED)) & _has_room(job, state)
         return state, hopeful & (order != pick) & goes_on & (state.fault == 0)
 
     first, carry = pulls(state), (state._replace(cluster=drawn), hopeful)

@@ -97,7 +97,7 @@ def test_tiny_weights_do_no_harm(regressor):
 
 def test_new_groups_are_covered(regressor):
     covered, scores, new = [], [], table(99, 1000)
-    for seed in range(5):
+    for seed in range(10):  # with 25 subjects, one seed's coverage is anywhere from 0.65 to 1
         x, y, groups = subjects(seed)
         regressor.fit(x, y, groups=[f"subject {number}" for number in groups])
         covered.append(coverage(regressor, *new))
