@@ -118,7 +118,7 @@ def rule_elm(
         penalty: the price of a rule, as a multiple of BIC's. That suits one network, while an
             ensemble is more accurate with 0.75.
         ridge, loss, logistic: the readout, as in `growing_elm`. The default ridge is 0.25 for the
-            squared error, and else 0.5.
+            squared error without constraints, and else 0.5.
         monotonic_cst: for each input, 1 if the prediction may only rise with it, −1 if it may only
             fall, and 0 if it is free.
         patience: growth stops after this many unsuccessful rules in a row, tried 24 at a time.
@@ -132,7 +132,7 @@ def rule_elm(
     growth = growing_elm(
         family_of(depth, monotonic_cst),
         [StepwiseBic(number("penalty", penalty), 0.75 if squared else None)],
-        ridge=(0.25 if squared else 0.5) if ridge is None else ridge,
+        ridge=(0.25 if squared and monotonic_cst is None else 0.5) if ridge is None else ridge,
         loss=loss,
         logistic=logistic,
         patience=patience,
@@ -140,6 +140,8 @@ def rule_elm(
         cluster_size=CLUSTER,
     )
     rows = size("max_rows", max_rows, least=2, most=MOST_SAMPLED)
+    if monotonic_cst is not None:  # half of the candidates then have the wrong sign
+        growth = replace(growth, patience=2 * growth.patience)
     return replace(growth, kept_a_step=FEW, max_rows=rows)
 
 

@@ -140,12 +140,11 @@ def test_a_constraint_holds_for_every_input(logistic, seed, signs):
 def test_a_true_constraint_costs_nothing():
     truth = np.tanh(2 * X[:, 0]) - (X[:, 1] > 0) * (X[:, 2] + 1.5)
     data = jelm.Data(X, truth + 0.2 * np.random.default_rng(1).normal(size=ROWS))
-
-    def error(method):  # one network's varies fivefold with the key
-        models = (jelm.fit(key, data, method)[0] for key in jax.random.split(KEY, 100))
-        return np.median([np.mean((jelm.predict(model, X) - truth) ** 2) for model in models])
-
-    assert error(RULE_ELM(monotonic_cst=[1, -1, -1])) < 1.3 * error(RULE_ELM())
+    free, held = (  # ensembles, since one network's error varies fivefold with the key
+        np.mean((jelm.predict(jelm.fit_ensemble(KEY, data, method, 100)[0], X) - truth) ** 2)
+        for method in (RULE_ELM(), RULE_ELM(monotonic_cst=[1, -1, -1]))
+    )
+    assert held < 1.3 * free
 
 
 def test_bad_settings_are_named():
