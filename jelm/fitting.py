@@ -8,9 +8,8 @@ for the slowest member and no branch is skipped. That suits an accelerator, whic
 leave idle, but not a CPU.
 """
 
-import operator
 from functools import partial
-from typing import Any, Literal, NamedTuple, overload
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -28,7 +27,7 @@ from jelm.core.neighbours import MOST_QUERIES
 from jelm.core.scaling import Units, checked, prepare, raise_if_failed
 from jelm.core.settings import reproducible, size
 from jelm.core.types import Data, Info, Key, Method, Problem, Solution, checked_method
-from jelm.runtime import compiler, devices, host, memory
+from jelm.runtime import compiler, devices, host
 from jelm.runtime import mesh as meshes
 from jelm.runtime.compiler import Stacked, stack, to_numpy
 from jelm.runtime.host import Progress
@@ -79,19 +78,11 @@ def fit(
     with jax.default_device(device):
         problem, units = _prepare_on_host(data, method)
         job = partial(method.solve, key, problem._replace(on_accelerator=accelerated))
-        ((network, info, _),) = host.run_jobs(operator.call, [job], workers, progress)
+        ((network, info, _),) = host.run_jobs([job], workers, progress)
         return jax.device_put((Model(units, network), reported(info)))  # type: ignore[no-any-return]
 
 
-@overload
 def fit_ensemble(
-    *arguments: Any, return_held_out: Literal[False] = ..., **options: Any
-) -> tuple[Model, Info]: ...
-@overload
-def fit_ensemble(
-    *arguments: Any, return_held_out: Literal[True], **options: Any
-) -> tuple[Model, Info, Array]: ...
-def fit_ensemble(  # type: ignore[misc]
     key: Key,
     data: Data,
     method: Method,
@@ -103,7 +94,7 @@ def fit_ensemble(  # type: ignore[misc]
     n_jobs: int | None = None,
     progress: Progress | None = None,
     return_held_out: bool = False,
-) -> tuple[Model, Info] | tuple[Model, Info, Array]:
+) -> tuple[Any, ...]:
     """Fit and combine networks. Member i is `fit` on `jax.random.split(key, num_members)[i]`.
 
     Args:
@@ -150,9 +141,8 @@ def fit_members(
     The problems differ at most in their row weights. With `which`, only those members are solved.
     """
     devices.refuse_after_fork()
-    with reproducible():
-        split = compiler.compiled(_split, optimise=False)
-        bits = np.asarray(split(key, np.zeros(len(problems), bool)))[which]
+    split = compiler.compiled(_split, optimise=False)
+    bits = np.asarray(split(key, np.zeros(len(problems), bool)))[which]
     problems = problems[which]
     count, device = len(problems), devices.device_of(problems[0])
     problems = [each._replace(on_accelerator=devices.is_accelerator(device)) for each in problems]
@@ -165,13 +155,13 @@ def fit_members(
         if count > 1 and first.on_accelerator:
             workers = min(workers, most_on_accelerator(method, first, device))
         elif count > 1:
-            workers = memory.affordable(_working_bytes(method, first), workers)
+            workers = devices.affordable_workers(_working_bytes(method, first), workers)
         jobs = [partial(solve, wrap(bits[i]), problems[i]) for i in range(count)]
-        members: Solution = stack(host.run_jobs(operator.call, jobs, workers, progress))
+        members: Solution = stack(host.run_jobs(jobs, workers, progress))
     else:
         chunks = meshes.split_evenly(count, ceil_div(count, together))
         jobs = [partial(solve, Stacked(wrap(bits[c])), _stacked(problems, c)) for c in chunks]
-        solved = host.run_jobs(operator.call, jobs, 1, progress)
+        solved = host.run_jobs(jobs, 1, progress)
         members = meshes.rejoin(stack([to_numpy(each, chunks.shape[1]) for each in solved]), count)
     return members._replace(info=reported(members.info))
 
@@ -202,7 +192,7 @@ def most_on_accelerator(method: Method, rows: Any, device: Any) -> int:
     """How many members `device` has room to solve at once, on a `Data` or a `Problem`."""
     distances = 2 * MOST_QUERIES * min(len(rows.x), DEFAULT_ROWS)  # the Delta Test's large blocks
     each = _working_bytes(method, rows) + distances * rows.x.dtype.itemsize
-    return max(memory.accelerator_bytes(device) // each, 1)
+    return max(devices.accelerator_bytes(device) // each, 1)
 
 
 def _split(key: Key, members: Array) -> Array:
@@ -247,9 +237,7 @@ class _Plan(NamedTuple):
             driver = meshes.MeshDriver(mesh) if mesh else Driver()
             return *model_of(prepared, method.solve(key, problem, driver)), None
         count, chunk_size, weighting = self.ensemble
-
-        def of_key(key: Key) -> Solution:
-            return method.solve(key, problem, Driver())
+        of_key = partial(method.solve, problem=problem, driver=Driver())
 
         def solve(keys: Key) -> Any:
             if chunk_size == 1:

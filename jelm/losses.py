@@ -7,8 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.typing import ArrayLike
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
 from jelm.core.loss import Loss, UnitFreeLoss, logistic
 from jelm.core.settings import number, pytree, remembers_call

@@ -6,12 +6,10 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.typing import ArrayLike
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
-from jelm.core import model as models
 from jelm.core.driver import map_blocks
-from jelm.core.model import Model, checked_model
+from jelm.core.model import Model, checked_model, member_outputs, outputs
 from jelm.core.scaling import checked_rows
 from jelm.runtime import compiler, devices, host
 from jelm.runtime import mesh as meshes
@@ -29,7 +27,7 @@ def predict(model: Model, x: ArrayLike) -> Array:
     `jit` and `vmap` too. A row that holds NaN or infinity gets NaN.
     """
     x = checked_rows(x, checked_model(model).units.inputs)
-    return _run(models.outputs, model, x) if x.ndim == 2 else predict(model, x[None])[0]
+    return _run(outputs, model, x) if x.ndim == 2 else predict(model, x[None])[0]
 
 
 def predict_members(model: Model, x: ArrayLike) -> Array:
@@ -40,7 +38,7 @@ def predict_members(model: Model, x: ArrayLike) -> Array:
     x = checked_rows(x, checked_model(model).units.inputs)
     if x.ndim == 1:
         return predict_members(model, x[None])[:, 0]
-    return _run(models.member_outputs, model, x, rows_axis=1)
+    return _run(member_outputs, model, x, rows_axis=1)
 
 
 def _run(function: Callable[..., Array], model: Model, x: Array, rows_axis: int = 0) -> Array:

@@ -2,8 +2,11 @@
 
 import contextlib
 import datetime
+import inspect
 import re
+import traceback
 import unicodedata
+import warnings
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -52,6 +55,13 @@ def listed(names: Sequence[str], most: int = 12) -> str:
     shown = ", ".join(quoted(name) for name in names[:most])
     hidden = len(names) - most
     return f"{shown} and {hidden:,} more" if hidden > 0 else shown
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the caller's own line, however deep in jelm the cause was found."""
+    frames = enumerate(traceback.walk_stack(inspect.currentframe()), 1)
+    outside = (n for n, (f, _) in frames if not f.f_globals.get("__name__", "").startswith("jelm."))
+    warnings.warn(message, category, next(outside, 1))
 
 
 def utc_times(values: Any) -> NDArray[np.datetime64]:

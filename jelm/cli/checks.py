@@ -12,8 +12,7 @@ from sklearn.model_selection import train_test_split
 
 import jelm
 from jelm.cli import describe
-from jelm.cli.options import MethodName
-from jelm.cli.saved import keep_compiled_programs
+from jelm.cli.options import CheckDevice, Demo, MethodName
 from jelm.cli.terminal import Advance, part_of, progress, show, show_json, show_table
 from jelm.estimators import ESTIMATORS
 from jelm.evaluation import Report
@@ -29,20 +28,18 @@ _NEAR_TIES = 0.5  # of the test error: a near-tie picks another neuron, and the 
 _SAME_ERROR = 0.1
 
 
-def demo(seed: int, as_json: bool) -> None:
+def demo(args: Demo) -> None:
     """The paper's method on one of the paper's data sets, which scikit-learn ships."""
-    keep_compiled_programs()
     x, y = load_breast_cancer(return_X_y=True)
-    x_train, x_test, y_train, y_test = train_test_split(
-        x, y, train_size=TRAINING_ROWS, stratify=y, random_state=seed
-    )
+    parts = train_test_split(x, y, train_size=TRAINING_ROWS, stratify=y, random_state=args.seed)
+    x_train, x_test, y_train, y_test = parts
     with progress("Growing the ensemble") as advance:
-        start = time.perf_counter()
-        model = jelm.DTELMClassifier(random_state=seed).fit(x_train, y_train, progress=advance)
+        model, start = jelm.DTELMClassifier(random_state=args.seed), time.perf_counter()
+        model.fit(x_train, y_train, progress=advance)
         seconds = time.perf_counter() - start
     accuracy = float(model.score(x_test, y_test))
 
-    if as_json:
+    if args.json:
         scores = {"accuracy": accuracy, "published_accuracy": PUBLISHED_ACCURACY}
         show_json({**scores, **describe.model_report(model), "seconds": seconds})
         return
@@ -63,22 +60,20 @@ class TimedFit(NamedTuple):
     seconds: float
 
 
-def check_device(methods: Sequence[MethodName], rows: int, as_json: bool) -> None:
+def check_device(args: CheckDevice) -> None:
     """Whether the default backend gives the CPU's answers, and how quickly.
 
     An accelerator also solves an ensemble's members together, as one `vmap`, where a CPU takes
     them in turn. That is compared too, and on any device.
     """
-    keep_compiled_programs()
     try:
         device, cpu = jax.devices()[0], jax.devices("cpu")[0]
     except RuntimeError as error:
         fault = f"JAX cannot start both its default backend and the CPU: {error}"
         raise ValueError(fault) from None
-    x, y = make_friedman1(rows + _TEST_ROWS, noise=1.0, random_state=0)
-    known, actual = y[:rows], y[rows:]
-    results = []
-    for method in methods:
+    x, y = make_friedman1((rows := args.rows) + _TEST_ROWS, noise=1.0, random_state=0)
+    known, actual, results = y[:rows], y[rows:], []
+    for method in dict.fromkeys(args.methods or MethodName):
         with progress(f"Checking {method}") as advance:
             on_device = _fit_on(device, method, x, known, part_of(advance, 0, 4))
             on_cpu = _fit_on(cpu, method, x, known, part_of(advance, 1, 4))
@@ -88,14 +83,9 @@ def check_device(methods: Sequence[MethodName], rows: int, as_json: bool) -> Non
         schedule = compare_fits(actual, together=together, in_turn=in_turn)
         results.append({"method": method.value, **devices, "schedule": schedule})
 
-    report = {
-        "jax": jax.__version__,
-        "device": f"{device.platform} ({device.device_kind})",
-        "accelerator": device.platform != "cpu",
-        "rows": rows,
-        "results": results,
-    }
-    (show_json if as_json else _show_device)(report)
+    report: Report = {"jax": jax.__version__, "device": f"{device.platform} ({device.device_kind})"}
+    report |= {"accelerator": device.platform != "cpu", "rows": rows, "results": results}
+    (show_json if args.json else _show_device)(report)
     if failed := ", ".join(r["method"] for r in results if r["agreement"] == "differs"):
         raise ValueError(f"{report['device']} does not agree with the CPU on {failed}")
     if failed := ", ".join(r["method"] for r in results if r["schedule"]["agreement"] == "differs"):
@@ -138,12 +128,9 @@ def compare_fits(actual: Floats, **fits: TimedFit) -> Report:
         agreement = "same accuracy"
     else:
         agreement = "differs"
-    return {
-        "agreement": agreement,
-        "difference": gap / float(actual.std()),
-        **{f"{name}_rmse": _rms(fit.predicted - actual) for name, fit in fits.items()},
-        **{f"{name}_seconds": fit.seconds for name, fit in fits.items()},
-    }
+    errors = {f"{name}_rmse": _rms(fit.predicted - actual) for name, fit in fits.items()}
+    seconds = {f"{name}_seconds": fit.seconds for name, fit in fits.items()}
+    return {"agreement": agreement, "difference": gap / float(actual.std()), **errors, **seconds}
 
 
 def _rms(values: Floats) -> float:
@@ -153,9 +140,7 @@ def _rms(values: Floats) -> float:
 def _show_device(report: Report) -> None:
     show(f"JAX {report['jax']}, default device {report['device']}, {report['rows']:,} rows", "bold")
     if not report["accelerator"]:
-        show(
-            "JAX sees no accelerator. Both runs are on the CPU, which shows only that fits repeat."
-        )
+        show("JAX sees no accelerator. Both runs are on the CPU, and show only that fits repeat.")
     show()
     _show_agreement(report["results"], ("device", "cpu"), "on CPU", report["accelerator"])
     show()

@@ -13,16 +13,15 @@ from jelm.evaluation.splits import LabelledRows
 from jelm.evaluation.yardsticks import unbeaten, yardstick_name
 from jelm.spelling import counted, quoted, spell
 
+_Show = Callable[[Report], None]
 _CLASSES_NAMED = 8
 _CLASSES_SHOWN = 30
 
 
-def conclude(
-    report: Report, findings: Sequence[str], as_json: bool, show_text: Callable[[], None]
-) -> None:
+def conclude(report: Report, findings: list[str], as_json: bool, show_text: _Show) -> None:
     """Print a report. Its `findings` are warnings, and come last so that they stay in sight."""
     if not as_json:
-        show_text()
+        show_text(report)
     for finding in findings:
         log.warning(finding)
     if as_json:

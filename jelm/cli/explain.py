@@ -8,6 +8,7 @@ import pandas as pd
 
 import jelm
 from jelm.cli.describe import signed
+from jelm.cli.options import Explain
 from jelm.cli.saved import load_estimator, output_name, parse_output, read_rows
 from jelm.cli.terminal import show, show_json, show_table
 from jelm.evaluation import Report, note
@@ -27,31 +28,22 @@ _LEAST_PAIR = 0.02  # of the largest effect's standard deviation
 _LINES = 6  # for a column of labels
 
 
-def explain(
-    model_path: Path,
-    count: int | None,
-    simplify_on: Path | None,
-    hints: Hints,
-    out: Path | None,
-    plot: Path | None,
-    output: str | None,
-    as_json: bool,
-) -> None:
-    model = load_estimator(model_path)
+def explain(args: Explain) -> None:
+    model, count, output, plot = load_estimator(args.model), args.rules, args.output, args.plot
     base_values(model._model)  # another method is refused before any file is read
     outputs = output_names(model._model)
     chosen = outputs[0] if output is None else parse_output(output, model)
-    if simplify_on is not None:
-        model = _simplified(model, simplify_on, hints, count or _RULES)
-    if out is not None:
-        jelm.save(out, model)
+    if args.simplify is not None:
+        model = _simplified(model, args.simplify, args.hints, count or _RULES)
+    if args.out is not None:
+        jelm.save(args.out, model)
     fitted, shares, is_short = model._model, model.feature_importances_, hasattr(model, "fidelity_")
     effects, names = Effects(fitted, find_output(fitted, chosen)), [c.name for c in model.columns_]
     leading = [int(c) for c in np.argsort(-shares, kind="stable") if shares[c]] or [0]
     curves: dict[int, pd.DataFrame] = {}
     pairs: list[Pair] = []
-    if as_json or plot or not is_short:  # a scorecard is listed in place of its curves
-        curves = {c: effects.curve(c) for c in leading[: None if as_json else _COLUMNS]}
+    if args.json or plot or not is_short:  # a scorecard is listed in place of its curves
+        curves = {c: effects.curve(c) for c in leading[: None if args.json else _COLUMNS]}
         largest = max(np.sqrt(curve["share"] @ curve["effect"] ** 2) for curve in curves.values())
         pairs = effects.strongest_pairs(leading[:_COLUMNS])[:_PAIRS]
         pairs = [pair for pair in pairs if pair.strength > _LEAST_PAIR * largest]
@@ -73,8 +65,8 @@ def explain(
         "pairs": [{"columns": [names[s.column] for s in p], "strength": x} for x, *p in pairs],
         "total_rules": len(rules),
         "rules": (rules if is_short else rules.head(count or _RULES)).to_dict("records"),
-        "out": out and str(out),
-        "plot": plot and str(plot),
+        "out": args.out,
+        "plot": plot,
     }
     if output is None and len(outputs) > 1 and (plot or not is_short):
         note(f"the curves are for {quoted(report['output'])}; --output chooses another")
@@ -83,7 +75,7 @@ def explain(
 
         subject = Subject(_subject(report), bool(fitted.labels), report["unit"] != "target")
         save_effects(plot, model, subject, effects, curves, pairs)
-    if as_json:
+    if args.json:
         show_json(report)
         return
     if not is_short:
@@ -93,7 +85,7 @@ def explain(
     else:
         show(f"It has {counted(len(rules), 'rule')}: --rules N lists the strongest.")
         show("--simplify FILE cuts it to a scorecard, which is exactly what it prints.")
-    for saved in filter(None, (out, plot)):
+    for saved in filter(None, (args.out, plot)):
         show(f"Saved {saved}")
 
 
@@ -124,9 +116,7 @@ def _subject(report: Report) -> str:
     return f"target {report['output']}" if len(report["outputs"]) > 1 else report["output"]
 
 
-def _show_curves(
-    report: Report, effects: Effects, curves: dict[int, pd.DataFrame], used: int
-) -> None:
+def _show_curves(report: Report, effects: Effects, curves: dict[int, Any], used: int) -> None:
     as_factor, rows = report["unit"] == "logarithm", []
     for (column, curve), facts in zip(curves.items(), report["columns"], strict=True):
         sweep, heading = effects.sweep(column), [facts["name"], _percent(facts["importance"])]
@@ -210,15 +200,11 @@ def _show_rules(report: Report, model: Any) -> None:
     if exact and np.any(fitted.scale.floor == 0):
         show("A sum below 0 counts as 0.")
     if exact:
-        show(
-            f"This model is simplified. It follows the original's answers with an R² of "
-            f"{report['fidelity']:.3f}, on the rows that it was simplified on."
-        )
+        fidelity = f"an R² of {report['fidelity']:.3f}, on the rows that it was simplified on"
+        show(f"This model is simplified. It follows the original's answers with {fidelity}.")
     elif report["members"] > 1:
-        show(
-            f"{report['members']} networks share each effect among many similar rules. "
-            "For a few rules that stand alone, add --simplify FILE."
-        )
+        shared = f"{report['members']} networks share each effect among many similar rules"
+        show(f"{shared}. For a few rules that stand alone, add --simplify FILE.")
 
 
 def _show_linear(fitted: Fitted, part: LinearPart, whose: str) -> None:

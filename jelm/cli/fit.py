@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,9 @@ import pandas as pd
 
 import jelm
 from jelm.cli import describe
-from jelm.cli.options import MethodName
-from jelm.cli.saved import keep_compiled_programs
+from jelm.cli.options import Compare, Fit, MethodName
 from jelm.cli.terminal import part_of, progress, show, show_table
-from jelm.cli.training import TrainingFile
+from jelm.cli.training import TrainingFile, constrained, read_training
 from jelm.evaluation import Report, log, note, yardsticks
 from jelm.evaluation.scores import Task, class_scores, fit_method, task_of, warn_of_unknown_classes
 from jelm.evaluation.splits import LabelledRows, Split, splits
@@ -25,15 +24,10 @@ _COLUMNS_SHOWN = 40
 _POOL_ROWS = 1000
 
 
-def fit(
-    training: TrainingFile,
-    method: MethodName,
-    seed: int,
-    out: Path,
-    plot: Path | None,
-    as_json: bool,
-) -> None:
-    keep_compiled_programs()
+def fit(args: Fit) -> None:
+    training, method, seed = read_training(args.file, args.hints, args), args.method, args.seed
+    if args.increasing or args.decreasing:
+        training = constrained(training, args.file, args.increasing or [], args.decreasing or [])
     report = describe.training_report(training)
     task, rows = task_of(report), training.rows
     seen, unseen = map(rows.take, splits(rows, task.has_classes, seed)[0])
@@ -66,26 +60,16 @@ def fit(
     gaps = gap_spellings(training.habits)
     model._fitted = model._model.with_schema(**gaps, exposure=report["exposure"])
     model.metadata_.update(_metadata(training, task))
-    jelm.save(out, model)
+    jelm.save(args.out, model)
 
     columns = [
         {"name": c.name, "kind": c.kind, "treatment": c.treatment, "importance": float(share)}
         for c, share in zip(model.columns_, model.feature_importances_, strict=True)
     ]
-    report |= {
-        "method": method.value,
-        "seed": seed,
-        "monotonic": monotonic,
-        "columns": columns,
-        "dropped": list(training.dropped),
-        "fitted_rows": len(seen),
-        "held_out_rows": len(unseen),
-        "scores": scores,
-        **describe.model_report(model),
-        "seconds": seconds,
-        "out": str(out),
-        "plot": plot and str(plot),
-    }
+    report |= {"method": method.value, "seed": seed, "monotonic": monotonic, "columns": columns}
+    report |= {"dropped": list(training.dropped), "fitted_rows": len(seen)}
+    report |= {"held_out_rows": len(unseen), "scores": scores, **describe.model_report(model)}
+    report |= {"seconds": seconds, "out": args.out, "plot": args.plot}
     findings = yardsticks.shortfalls(task, scores, "on held-out rows the model", suggest_pool)
     which = "the held-out rows" if rows.time is None else "the latest rows"
     findings += yardsticks.narrow_intervals(answers, unseen, which)
@@ -93,12 +77,12 @@ def fit(
         warn_of_unknown_classes(unseen, trial.classes_)
         report["by_class"] = class_scores(answers.predicted, unseen, model.classes_)
         findings += yardsticks.missed_class(report["by_class"])
-    if plot is not None:
+    if args.plot is not None:
         from jelm.cli.plot import save_plot
 
-        save_plot(plot, model, method, unseen, answers, earlier=seen)
+        save_plot(args.plot, model, method, unseen, answers, earlier=seen)
 
-    describe.conclude(report, findings, as_json, lambda: _show_fit(report, training, unseen, model))
+    describe.conclude(report, findings, args.json, partial(_show_fit, training, unseen, model))
 
 
 def _metadata(training: TrainingFile, task: Task) -> Report:
@@ -111,10 +95,16 @@ def _metadata(training: TrainingFile, task: Task) -> Report:
     return facts | {"trivial": np.ravel(usual).tolist()}
 
 
-def _show_fit(report: Report, training: TrainingFile, unseen: LabelledRows, model: Any) -> None:
+def _show_fit(training: TrainingFile, unseen: LabelledRows, model: Any, report: Report) -> None:
     describe.show_training(training)
     show()
-    _show_columns(report["columns"], report["dropped"])
+    ranked = sorted(report["columns"], key=lambda column: -column["importance"])
+    shown = ranked[:_COLUMNS_SHOWN]
+    rows = [[c["name"], c["kind"], f"{c['importance']:.1%}", c["treatment"]] for c in shown]
+    rows += [[name, "", "", "dropped, as asked"] for name in report["dropped"]]
+    show_table(["column", "kind", "importance", "treatment"], rows, text_columns=(0, 1, 3))
+    if len(ranked) > _COLUMNS_SHOWN:
+        show(f"  and {len(ranked) - _COLUMNS_SHOWN:,} of less importance, which --json lists")
     show()
     show(f"Scores on {_held_out_phrase(report, unseen)}{describe.weight_phrase(report)}", "bold")
     describe.show_scores(report)
@@ -140,20 +130,8 @@ def _held_out_phrase(report: Report, unseen: LabelledRows) -> str:
     return f"{phrase}, after fitting on {others}"
 
 
-def _show_columns(columns: list[Report], dropped: list[str]) -> None:
-    ranked = sorted(columns, key=lambda column: -column["importance"])
-    shown = ranked[:_COLUMNS_SHOWN]
-    rows = [[c["name"], c["kind"], f"{c['importance']:.1%}", c["treatment"]] for c in shown]
-    rows += [[name, "", "", "dropped, as asked"] for name in dropped]
-    show_table(["column", "kind", "importance", "treatment"], rows, text_columns=(0, 1, 3))
-    if len(ranked) > _COLUMNS_SHOWN:
-        show(f"  and {len(ranked) - _COLUMNS_SHOWN:,} of less importance, which --json lists")
-
-
-def compare(
-    training: TrainingFile, methods: Sequence[MethodName], seed: int, as_json: bool
-) -> None:
-    keep_compiled_programs()
+def compare(args: Compare) -> None:
+    training, methods, seed = read_training(args.file, args.hints, args), args.methods, args.seed
     report = describe.training_report(training)
     task, rows = task_of(report), training.rows
     folds = splits(rows, task.has_classes, seed)
@@ -175,7 +153,7 @@ def compare(
     subject = f"the best method here, {best['method']},"
     findings = yardsticks.shortfalls(task, scores, subject, MethodName.POOL_ELM not in methods)
     report |= {"folds": len(folds), "results": results}
-    describe.conclude(report, findings, as_json, lambda: _show_compare(report, training))
+    describe.conclude(report, findings, args.json, partial(_show_compare, training))
 
 
 def _cross_validate(
@@ -215,7 +193,7 @@ def _cross_validate(
     return result
 
 
-def _show_compare(report: Report, training: TrainingFile) -> None:
+def _show_compare(training: TrainingFile, report: Report) -> None:
     task = task_of(report)
     loss_heading, layout = task.headings[task.loss]
     header = ["method", *(heading for heading, _ in task.headings.values()), "neurons", "seconds"]
@@ -224,7 +202,9 @@ def _show_compare(report: Report, training: TrainingFile) -> None:
     rows = []
     for result in report["results"]:
         name = yardsticks.yardstick_name(task, result["method"])
-        row = [name, *describe.score_cells(task, result["scores"]), _size(result)]
+        members = f"{result['members']} x " * (result["members"] > 1)
+        size = "" if result["neurons"] is None else f"{members}{result['neurons']:.0f}"
+        row = [name, *describe.score_cells(task, result["scores"]), size]
         error = float(f"{result['standard_errors'][task.loss]:.2g}")
         row.insert(beside_loss, describe.cell(layout, error))
         rows.append([*row, f"{result['seconds']:.2f}"])
@@ -232,20 +212,14 @@ def _show_compare(report: Report, training: TrainingFile) -> None:
     show()
     show_table(header, rows)
     show()
-    show(f"Means over {_folds_phrase(report)}{describe.weight_phrase(report)}.")
+    folds, group, time = counted(report["folds"], "fold"), report["group"], report["time"]
+    folds += "" if group is None else f" of whole groups of {quoted(group)}"
+    folds += "" if time is None else f", each fitted on rows of earlier {quoted(time)}"
+    show(f"Means over {folds}{describe.weight_phrase(report)}.")
     show(f"Best {loss_heading} first; ± is its standard error. Seconds are the median of one fit.")
     if task.has_classes:
         show()
         _show_classes([result for result in report["results"] if result["method"] != "trivial"])
-
-
-def _folds_phrase(report: Report) -> str:
-    phrase = counted(report["folds"], "fold")
-    if report["group"] is not None:
-        phrase += f" of whole groups of {quoted(report['group'])}"
-    if report["time"] is not None:
-        phrase += f", each fitted on rows of earlier {quoted(report['time'])}"
-    return phrase
 
 
 def _show_classes(results: Sequence[Report]) -> None:
@@ -256,10 +230,3 @@ def _show_classes(results: Sequence[Report]) -> None:
         rows.append([by_class[index]["label"], *(" / ".join(p).replace("%", "") for p in pairs)])
     show_table(["class", *(result["method"] for result in results)], rows)
     describe.show_classes_left_out(by_class)
-
-
-def _size(result: Report) -> str:
-    if result["neurons"] is None:
-        return ""
-    members = f"{result['members']} x " if result["members"] > 1 else ""
-    return f"{members}{result['neurons']:.0f}"

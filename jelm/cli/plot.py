@@ -14,7 +14,6 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, PercentFormatter
-from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_curve
 
 from jelm.atomic import atomic_write
@@ -25,7 +24,7 @@ from jelm.explain.effects import Effects, Pair, Sweep
 from jelm.explain.listing import roundest
 from jelm.export.parts import Decision
 from jelm.spelling import counted
-from jelm.tabular.cells import Floats
+from jelm.tabular.cells import Floats, Values
 
 Panel = Callable[[Axes], None]
 Curves = dict[int, pd.DataFrame]  # by column, the strongest first
@@ -208,7 +207,7 @@ def _as_shares(axes: Axes, title: str, xlabel: str, ylabel: str) -> None:
         axis.set_major_formatter(PercentFormatter(1))
 
 
-def _confusion(axes: Axes, actual: NDArray[Any], predicted: NDArray[Any], rule: str) -> None:
+def _confusion(axes: Axes, actual: Values, predicted: Values, rule: str) -> None:
     both = pd.Series(np.concatenate([actual, predicted], dtype=object))
     frequent = both.value_counts().index
     classes = sorted(frequent[:_MOST_CLASSES], key=lambda label: (isinstance(label, str), label))

@@ -2,10 +2,9 @@
 
 import sys
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jelm.cli import describe
+from jelm.cli.options import Predict, Score
 from jelm.cli.saved import as_number, load_estimator, parse_output, parse_threshold, read_rows
 from jelm.cli.terminal import show, show_json, show_table
 from jelm.cli.training import check_range
@@ -23,7 +23,7 @@ from jelm.evaluation.splits import LabelledRows, as_rates, checked_exposure, usa
 from jelm.explain.contributions import base_values
 from jelm.export.parts import Decision, suffix
 from jelm.spelling import counted, folded, listed, quoted, spell
-from jelm.tables import Hints, Kind, write_csv
+from jelm.tables import Kind, write_csv
 
 Columns = dict[str, Any]
 
@@ -31,33 +31,21 @@ _JSON_KEYS = ("row", "warnings")
 _SEVERAL_TARGETS = "this model predicts several targets: score it in Python"
 
 
-def predict(
-    model_path: Path,
-    file: Path,
-    hints: Hints,
-    keep: Sequence[str],
-    coverage: float | None,
-    threshold: str | None,
-    num_reasons: int,
-    output: str | None,
-    as_json: bool,
-) -> None:
-    if coverage is not None and not 0 < coverage < 1:
-        raise ValueError(f"--coverage is a share between 0 and 1, such as 0.9, not {coverage:g}")
-    model = load_estimator(model_path)
+def predict(args: Predict) -> None:
+    model, coverage, output = load_estimator(args.model), args.coverage, args.output
     has_classes = hasattr(model, "classes_")
     if has_classes and coverage is not None:
         raise ValueError("--coverage is for regression, and this model predicts classes")
     if coverage is not None and not has_intervals(model):
         raise ValueError("--coverage is for intervals, and this simplified model has none")
-    if num_reasons:
+    if args.reasons:
         base_values(model._model)  # another method is refused before the file is read
-    if output is not None and not (num_reasons and has_classes):
+    if output is not None and not (args.reasons and has_classes):
         raise ValueError("--output names the class that --reasons should speak for")
-    decision = parse_threshold(threshold, model)
+    decision = parse_threshold(args.threshold, model)
     favoured = None if output is None else parse_output(output, model)
 
-    inputs, _, kept, exposure = read_rows(model, file, hints, others={}, keep=keep)
+    inputs, _, kept, exposure = read_rows(model, args.file, args.hints, {}, args.keep or ())
     if has_classes:
         answers = _classes(model, inputs, decision)
     else:
@@ -65,13 +53,13 @@ def predict(
     if exposure is not None:
         answers = _for_exposure(answers, exposure, model.metadata_["usual_exposure"])
     if favoured is not None:
-        texts = _phrases(model, inputs, num_reasons, favoured, f" for {output}", in_favour=True)
-        answers |= {f"reason_{n + 1}": texts[:, n] for n in range(num_reasons)}
-    elif num_reasons:
-        answers |= _reasons(model, inputs, answers, num_reasons)
-    copies = _named_apart(kept, [*answers, *(_JSON_KEYS if as_json else ())])
+        texts = _phrases(model, inputs, args.reasons, favoured, f" for {output}", in_favour=True)
+        answers |= {f"reason_{n + 1}": texts[:, n] for n in range(args.reasons)}
+    elif args.reasons:
+        answers |= _reasons(model, inputs, answers, args.reasons)
+    copies = _named_apart(kept, [*answers, *(_JSON_KEYS if args.json else ())])
     table = pd.DataFrame(copies | answers)
-    if as_json:
+    if args.json:
         show_json({**{str(n): c.tolist() for n, c in table.items()}, "row": inputs.index.tolist()})
     else:
         write_csv(table, sys.stdout.buffer)
@@ -166,23 +154,14 @@ def _value(cell: Any) -> str:
     return f"= {str(cell).lower() if isinstance(cell, bool) else spell(cell)}"
 
 
-def score(
-    model_path: Path,
-    file: Path,
-    hints: Hints,
-    target: str | None,
-    weight: str | None,
-    threshold: str | None,
-    plot: Path | None,
-    as_json: bool,
-) -> None:
-    model = load_estimator(model_path)
-    decision = parse_threshold(threshold, model)
+def score(args: Score) -> None:
+    model = load_estimator(args.model)
+    decision = parse_threshold(args.threshold, model)
     task_name = TaskName.CLASSIFICATION if hasattr(model, "classes_") else TaskName.REGRESSION
     losses = {name: getattr(model, name, None) for name in ("loss", "quantile")}
     task = scores.task_of({"task": task_name, **losses})
-    target, weight = _column_names(model, target, weight)
-    rows, without_target = _read_labelled(model, file, hints, target, weight)
+    target, weight = _column_names(model, args.target, args.weight)
+    rows, without_target = _read_labelled(model, args, target, weight)
     check_range(losses["loss"], rows.target)
 
     answers = task.answer(model, rows.inputs)
@@ -195,7 +174,7 @@ def score(
     method = next((name for name, pair in ESTIMATORS.items() if type(model) in pair), None)
     report: Report = describe.rows_report(rows, task_name, without_target) | losses
     report |= {"weight": weight, "exposure": model._model.encoder.schema.exposure}
-    report |= {"method": method, "scores": found, "plot": plot and str(plot)}
+    report |= {"method": method, "scores": found, "plot": args.plot}
     by_accuracy = not decision  # a threshold gives up accuracy on purpose
     findings = yardsticks.shortfalls(task, found, "the model", method != "pool-elm", by_accuracy)
     findings += yardsticks.narrow_intervals(answers, rows, "these rows")
@@ -207,13 +186,12 @@ def score(
         if len(model.classes_) == 2:
             decision = decision or Decision(scores.rarer_class(rows, model.classes_), 0.5)
             report["thresholds"] = scores.threshold_scores(answers, rows, *decision)
-    if plot is not None:
+    if args.plot is not None:
         from jelm.cli.plot import save_plot
 
-        save_plot(plot, model, method or "a model", rows, answers, decision)
+        save_plot(args.plot, model, method or "a model", rows, answers, decision)
 
-    show_text = partial(_show_score, report, model_path, file, decision)
-    describe.conclude(report, findings, as_json, show_text)
+    describe.conclude(report, findings, args.json, partial(_show_score, args, decision))
 
 
 def _column_names(model: Any, target: str | None, weight: str | None) -> tuple[str, str | None]:
@@ -236,28 +214,24 @@ def _column_names(model: Any, target: str | None, weight: str | None) -> tuple[s
     return target, weight
 
 
-def _read_labelled(
-    model: Any, file: Path, hints: Hints, target: str, weight: str | None
-) -> tuple[LabelledRows, int]:
+def _read_labelled(model: Any, args: Score, target: str, weight: Any) -> tuple[LabelledRows, int]:
     """The rows to score, with the model's own labels, and how many rows had no target."""
     classes = getattr(model, "classes_", None)
     if isinstance(classes, list):
         raise ValueError(_SEVERAL_TARGETS)
     labels = {} if classes is None else {spell(c).strip(): c for c in classes.tolist()}
     kinds = {target: _kind_of(labels)} | ({} if weight is None else {weight: Kind.NUMBER})
-    inputs, others, _, exposure = read_rows(model, file, hints, kinds)
+    inputs, others, _, exposure = read_rows(model, args.file, args.hints, kinds)
     rows = LabelledRows(inputs, others[target], others.get(weight), exposure=exposure)
     rows, without_target = usable_rows(rows, na_is_label="NA" in labels)
     if not len(rows):
-        raise ValueError(f"no row of {file} has a value of {quoted(target)}")
+        raise ValueError(f"no row of {args.file} has a value of {quoted(target)}")
     if classes is None:
         return as_rates(rows), without_target
     texts = rows.target.astype(object).map(spell)
     if not texts.isin(labels).any():
-        raise ValueError(
-            f"{quoted(target)} holds {listed(texts.unique().tolist())}, but the model's classes "
-            f"are {listed(list(labels))}"
-        )
+        found, known = listed(texts.unique().tolist()), listed(list(labels))
+        raise ValueError(f"{quoted(target)} holds {found}, but the model's classes are {known}")
     actual = pd.Series([labels.get(text, text) for text in texts], texts.index, object, target)
     return replace(rows, target=actual), without_target
 
@@ -282,26 +256,22 @@ def _trivial_answers(model: Any, rows: LabelledRows) -> Answers:
     return Answers.of_classes(classes, table / table.sum(axis=1, keepdims=True))
 
 
-def _show_score(report: Report, model_path: Path, file: Path, decision: Decision | None) -> None:
-    which = f"{counted(report['rows'], 'row')} of {file}{describe.weight_phrase(report)}"
-    show(f"Scores of {model_path} for {quoted(report['target'])} on {which}", "bold")
+def _show_score(args: Score, decision: Decision | None, report: Report) -> None:
+    which = f"{counted(report['rows'], 'row')} of {args.file}{describe.weight_phrase(report)}"
+    show(f"Scores of {args.model} for {quoted(report['target'])} on {which}", "bold")
     if decision:
         show(f"Predicting {quoted(decision.label)} from a probability of {decision.probability:g}")
     show()
     describe.show_scores(report)
     if decision:
         show()
-        _show_thresholds(report, decision)
+        show(f"Rows flagged as {quoted(decision.label)} at each --threshold", "bold")
+        rows = []
+        for each in report["thresholds"]:
+            counts = f"{each['probability']:g}", f"{each['flagged']:,}"
+            remark = "used above" * (each["probability"] == decision.probability)
+            rows.append([*counts, *describe.precision_and_recall(each), remark])
+        show_table(["threshold", "rows flagged", "precision", "recall", ""], rows, ())
     if report["plot"]:
         show()
         show(f"  plot: {report['plot']}")
-
-
-def _show_thresholds(report: Report, decision: Decision) -> None:
-    show(f"Rows flagged as {quoted(decision.label)} at each --threshold", "bold")
-    rows = []
-    for each in report["thresholds"]:
-        counts = f"{each['probability']:g}", f"{each['flagged']:,}"
-        remark = "used above" * (each["probability"] == decision.probability)
-        rows.append([*counts, *describe.precision_and_recall(each), remark])
-    show_table(["threshold", "rows flagged", "precision", "recall", ""], rows, text_columns=())

@@ -93,9 +93,8 @@ def checked_stdout() -> Iterator[None]:
         yield
         return
     raw = _Stdout(original.fileno(), "w", closefd=False)
-    checked = sys.stdout = io.TextIOWrapper(
-        io.BufferedWriter(raw), original.encoding, original.errors, line_buffering=True
-    )
+    text = original.encoding, original.errors
+    checked = sys.stdout = io.TextIOWrapper(io.BufferedWriter(raw), *text, line_buffering=True)
     try:
         try:
             yield

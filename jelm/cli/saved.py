@@ -1,6 +1,5 @@
 """A saved model: loading it, reading a file's rows and the flags for it, and `jelm export`."""
 
-import importlib.util
 import math
 import os
 from collections.abc import Collection, Mapping
@@ -12,6 +11,7 @@ import pandas as pd
 
 import jelm
 from jelm.atomic import atomic_write
+from jelm.cli.options import Export
 from jelm.cli.terminal import show
 from jelm.evaluation import log, note
 from jelm.evaluation.suspects import warn_of_missing_codes
@@ -21,8 +21,6 @@ from jelm.runtime.cache import keep_own_programs
 from jelm.spelling import LONG, counted, folded, listed, quoted, spell
 from jelm.tables import Hints, Kind, find_column, read_columns, read_table
 from jelm.tabular.encoder import Encoder
-
-_LIBRARIES = {".sql": "sqlglot", ".onnx": "onnx"}
 
 
 class NewRows(NamedTuple):
@@ -35,13 +33,10 @@ class NewRows(NamedTuple):
 
 
 def load_estimator(path: Path) -> Any:
-    keep_compiled_programs()
     model = jelm.load(path)
     if not hasattr(model, "columns_"):
-        raise ValueError(
-            f"{path} was made by jelm's functions and knows no column names: "
-            "use jelm.load and jelm.predict in Python"
-        )
+        advice = "use jelm.load and jelm.predict in Python"
+        raise ValueError(f"{path} was made by jelm's functions and knows no column names: {advice}")
     if hasattr(model, "fidelity_"):
         note(f"{path} is a simplified model, which only approximates the one that it was made from")
     return model
@@ -126,10 +121,8 @@ def parse_threshold(text: str | None, model: Any) -> Decision | None:
     labels = {spell(label): label for label in classes.tolist()}
     name, equals, number = text.rpartition("=")  # a label may hold = too, as in <=50K
     if not equals or not 0 <= as_number(number) <= 1:
-        raise ValueError(
-            "--threshold is a label and a probability from 0 to 1, such as "
-            f"{quoted(f'{max(labels)}=0.2')}, not {quoted(text)}"
-        )
+        example = f"such as {quoted(f'{max(labels)}=0.2')}, not {quoted(text)}"
+        raise ValueError(f"--threshold is a label and a probability from 0 to 1, {example}")
     alike = [x for x in labels if folded(x) == folded(name) or as_number(x) == as_number(name)]
     if name not in labels and len(alike) != 1:
         known = listed(list(labels))
@@ -152,41 +145,20 @@ def keep_compiled_programs() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
-def export(
-    model: Path,
-    out: Path,
-    table: str | None,
-    dialect: str | None,
-    keep: list[str],
-    threshold: str | None,
-) -> None:
-    suffix = out.suffix.lower()
-    if suffix not in _LIBRARIES:
-        raise ValueError(f"--out {out} must end in .sql or .onnx")
-    if suffix != ".sql" and (table, dialect, keep) != (None, None, []):
-        raise ValueError(f"--table, --dialect and --keep are for SQL, and {out} is ONNX")
-    if table is not None and not all(table.split(".")):
-        raise ValueError(f"--table is a name such as sales or shop.sales, not {table!r}")
-    if importlib.util.find_spec(library := _LIBRARIES[suffix]) is None:
-        raise ValueError(
-            f"writing {suffix} needs {library}, from jelm's export extra: pip install {library}"
-        )
-    estimator = load_estimator(model)
-    if out.exists() and out.samefile(model):
-        raise ValueError(f"--out {out} would replace the model that is being read")
-    decision = parse_threshold(threshold, estimator)
-
-    if suffix == ".sql":
+def export(args: Export) -> None:
+    estimator = load_estimator(args.model)
+    decision = parse_threshold(args.threshold, estimator)
+    if args.out.suffix.lower() == ".sql":
         from jelm.export.sql import to_sql
 
-        table, dialect = table or "input", (dialect or "sqlite").lower()
-        contents = to_sql(estimator._model, table, dialect, keep, decision).encode()
+        table, dialect = args.table or "input", (args.dialect or "sqlite").lower()
+        contents = to_sql(estimator._model, table, dialect, args.keep or (), decision).encode()
         what = f"a query for {dialect} over the table {table}"
     else:
         from jelm.export.onnx import to_onnx
 
         contents = to_onnx(estimator._model, decision).SerializeToString()
         what = "an ONNX graph with one input for each column"
-    with atomic_write(out) as file:
+    with atomic_write(args.out) as file:
         file.write(contents)
-    show(f"Saved {out}: {what}")
+    show(f"Saved {args.out}: {what}")

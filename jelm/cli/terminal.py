@@ -4,12 +4,13 @@ import functools
 import io
 import json
 import logging
+import os
 import sys
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 import typer
 from rich.console import Console
@@ -53,7 +54,7 @@ def show_table(
 
 def show_json(report: Mapping[str, Any]) -> None:
     """With null in place of NaN and infinity, which JSON lacks."""
-    loose = json.dumps({**report, "warnings": _LINES.said})
+    loose = json.dumps({**report, "warnings": _LINES.said}, default=os.fspath)
     print(json.dumps(json.loads(loose, parse_constant=lambda _: None)))
 
 
@@ -86,9 +87,7 @@ def printable(text: object) -> str:
 class _Lines(logging.Handler):
     """Print each distinct message once, and keep it for `--json`."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.said: list[str] = []  # the notes and warnings of the running command
+    said: ClassVar[list[str]] = []  # the notes and warnings of the running command
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage().partition(_IN_PYTHON)[0]
@@ -113,7 +112,8 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
         logging.getLogger("jelm").addHandler(_LINES)
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = _show_warning  # type: ignore[assignment]
+                say: Any = {UserWarning: note}  # in which the estimators describe the data
+                warnings.showwarning = lambda text, kind, *_: say.get(kind, log.warning)(str(text))
                 command(**arguments)
         except BrokenPipeError:
             raise  # as in `jelm predict ... | head`, which typer ends quietly
@@ -127,8 +127,3 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
             logging.getLogger("jelm").removeHandler(_LINES)
 
     return run
-
-
-def _show_warning(message: Warning | str, category: type[Warning], *_: Any) -> None:
-    """The estimators describe the data in plain UserWarnings."""
-    (note if category is UserWarning else log.warning)(str(message))

@@ -137,10 +137,8 @@ def _kinds(roles: ColumnRoles) -> dict[str, Kind | None]:
 def _group_codes(group: pd.Series) -> pd.Series:
     name, blank = quoted(group.name), group.isna()
     if group.nunique() < MIN_GROUPS:
-        raise ValueError(
-            f"--group {name} has {counted(group.nunique(), 'group')}, and holding out whole "
-            f"groups takes at least {MIN_GROUPS}"
-        )
+        needs = f"holding out whole groups takes at least {MIN_GROUPS}"
+        raise ValueError(f"--group {name} has {counted(group.nunique(), 'group')}, and {needs}")
     if blank.any():
         why = "they may belong together, so they count as one group"
         log.warning(f"--group {name} is blank in {rows_where(blank)}: {why}")
@@ -152,14 +150,10 @@ def _group_codes(group: pd.Series) -> pd.Series:
 def _check_target(target: pd.Series) -> None:
     name = quoted(target.name)
     if len(target) < MIN_ROWS:
-        raise ValueError(
-            f"{name} has a value in {counted(len(target), 'row')}; "
-            f"fitting and scoring a model takes at least {MIN_ROWS}"
-        )
+        needs = f"fitting and scoring a model takes at least {MIN_ROWS}"
+        raise ValueError(f"{name} has a value in {counted(len(target), 'row')}; {needs}")
     if target.dtype.kind == "M":
-        raise ValueError(
-            f"{name} holds dates; a target is a number, such as days until, or a label"
-        )
+        raise ValueError(f"{name} holds dates; a target is a label or a number, such as days until")
     if target.nunique() == 1:
         only = quoted(spell(target.iloc[0]))
         raise ValueError(f"{name} is {only} in every row, so there is nothing to learn")
@@ -207,9 +201,7 @@ def _checked_time(time: pd.Series, roles: ColumnRoles) -> pd.Series:
             + (f", or pass --number {name} if they rise with time" if _COUNT.match(example) else "")
         )
     if time.nunique() < 2:
-        raise ValueError(
-            f"--time {name} has no two different values, so no row is later than another"
-        )
+        raise ValueError(f"--time {name} has no two different values, so the rows have no order")
     as_asked = folded(str(time.name)) in map(folded, roles.number or ())
     if time.dtype == np.float64 and not as_asked and _may_be_months(time.dropna().unique()):
         raise ValueError(
@@ -284,9 +276,8 @@ def _ordered(column: pd.Series, order: list[str], flag: str) -> pd.Series:
     name, labels = quoted(column.name), sorted(column.dropna().unique())
     if not order:
         example = quoted(f"{column.name}={','.join(labels[:3])}{',…' * (len(labels) > 3)}", 200)
-        raise ValueError(
-            f"{name} holds labels, so list them from lowest to highest, as in {flag} {example}"
-        )
+        advice = f"list them from lowest to highest, as in {flag} {example}"
+        raise ValueError(f"{name} holds labels, so {advice}")
     if len(set(order)) < len(order):
         raise ValueError(f"the order for {name} lists a label twice")
     if absent := [label for label in labels if label not in order]:

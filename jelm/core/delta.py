@@ -6,17 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jelm.core import draws, equations, neighbours
 from jelm.core.criteria import Shortlist, StatefulCriterion, Trial
-from jelm.core.equations import epsilon
 from jelm.core.indexing import pad_rows, round_up, take
-from jelm.core.neighbours import LANES
 from jelm.core.scaling import checked, prepare, raise_if_failed
-from jelm.core.settings import number, pytree, remembers_call, reproducible, size, static
-from jelm.core.types import Data, Key, Problem
+from jelm.core.settings import jit, number, pytree, remembers_call, size, static
+from jelm.core.types import Data, Key, Problem, PyTree
 
 DEFAULT_ROWS = 8192
 _LEAST_LONE = 0.3  # the share of rows without a twin, below which the test has too little to go on
@@ -64,12 +61,6 @@ class _DeltaState(NamedTuple):
     terms: Float[Array, " s"]  # under the accepted neurons
 
 
-class _Proposal(NamedTuple):
-    axis: Float[Array, " s"]
-    terms: Float[Array, " s"]
-    space: neighbours.Neighbours
-
-
 @pytree
 class _Delta(StatefulCriterion):
     rows: int = static()
@@ -80,7 +71,7 @@ class _Delta(StatefulCriterion):
         rows, weight = jnp.arange(len(problem.x), dtype=jnp.int32), problem.weight
         if len(rows) > self.rows:
             rows, weight = draws.subsample(key, self.rows, weight)
-        rows, share = pad_rows((rows, weight / weight.sum()), round_up(len(rows), LANES))
+        rows, share = pad_rows((rows, weight / weight.sum()), round_up(len(rows), neighbours.LANES))
         sample, barrier, group = _set_twins_aside(problem, rows, share)
         space = neighbours.start(barrier, group, capacity, problem.on_accelerator)
         return _DeltaState(sample, space, jnp.zeros_like(share))
@@ -94,9 +85,7 @@ class _Delta(StatefulCriterion):
         changes = neighbours.least_terms(state.space.lists, candidates) - state.terms[:, None]
         return self._improves(state, best, jnp.ones_like(state.terms) @ changes)
 
-    def propose(
-        self, state: _DeltaState, best: Array, trial: Trial
-    ) -> tuple[Array, Array, _Proposal]:
+    def propose(self, state: _DeltaState, best: Array, trial: Trial) -> tuple[Array, Array, PyTree]:
         sample, axis = state.sample, self._sampled(state, trial.activation)
         rows, ones = jnp.arange(len(axis), dtype=jnp.int32), jnp.ones_like(axis)
 
@@ -113,11 +102,12 @@ class _Delta(StatefulCriterion):
         terms = least_terms(nearest)
         value, change = jnp.stack([terms, terms - state.terms]).sum(axis=1)
         lower = self._improves(state, best, change)
-        return value + sample.twins_part, lower, _Proposal(axis, terms, space)
+        return value + sample.twins_part, lower, (axis, terms, space)
 
-    def commit(self, state: _DeltaState, proposal: _Proposal, accepted: Array) -> _DeltaState:
-        space = neighbours.commit(proposal.space, proposal.axis, accepted)
-        return _DeltaState(state.sample, space, jnp.where(accepted, proposal.terms, state.terms))
+    def commit(self, state: _DeltaState, proposal: PyTree, accepted: Array) -> _DeltaState:
+        axis, terms, space = proposal
+        space = neighbours.commit(space, axis, accepted)
+        return _DeltaState(state.sample, space, jnp.where(accepted, terms, state.terms))
 
     def _sampled(self, state: _DeltaState, values: Array) -> Array:
         if len(values) > self.rows:
@@ -126,7 +116,7 @@ class _Delta(StatefulCriterion):
 
     def _improves(self, state: _DeltaState, best: Array, change: Array) -> Array:
         # Summing changes, with a margin, keeps rounding from passing an equal test as a lower one.
-        margin = jnp.asarray(self.min_improvement, best.dtype) + 16 * epsilon(best.dtype)
+        margin = jnp.asarray(self.min_improvement, best.dtype) + 16 * equations.epsilon(best.dtype)
         return jnp.logical_or(jnp.isinf(best) | state.sample.abstains, change < -margin * best)
 
 
@@ -145,15 +135,10 @@ def _set_twins_aside(problem: Problem, rows: Array, share: Array) -> tuple[_Samp
     # Twins of one group are no test of each other, so they search like lone rows.
     paired, others = means[:, 1] > 0, sums[:, 0] - share
     gaps = (jnp.mean((offset - means[:, 3:]) ** 2, axis=1) + variance) * sums[:, 0] / others
-    sample = _Sample(
-        rows,
-        y,
-        share=jnp.where(paired, 0, share),
-        twins_mean=y - offset + means[:, 3:],
-        twins_variance=variance,
-        twins_part=share @ jnp.where(paired & (others > 0), gaps, 0) / 2,
-        abstains=jnp.sum(share, where=~paired) < _LEAST_LONE,
-    )
+    twins = y - offset + means[:, 3:], variance
+    twins_part = share @ jnp.where(paired & (others > 0), gaps, 0) / 2
+    abstains = jnp.sum(share, where=~paired) < _LEAST_LONE
+    sample = _Sample(rows, y, jnp.where(paired, 0, share), *twins, twins_part, abstains)
     barrier = jnp.where((first == own) & (share > 0), jnp.zeros_like(share), jnp.inf)
     return sample, barrier, jnp.where(paired, -1 - own, group)
 
@@ -240,8 +225,7 @@ class _Points(NamedTuple):
             return jax.vmap(of_candidate)(stretches)
 
         padded = pad_rows((own, self.share), round_up(rows, size))
-        with reproducible():
-            return jnp.sum(lax.map(of_block, [part.reshape(-1, size) for part in padded]), axis=0)
+        return jnp.sum(lax.map(of_block, [part.reshape(-1, size) for part in padded]), axis=0)
 
 
 def _points(data: Data, magnitude: Array, weight: Array) -> _Points:
@@ -251,7 +235,7 @@ def _points(data: Data, magnitude: Array, weight: Array) -> _Points:
     return _Points(jnp.ldexp(x, -jnp.frexp(magnitude)[1][None]).T, y, weight / weight.sum())
 
 
-@jax.jit
+@jit
 def _delta_test(data: Data) -> tuple[Array, Array]:
     problem, units, status = prepare(data)
     points = _points(data, units.inputs.spread.max(keepdims=True), problem.weight)
@@ -259,7 +243,7 @@ def _delta_test(data: Data) -> tuple[Array, Array]:
     return jnp.where(status < 0, jnp.nan, noise), status
 
 
-@jax.jit
+@jit
 def _select_inputs(data: Data) -> tuple[Array, Array, Array]:
     problem, units, status = prepare(data)
     points, varies = _points(data, units.inputs.spread, problem.weight), units.inputs.spread > 0

@@ -28,9 +28,7 @@ def hashed(seed: UInt32[Array, ""], counter: ArrayLike) -> UInt32[Array, "..."]:
     return jnp.bitwise_xor(bits, bits >> 16)
 
 
-def uniforms(
-    seed: UInt32[Array, ""], shape: tuple[int, ...], dtype: DTypeLike
-) -> Float[Array, "..."]:
+def uniforms(seed: UInt32[Array, ""], shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Uniform on (0, 1)."""
     counters = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
     return to_unit(hashed(seed, counters), dtype)
@@ -109,8 +107,7 @@ def _threefry(key: UInt32[Array, " 2"], counters: Array) -> tuple[Array, Array]:
         for shift in _ROTATIONS[(turn - 1) % 2]:
             a = lax.add(a, b)
             left, right = np.uint32(shift), np.uint32(32 - shift)
-            b = lax.bitwise_xor(
-                a, lax.bitwise_or(lax.shift_left(b, left), lax.shift_right_logical(b, right))
-            )
+            rotated = lax.bitwise_or(lax.shift_left(b, left), lax.shift_right_logical(b, right))
+            b = lax.bitwise_xor(a, rotated)
         a, b = a + keys[turn % 3], b + (keys[(turn + 1) % 3] + np.uint32(turn))
     return a, b

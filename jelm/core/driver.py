@@ -21,6 +21,7 @@ State = TypeVar("State")
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+OfBlock = Callable[[Shared, "Block"], Result]
 BLOCK_ROWS = 4096
 
 
@@ -33,7 +34,7 @@ class Block(NamedTuple):
 
 
 def elementwise(function: Function) -> Function:
-    """Mark a stage or a step whose time goes into arithmetic on every element of a large array.
+    """Mark a stage whose time goes into arithmetic on every element of a large array.
 
     It is then compiled with more care, which takes twice as long.
     """
@@ -54,17 +55,18 @@ class Driver:
         step: Callable[[Shared, State], State],
         shared: Shared,
         state: State,
+        *,
         done: Callable[[Shared, State], Array] | None = None,
+        vectorise: bool = False,
     ) -> State:
         """Repeat `state = step(shared, state)` while `running`. The first state is used up.
 
         A loop that is most of its solve can estimate the fraction `done`, to show progress.
+        To `vectorise` a loop is to compile it as an `elementwise` stage.
         """
         return lax.while_loop(Partial(running, shared), Partial(step, shared), state)
 
-    def sum_rows(
-        self, measure: Callable[[Shared, Block], Result], shared: Shared, rows: Block
-    ) -> Result:
+    def sum_rows(self, measure: OfBlock[Shared, Result], shared: Shared, rows: Block) -> Result:
         """Add up `measure(shared, block)` over blocks of `rows`, to bound the memory."""
         count, _ = blocks(rows)
 
@@ -74,9 +76,7 @@ class Driver:
         first: Result = on_block(measure, shared, rows, 0)
         return first if count == 1 else lax.scan(add, first, jnp.arange(1, count, dtype="int32"))[0]
 
-    def map_rows(
-        self, transform: Callable[[Shared, Block], Array], shared: Shared, rows: Block
-    ) -> Array:
+    def map_rows(self, transform: OfBlock[Shared, Array], shared: Shared, rows: Block) -> Array:
         """Join `transform(shared, block)` over blocks of `rows`, along the leading axis."""
         return map_blocks(Partial(transform, shared), rows, blocks(rows)[1])
 

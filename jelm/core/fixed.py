@@ -4,11 +4,10 @@ import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
-from jelm.core import neurons
 from jelm.core.driver import BLOCK_ROWS, Driver
 from jelm.core.lstsq.ridge import LinearFit, Ridge, held_out
 from jelm.core.model import Network
-from jelm.core.neurons import NeuronFamily
+from jelm.core.neurons import Linked, NeuronFamily, draw_neurons, linked
 from jelm.core.settings import pytree, static
 from jelm.core.types import Info, Key, Method, Problem, Solution, Status
 
@@ -44,9 +43,9 @@ class FixedLayer(Method):
 
     def draw(self, key: Key, problem: Problem) -> Partial:
         """The hidden layer, as a function of the standardised inputs."""
-        drawn = neurons.draw(self.family, key, self.num_neurons, problem)
+        drawn = draw_neurons(self.family, key, self.num_neurons, problem)
         if self.direct_links:
-            return Partial(neurons.linked, neurons.Linked(self.family.activate, drawn))
+            return Partial(linked, Linked(self.family.activate, drawn))
         return Partial(self.family.activate, drawn)
 
     def ridge(self, inputs: int) -> Ridge:

@@ -8,23 +8,23 @@ On a long table, a network grows on a sample of the rows. The others then test i
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core import draws, lockstep, neurons, small_tables
+from jelm.core import draws, lockstep
 from jelm.core.criteria import Shortlist, StatefulCriterion, Trial
 from jelm.core.driver import Block, Driver, elementwise
 from jelm.core.equations import coarse, effective_rows
-from jelm.core.indexing import ceil_div, take, write_if
+from jelm.core.indexing import ceil_div, pad_rows, take, write_if
 from jelm.core.loss import Loss
 from jelm.core.model import Network, network_outputs
-from jelm.core.neurons import GuidedFamily, NetworkSoFar, NeuronFamily
-from jelm.core.readouts.least_squares import LeastSquares, Signs
+from jelm.core.neighbours import FEW_ROWS
+from jelm.core.neurons import GuidedFamily, NetworkSoFar, NeuronFamily, draw_neurons
+from jelm.core.readouts.least_squares import Errors, LeastSquares, Signs
 from jelm.core.readouts.newton import Newton
 from jelm.core.scaling import MAX_ROWS, normalised
 from jelm.core.settings import pytree, static
@@ -94,10 +94,8 @@ class Growth(Method):
         return self.readout.loss
 
     @property
-    def handles_skew(self) -> bool:  # type: ignore[override]
+    def has_thresholds(self) -> bool:  # type: ignore[override]
         return self.family.has_thresholds
-
-    wants_level_means = handles_skew
 
     @property
     def most_dominance(self) -> float:  # type: ignore[override]
@@ -108,8 +106,8 @@ class Growth(Method):
     def _grow(self, key: Key, problem: Problem, driver: Driver) -> Solution:
         job = GrowthJob(self, key, problem)
         state = driver.run(init, job, hot=len(problem.x) * self.max_neurons > _MANY_SLOTS)
-        one_step = _unmarked_step if job.is_small or self.family.has_thresholds else step
-        state = driver.loop(_any_running, one_step, job, state, _fraction_done)
+        vectorise = not (job.is_small or self.has_thresholds)  # rules gain only a tenth by it
+        state = driver.loop(_any_running, step, job, state, done=_progress, vectorise=vectorise)
         return driver.run(finish, job, state)
 
 
@@ -120,19 +118,20 @@ class GrowthJob(NamedTuple):
     key: Key
     problem: Problem
 
-    def draw(self, cluster: Int[Array, ""], network: NetworkSoFar | None = None) -> PyTree:
+    def draw(self, cluster: Int[Array, ""], *network: NetworkSoFar) -> PyTree:
         key, method = draws.fold_in(self.key, cluster), self.method
-        return neurons.draw(method.family, key, method.cluster_size, self.problem, network)
+        return draw_neurons(method.family, key, method.cluster_size, self.problem, *network)
 
     def activate(self, drawn: PyTree, x: Float[Array, "n d"]) -> Float[Array, "n m"]:
-        layer = functools.partial(self.method.family.activate, drawn)
-        outputs = small_tables.with_spare_row(layer, x) if self.is_small else layer(x)
-        return outputs.astype(x.dtype)
+        # Unless a loop is vectorised, XLA is slow to write a result over one of its operands. It
+        # does that whenever their shapes match, which a spare row prevents.
+        rows = pad_rows(x, len(x) + 1) if self.is_small else x
+        return self.method.family.activate(drawn, rows)[: len(x)].astype(x.dtype)
 
     @property
     def is_small(self) -> bool:
         """Whether to compile quickly. Only with the Delta Test does the step take long to."""
-        few_rows = self.problem.x.shape[0] <= small_tables.MOST_ROWS
+        few_rows = self.problem.x.shape[0] <= FEW_ROWS
         has_delta = any(criterion.name == "delta" for criterion in self.method.rule)
         return few_rows and has_delta and not self.problem.on_accelerator
 
@@ -186,20 +185,20 @@ def _any_running(job: GrowthJob, state: GrowthState) -> Bool[Array, ""]:
     return lockstep.greatest(running(job, state))  # type: ignore[no-any-return]
 
 
-def _fraction_done(job: GrowthJob, state: GrowthState) -> Float[Array, ""]:
+def _progress(job: GrowthJob, state: GrowthState) -> Float[Array, ""]:
     """How near the loop is to the nearer of its ends: a full network, or the end of patience."""
     waited, patience = state.cluster - state.kept_at, _deadline(job, state) - state.kept_at
     return jnp.maximum(state.num_neurons / job.method.max_neurons, waited / jnp.fmax(patience, 1))
 
 
-@elementwise
 def step(job: GrowthJob, state: GrowthState) -> GrowthState:
     """Draw a few clusters, and keep what passes. A finished state stays as it is."""
     readout: Any = job.method.readout
     # The clusters after a success are scored in vain, and on a long table that is most of the cost.
     most = 4 if len(job.problem.x) > _MANY_ROWS else job.method.clusters_a_step
     clusters = state.cluster + jnp.arange(min(job.method.clusters_a_step, most), dtype=jnp.int32)
-    winners, shortlist = _shortlist(job, state, clusters)
+    errors = readout.errors(state.readout, job.problem)
+    winners, shortlist = _shortlist(job, state, errors, clusters)
     in_time = running(job, state) & (clusters < _deadline(job, state))
     drawn, parts = state.cluster + in_time.sum(dtype=jnp.int32), job.method.kept_a_step
     clusters, in_time = jnp.repeat(clusters, parts), jnp.repeat(in_time, parts)
@@ -209,26 +208,25 @@ def step(job: GrowthJob, state: GrowthState) -> GrowthState:
     for i, criterion in enumerate(job.method.rule):
         hopeful &= criterion.may_improve(state.criteria[i], state.best[i], shortlist)
 
-    def pulls(state: GrowthState) -> Float[Array, "k candidates"]:
-        residual = readout.errors(state.readout, job.problem).residual.T
-        return (residual * jnp.sqrt(job.problem.weight)[None]) @ shortlist.activations  # type: ignore[no-any-return]
+    def pulls(residual: Array) -> Float[Array, "k candidates"]:
+        return jnp.dot(residual.T * jnp.sqrt(job.problem.weight)[None], shortlist.activations)
 
     def try_next(carry: tuple[GrowthState, Array]) -> tuple[GrowthState, Array]:
         state, hopeful = carry
         pick = lax.argmax(jnp.where(hopeful, rank, -jnp.inf), 0, jnp.int32)
         neuron = jax.tree.map(lambda leaf: take(leaf, pick), winners)
         candidate = neuron, take(shortlist.activations.T, pick), take(clusters, pick)
-        state, accepted = _try(job, state, *candidate, has_candidate=hopeful.any())
+        state, accepted = _try(job, state, candidate, has_candidate=hopeful.any())
         goes_on = ~accepted
         if parts > 1:  # the parts' winners often overlap, and a try costs far more than this check
-            left = jnp.sum(first * pulls(state), axis=0) / (jnp.sum(first**2, axis=0) + 1e-30)
+            mse, _, residual, *_ = readout.errors(state.readout, job.problem)
+            left = jnp.sum(first * pulls(residual), axis=0) / (jnp.sum(first**2, axis=0) + 1e-30)
             # A neuron that halves the error had a ridge for far more noise. Its copies undo that.
-            halved = 2 * readout.errors(state.readout, job.problem).mse < shortlist.previous_mse
-            undoes = halved & (take(first.T, pick) @ first > 0)
+            undoes = (2 * mse < shortlist.previous_mse) & (take(first.T, pick) @ first > 0)
             goes_on = (left > jnp.where(undoes, 0, _STILL_NEEDED)) & _has_room(job, state)
         return state, hopeful & (order != pick) & goes_on & (state.fault == 0)
 
-    first, carry = pulls(state), (state._replace(cluster=drawn), hopeful)
+    first, carry = pulls(errors.residual), (state._replace(cluster=drawn), hopeful)
     new, _ = lax.while_loop(lambda c: lockstep.greatest(c[1].any()), try_next, carry)
     grew = new.num_neurons > state.num_neurons
     return new._replace(readout=readout.refit(new.readout, job.problem, grew))
@@ -241,99 +239,66 @@ def _has_room(job: GrowthJob, state: GrowthState) -> Bool[Array, ""]:
     return spare_row & (state.num_neurons < job.method.max_neurons)  # type: ignore[no-any-return]
 
 
-def _unmarked_step(job: GrowthJob, state: GrowthState) -> GrowthState:
-    """It compiles in half the time. For rules it runs a tenth slower; see also `small_tables`."""
-    return step(job, state)
-
-
 def finish(job: GrowthJob, state: GrowthState) -> Solution:
     """The network as it stands, and why it stopped."""
     method = job.method
-    readout, held_out = method.readout.finish(state.readout, job.problem, _signs(job, state))
+    if (signs := method.family.signs(state.neurons)) is not None:  # the intercept has none
+        signs = jnp.pad(jnp.where(jnp.arange(len(signs)) < state.num_neurons, signs, 0), (1, 0))
+    readout, held_out = method.readout.finish(state.readout, job.problem, signs)
     full = state.num_neurons == method.max_neurons
     status = jnp.where(full, jnp.int32(Status.FULL), jnp.int32(Status.OUT_OF_PATIENCE))
     status = jnp.where(running(job, state), jnp.int32(Status.STOPPED_EARLY), status)
-    info = Info(
-        status=jnp.where(state.fault < 0, state.fault, status),
-        num_neurons=state.num_neurons,
-        num_tried=state.cluster * method.cluster_size,
-        criteria={each.name: state.history[:, i] for i, each in enumerate(method.rule)},
-    )
+    status = jnp.where(state.fault < 0, state.fault, status)
+    criteria = {each.name: state.history[:, i] for i, each in enumerate(method.rule)}
+    info = Info(status, state.num_neurons, state.cluster * method.cluster_size, criteria)
     weights = readout[1 : method.max_neurons + 1]
     network = Network(method.family.activate, state.neurons, weights, readout[0])
     return Solution(network, info, held_out)
-
-
-def _signs(job: GrowthJob, state: GrowthState) -> Signs:
-    """For each slot of the readout. The intercept and the unused ones are free."""
-    if (signs := job.method.family.signs(state.neurons)) is None:
-        return None
-    return jnp.pad(jnp.where(jnp.arange(len(signs)) < state.num_neurons, signs, 0), (1, 0))
 
 
 def _deadline(job: GrowthJob, state: GrowthState) -> Int[Array, ""]:
     """The cluster at which patience runs out."""
     # Whole numbers, since a compiler may divide floats by multiplying with a rounded reciprocal.
     patience = jnp.ceil(jnp.fmin(jnp.fmax(job.method.patience, 0), 2**30)).astype(jnp.int32)
-    deadline: Array = state.kept_at + ceil_div(patience, job.method.cluster_size)
-    return deadline
+    return jnp.add(state.kept_at, ceil_div(patience, job.method.cluster_size))
 
 
 @jax.named_scope("scoring")
-def _shortlist(job: GrowthJob, state: GrowthState, clusters: Array) -> tuple[PyTree, Shortlist]:
-    """The neuron of each cluster that lowers the MSE most, and so the BIC too."""
+def _shortlist(job: GrowthJob, state: GrowthState, errors: Errors, clusters: Array) -> Any:
+    """The neuron of each cluster that lowers the MSE most, and their `Shortlist`."""
     readout, problem = job.method.readout, job.problem
-    errors = readout.errors(state.readout, problem)
 
     def gains_of(h: Array, signs: Signs = None) -> Array:
         return readout.gains(state.readout, jnp.asarray, problem._replace(x=h), signs)
 
-    network = NetworkSoFar(
-        state.neurons,
-        state.num_neurons,
-        errors.residual,
-        gains_of,
-        state.prepared,
-        errors.curvature,
-    )
-    drawn = _for_each(lambda cluster: job.draw(cluster, network), clusters)
-    together = jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), drawn)
+    so_far = state.neurons, state.num_neurons, errors.residual
+    network = NetworkSoFar(*so_far, gains_of, state.prepared, errors.curvature)
+    if len(clusters) == 1:  # `vmap` would only make the products of a `draw_next` slower
+        together = job.draw(clusters[0], network)
+    else:
+        drawn = jax.vmap(lambda cluster: job.draw(cluster, network))(clusters)
+        together = jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), drawn)
     layer, signs = functools.partial(job.activate, together), job.method.family.signs(together)
     gains = readout.gains(state.readout, layer, problem, signs)
     gains = gains.reshape(len(clusters) * job.method.kept_a_step, -1)
-    ranked = coarse(gains) if job.method.family.has_thresholds else gains
+    ranked = coarse(gains) if job.method.has_thresholds else gains
     places = jnp.arange(len(gains)), jnp.argmax(ranked, axis=1)
     parted = jax.tree.map(lambda leaf: leaf.reshape(*gains.shape, *leaf.shape[1:]), together)
     winners = jax.tree.map(lambda leaf: take(leaf, places), parted)
-    return winners, Shortlist(
-        mse=errors.mse - take(gains, places),
-        num_neurons=state.readout.size.astype(gains.dtype),
-        num_rows=problem.effective_rows,
-        activations=job.activate(winners, problem.x),
-        previous_mse=errors.mse,
-    )
-
-
-def _for_each(draw: Callable[[Array], PyTree], clusters: Array) -> PyTree:
-    if len(clusters) == 1:  # `vmap` would only make the products of a `draw_next` slower
-        return jax.tree.map(lambda leaf: leaf[None], draw(clusters[0]))
-    return jax.vmap(draw)(clusters)
+    mse, activations = errors.mse - take(gains, places), job.activate(winners, problem.x)
+    count = state.readout.size.astype(gains.dtype)
+    return winners, Shortlist(mse, count, problem.effective_rows, activations, errors.mse)
 
 
 def _try(
-    job: GrowthJob,
-    state: GrowthState,
-    neuron: PyTree,
-    activation: Array,
-    cluster: Array,
-    has_candidate: Array,
+    job: GrowthJob, state: GrowthState, candidate: tuple[PyTree, Array, Array], has_candidate: Array
 ) -> tuple[GrowthState, Bool[Array, ""]]:
     """Put one neuron to the rule, and keep it if every criterion falls.
 
     In lockstep, a member with nothing left to try comes along, with `has_candidate` false.
     """
     rule, problem, size = job.method.rule, job.problem, state.num_neurons
-    readout: Any = job.method.readout
+    (neuron, activation, cluster), readout = candidate, cast(Any, job.method.readout)
     before = readout.errors(state.readout, problem)
     extension = readout.extend(state.readout, activation, problem)
     mse, press, residual, leverage, _ = readout.errors(extension, problem)
@@ -346,12 +311,11 @@ def _try(
     value, accepted = jnp.stack(values), functools.reduce(jnp.logical_and, lower, has_candidate)
     faulty = has_candidate & jnp.isnan(value).any() & jnp.isfinite(trial.mse)
     kept = jax.tree.map(lambda old, new: write_if(accepted, old, size, new), state.neurons, neuron)
+    criteria = (c.commit(state.criteria[i], proposals[i], accepted) for i, c in enumerate(rule))
     return state._replace(
         neurons=kept,
         readout=readout.append(state.readout, extension, accepted),
-        criteria=tuple(
-            c.commit(state.criteria[i], proposals[i], accepted) for i, c in enumerate(rule)
-        ),
+        criteria=tuple(criteria),
         best=jnp.where(accepted, value, state.best),
         history=write_if(accepted | faulty, state.history, size, value),
         cluster=jnp.where(accepted, cluster + 1, state.cluster),

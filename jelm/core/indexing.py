@@ -5,8 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, ArrayLike, Bool, Int
 
 
 def take(values: Array, index: ArrayLike | tuple[ArrayLike | slice, ...]) -> Array:
@@ -40,11 +39,8 @@ def write_if(wanted: Bool[Array, ""], buffer: Array, slot: Int[Array, ""], value
 
 def pad_rows(arrays: Any, length: int) -> Any:
     """Extend the leading axis of every array to `length` with zeros."""
-
-    def pad(array: Array) -> Array:
-        return jnp.pad(array, [(0, length - len(array))] + [(0, 0)] * (array.ndim - 1))
-
-    return jax.tree.map(pad, arrays)
+    rest = [(0, 0)]  # for each of the other axes
+    return jax.tree.map(lambda a: jnp.pad(a, [(0, length - len(a))] + rest * (a.ndim - 1)), arrays)
 
 
 def ceil_div(total: Any, size: int) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from jax.typing import ArrayLike
 
@@ -18,8 +19,9 @@ from jelm.core.pool.method import Pool
 from jelm.core.pool.net import Trained
 from jelm.core.pool.trees import Boosted
 from jelm.core.prune import Pruning
-from jelm.core.readouts.least_squares import LeastSquares, Ridged
+from jelm.core.readouts.least_squares import LeastSquares
 from jelm.core.readouts.newton import Newton
+from jelm.core.readouts.ridged import Ridged
 from jelm.core.rules import CLUSTER, FEW, family_of
 from jelm.core.settings import number, remembers_call, size, switch
 from jelm.core.types import Method
@@ -55,13 +57,9 @@ def dt_elm(
     Example:
         model, info = jelm.fit_ensemble(key, jelm.Data(x, y), jelm.dt_elm())
     """
-    return growing_elm(
-        sigmoids(number("scale", scale, strict=True), spread),
-        [bic(), delta(rows=delta_rows)],
-        patience=patience,
-        max_neurons=max_neurons,
-        cluster_size=cluster_size,
-    )
+    family = sigmoids(number("scale", scale, strict=True), spread)
+    sizes: Any = {"max_neurons": max_neurons, "cluster_size": cluster_size}
+    return growing_elm(family, [bic(), delta(rows=delta_rows)], patience=patience, **sizes)
 
 
 @remembers_call
@@ -84,13 +82,9 @@ def loo_ielm(
     Example:
         model, info = jelm.fit(key, jelm.Data(x, y), jelm.loo_ielm())
     """
-    growth = growing_elm(
-        sigmoids(number("scale", scale, strict=True), spread),
-        [press()],
-        patience=patience,
-        max_neurons=max_neurons,
-        cluster_size=cluster_size,
-    )
+    family = sigmoids(number("scale", scale, strict=True), spread)
+    sizes: Any = {"max_neurons": max_neurons, "cluster_size": cluster_size}
+    growth = growing_elm(family, [press()], patience=patience, **sizes)
     return replace(growth, clusters_a_step=1)  # most clusters succeed, so none is scored ahead
 
 
@@ -129,16 +123,11 @@ def rule_elm(
         model, info = jelm.fit_ensemble(key, jelm.Data(x, y), jelm.rule_elm(penalty=0.75), 12)
     """
     squared = loss is None and not switch("logistic", logistic)
-    growth = growing_elm(
-        family_of(depth, monotonic_cst),
-        [StepwiseBic(number("penalty", penalty), 0.75 if squared else None)],
-        ridge=(0.25 if squared and monotonic_cst is None else 0.5) if ridge is None else ridge,
-        loss=loss,
-        logistic=logistic,
-        patience=patience,
-        max_neurons=max_neurons,
-        cluster_size=CLUSTER,
-    )
+    rule = [StepwiseBic(number("penalty", penalty), 0.75 if squared else None)]
+    usual = 0.25 if squared and monotonic_cst is None else 0.5
+    readout: Any = {"ridge": usual if ridge is None else ridge, "loss": loss, "logistic": logistic}
+    sizes: Any = {"patience": patience, "max_neurons": max_neurons, "cluster_size": CLUSTER}
+    growth = growing_elm(family_of(depth, monotonic_cst), rule, **sizes, **readout)
     rows = size("max_rows", max_rows, least=2, most=MOST_SAMPLED)
     if monotonic_cst is not None:  # half of the candidates then have the wrong sign
         growth = replace(growth, patience=2 * growth.patience)

@@ -14,7 +14,7 @@ from jelm.core.driver import elementwise
 from jelm.core.loss import INVERSE_LINKS
 from jelm.core.lstsq.nnls import nnls
 from jelm.core.scaling import Prepared, Units, raise_if_failed
-from jelm.core.settings import pytree, reproducible, static
+from jelm.core.settings import jit, pytree, reproducible, static
 from jelm.core.types import Info, Predictor, PyTree, Solution, Status
 
 _FEW_ROWS = 16
@@ -58,13 +58,11 @@ class Model:
     member_weights: Float[Array, " members"] | None = None
 
 
-def model_of(
-    prepared: Prepared, solution: Solution, member_weights: Array | None = None
-) -> tuple[Model, Info]:
-    """The model and the report of a fit. If anything failed, the model predicts NaN."""
+def model_of(prepared: Prepared, solution: Solution, weights: Any = None) -> tuple[Model, Info]:
+    """A fit's model, with its members' `weights`, and its report. After a failure it gives NaN."""
     status = jnp.where(prepared.status < 0, prepared.status, solution.info.status)
     units = prepared.units.unless(jnp.any(status < 0))
-    return Model(units, solution.network, member_weights), solution.info._replace(status=status)
+    return Model(units, solution.network, weights), solution.info._replace(status=status)
 
 
 def reported(info: Info) -> Info:
@@ -140,32 +138,24 @@ def network_outputs(network: Predictor, x: Float[Array, "n d"]) -> Float[Array, 
 
     Cutting the arrays instead would compile anew.
     """
-    if not isinstance(network, Network) or not _has_pages(network) or _are_few(x):
+    if not isinstance(network, Network) or not network.sparse or _are_few(x):
+        return network(x)
+    count, slots = len(network.readout), (network.neurons, network.readout)
+    by_slot = all(leaf.shape[:1] == (count,) for leaf in jax.tree.leaves(slots))
+    if not by_slot or count <= _PAGE or count % _PAGE:
         return network(x)
 
     def add_page(total: Array, page: tuple[PyTree, Array]) -> tuple[Array, None]:
-        neurons, readout = page
+        part = Network(network.activate, *page, intercept=jnp.zeros_like(network.intercept))
+        return lax.cond(part.readout.any(), lambda: total + part(x), lambda: total), None
 
-        def add() -> Array:
-            return total + network.activate(neurons, x).astype(x.dtype) @ readout
-
-        return lax.cond(readout.any(), add, lambda: total), None
-
-    pages = jax.tree.map(
-        lambda leaf: leaf.reshape(-1, _PAGE, *leaf.shape[1:]), (network.neurons, network.readout)
-    )
+    pages = jax.tree.map(lambda leaf: leaf.reshape(-1, _PAGE, *leaf.shape[1:]), slots)
     return lax.scan(add_page, jnp.tile(network.intercept[None], (x.shape[0], 1)), pages)[0]
 
 
 def _are_few(x: Float[Array, "n d"]) -> bool:
     """Under `jax.export` the number of rows may be a symbol, which has no size to compare."""
     return not jax.export.is_symbolic_dim(x.shape[0]) and len(x) <= _FEW_ROWS
-
-
-def _has_pages(network: Network) -> bool:
-    slots = len(network.readout)
-    by_slot = all(leaf.shape[:1] == (slots,) for leaf in jax.tree.leaves(network.neurons))
-    return network.sparse and by_slot and slots > _PAGE and slots % _PAGE == 0
 
 
 def equal_weights(
@@ -175,7 +165,7 @@ def equal_weights(
     return jax.device_put(np.full(len(held_out), 1 / len(held_out), y.dtype))  # type: ignore[no-any-return]
 
 
-@jax.jit
+@jit
 def nnls_weights(
     held_out: Float[Array, "members n k"], y: Float[Array, "n k"], weight: Float[Array, " n"]
 ) -> Float[Array, " members"]:
@@ -185,8 +175,7 @@ def nnls_weights(
     """
     root = jnp.sqrt(weight)[:, None]
     columns = (held_out * root[None]).reshape(len(held_out), -1)
-    with reproducible():
-        return nnls(columns @ columns.T, columns @ (y * root).ravel())
+    return nnls(columns @ columns.T, columns @ (y * root).ravel())
 
 
 def take_members(model: Model, indices: Any) -> Model:

@@ -24,8 +24,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core import lockstep, small_tables
-from jelm.core.driver import Result
+from jelm.core import lockstep
 from jelm.core.indexing import ceil_div, cut, paste, round_up, take
 from jelm.core.settings import pytree, static
 
@@ -46,6 +45,7 @@ SORTED_AXES = 16  # more axes than these seldom turn the direction
 _FEW_POINTS = 1024  # up to which one cell holds them all
 _LEVELS = 2**16  # of a position, which shares a 32-bit sort key with an index
 MOST_QUERIES = 512
+FEW_ROWS = 512  # up to which the growth loop is not vectorised, and so compiles in half the time
 NO_ROW = np.int32(2**31 - 1)
 
 
@@ -99,15 +99,13 @@ class Neighbours(NamedTuple):
 def start(
     barrier: Float[Array, " n"], group: Int[Array, " n"], capacity: int, on_accelerator: bool
 ) -> Neighbours:
-    """A space with no axes yet."""
+    """A space with no axes yet, and room for one more than `capacity`."""
+    axes = jnp.zeros((round_up(capacity + 1, SORTED_AXES), len(group)), barrier.dtype)
+    rows, position = jnp.arange(len(group), dtype=jnp.int32), jnp.zeros_like(barrier)
     zeros = jnp.zeros((LIST_LENGTH, len(group)), barrier.dtype)
-    return Neighbours(
-        cloud=empty_cloud(barrier, group, capacity, on_accelerator),
-        size=jnp.int32(0),
-        lists=Lists(jnp.zeros(zeros.shape, jnp.int32), zeros, zeros, jnp.zeros_like(barrier)),
-        near_bound=jnp.zeros(len(group), bool),
-        stalled=jnp.array(False),
-    )
+    cloud = Cloud(axes, rows, barrier, group, position, position[0], on_accelerator)
+    lists = Lists(jnp.zeros(zeros.shape, jnp.int32), zeros, zeros, jnp.zeros_like(barrier))
+    return Neighbours(cloud, jnp.int32(0), lists, jnp.zeros(len(group), bool), jnp.array(False))
 
 
 @jax.named_scope("checking_lists")
@@ -205,13 +203,6 @@ def _search_block(
     return write(scanned, nearest, rows), jax.tree.map(lambda *a: write(remade, *a), lists, fresh)
 
 
-def empty_cloud(barrier: Array, group: Array, capacity: int, on_accelerator: bool) -> Cloud:
-    """A cloud with no axes yet, and room for one more than `capacity`."""
-    axes = jnp.zeros((round_up(capacity + 1, SORTED_AXES), len(group)), barrier.dtype)
-    rows, position = jnp.arange(len(group), dtype=jnp.int32), jnp.zeros_like(barrier)
-    return Cloud(axes, rows, barrier, group, position, position[0], on_accelerator)
-
-
 def with_axis(cloud: Cloud, slot: Int[Array, ""], axis: Float[Array, " n"]) -> Cloud:
     """Write an axis, which has a value for each row."""
     return replace(cloud, axes=paste(cloud.axes, slot, cloud.in_order(axis)[None]))
@@ -237,15 +228,11 @@ def sort_if(wanted: Bool[Array, ""], cloud: Cloud) -> Cloud:
         level, step = _levels(axes)
         keys = lax.sort(jnp.where(wanted, level, 0) * _LEVELS + places, is_stable=False)
         order = (keys % _LEVELS).astype(jnp.int32)
-        return replace(
-            cloud,
-            axes=paste(cloud.axes, 0, take(axes, (slice(None), order))),
-            rows=take(cloud.rows, order),
-            barrier=take(cloud.barrier, order),
-            group=take(cloud.group, order),
-            position=jnp.where(wanted, (keys // _LEVELS).astype(step.dtype) * step, cloud.position),
-            step=jnp.where(wanted, step, cloud.step),
-        )
+        axes = paste(cloud.axes, 0, take(axes, (slice(None), order)))
+        rows, barrier, group = (take(a, order) for a in (cloud.rows, cloud.barrier, cloud.group))
+        position = jnp.where(wanted, (keys // _LEVELS).astype(step.dtype) * step, cloud.position)
+        step = jnp.where(wanted, step, cloud.step)
+        return Cloud(axes, rows, barrier, group, position, step, cloud.on_accelerator)
 
     # Unlike `cond`, a loop of one turn or none does not copy the axes.
     return lockstep.repeat(wanted.astype(jnp.int32), sort, cloud)
@@ -258,9 +245,8 @@ def _levels(axes: Float[Array, "d n"]) -> tuple[Int[Array, " n"], Float[Array, "
     centred /= radius
 
     def power_step(_: Array, direction: Array) -> Array:
-        product: Array = centred @ (direction @ centred)
-        product /= jnp.linalg.norm(product)
-        return product
+        product = centred @ (direction @ centred)
+        return jnp.divide(product, jnp.linalg.norm(product))
 
     direction = lax.fori_loop(0, 8, power_step, jnp.ones(len(axes), axes.dtype))
     half = _LEVELS // 2 - 1
@@ -344,13 +330,8 @@ def near_rows(found: Nearest, count: int) -> tuple[Array, Array, Array]:
     return take(found.row.ravel(), places), take(found.distance.ravel(), places), others
 
 
-def for_points(
-    cloud: Cloud,
-    wanted: Bool[Array, " n"],
-    visit: Callable[[Int[Array, " q"], Result], Result],
-    results: Result,
-) -> Result:
-    """Call `visit(queries, results)` on the points of the wanted rows, a few at a time.
+def for_points(cloud: Cloud, wanted: Array, visit: Callable[..., _Known], known: _Known) -> _Known:
+    """Call `visit(queries, known)` on the points of the wanted rows, a few at a time.
 
     A point may come twice, and in lockstep so may one that is not wanted.
     """
@@ -364,11 +345,11 @@ def for_points(
     slots = jnp.where(wanted, seen - 1, len(wanted))
     order = points.at[slots].set(points, mode="drop", wrap_negative_indices=False)
 
-    def visit_block(block: Array, results: Result) -> Result:
+    def visit_block(block: Array, known: _Known) -> _Known:
         ranks = jnp.minimum(block * size + points[:size], jnp.maximum(seen[-1] - 1, 0))
-        return visit(take(order, ranks), results)
+        return visit(take(order, ranks), known)
 
-    return lockstep.repeat(ceil_div(seen[-1], size), visit_block, results)
+    return lockstep.repeat(ceil_div(seen[-1], size), visit_block, known)
 
 
 def _with_cell(found: Nearest, cloud: Cloud, size: Array, queries: Array, first: Array) -> Nearest:
@@ -391,11 +372,9 @@ def _with_cell(found: Nearest, cloud: Cloud, size: Array, queries: Array, first:
     return Nearest(row, distance, runner_up)
 
 
-def _distances(
-    cloud: Cloud, size: Array, queries: Array, first: Array
-) -> Float[Array, "tiles q lanes"]:
-    """Squared, to the points of the cell from `first`; ∞ within a query's own group."""
-    small = len(cloud.rows) <= small_tables.MOST_ROWS and not cloud.on_accelerator
+def _distances(cloud: Cloud, size: Array, queries: Array, first: Array) -> Float[Array, "t q l"]:
+    """Squared, by tile, query and lane, to the cell from `first`; ∞ within a query's own group."""
+    small = len(cloud.rows) <= FEW_ROWS and not cloud.on_accelerator
     # More than 4 axes overflow a CPU's registers, but on a small table each turn costs a copy.
     at_once = SORTED_AXES if cloud.on_accelerator else 8 if small else 4
 
@@ -405,8 +384,8 @@ def _distances(
     def add_axes(turn: Array, total: Array) -> Array:
         slots = turn * at_once + np.arange(at_once, dtype=np.int32)
         own = take(cloud.axes, (slots[None], queries[:, None]))
-        if small:
-            total = small_tables.gathered(total, turn)
+        if small:  # indices that XLA cannot see through keep it from writing over `total`, slowly
+            total = take(total, jnp.arange(len(total), dtype=turn.dtype) + jnp.minimum(turn, 0))
         for offset in range(at_once):  # cut as one slab, XLA does not vectorise them
             corner, shape = (turn * at_once + offset, first), (1, cloud.cell)
             axis = lax.dynamic_slice(cloud.axes, corner, shape, allow_negative_indices=False)

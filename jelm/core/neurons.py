@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
-from jax.typing import ArrayLike
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from jelm.core import draws
 from jelm.core.settings import number, pytree, remembers_call, static
@@ -160,17 +159,11 @@ def draw_mixed(key: Key, count: int, problem: Problem, scale: Array) -> Mixed:
     return Mixed(jnp.asarray(scale, tanh.dtype) * tanh, centres, widths)
 
 
-def draw(
-    family: NeuronFamily,
-    key: Key,
-    count: int,
-    problem: Problem,
-    network: NetworkSoFar | None = None,
-) -> PyTree:
-    """`count` neurons of `family`. If its functions give the wrong shapes, the error names them."""
-    guided = network is not None and isinstance(family, GuidedFamily)
+def draw_neurons(family: NeuronFamily, key: Key, count: int, problem: Problem, *so_far: Any) -> Any:
+    """`count` neurons, for the `NetworkSoFar` if given. An error names a faulty function."""
+    guided = bool(so_far) and isinstance(family, GuidedFamily)
     function = family.draw_next if guided else family.draw  # type: ignore[attr-defined]
-    neurons = function(key, count, problem, family.settings, *([network] if guided else []))
+    neurons = function(key, count, problem, family.settings, *so_far[:guided])
     for path, leaf in jax.tree.leaves_with_path(neurons):
         if jnp.shape(leaf)[:1] != (count,):
             raise ValueError(
@@ -189,9 +182,7 @@ def draw(
 
 def checked_family(neurons: NeuronFamily) -> NeuronFamily:
     if not isinstance(neurons, NeuronFamily):
-        raise TypeError(
-            f"neurons must be a jelm.NeuronFamily, such as jelm.sigmoids(), not {neurons!r}"
-        )
+        raise TypeError(f"neurons must be a jelm.NeuronFamily, as jelm.relus() is, not {neurons!r}")
     return neurons
 
 
@@ -225,7 +216,7 @@ def _draw_affine(key: Key, count: int, problem: Problem, settings: PyTree) -> Ar
 def _draw_waves(key: Key, count: int, problem: Problem, scale: Array) -> Array:
     uniforms = draws.for_inputs(key, count, problem)
     inputs = jnp.asarray(problem.inputs_in_use, uniforms.dtype)
-    normals = lax.erf_inv(uniforms[:, :-1]) * jnp.sqrt(2 / inputs)
+    normals = jax.lax.erf_inv(uniforms[:, :-1]) * jnp.sqrt(2 / inputs)
     return jnp.hstack([_scales(scale, problem)[:, :-1] * normals, jnp.pi * uniforms[:, -1:]])
 
 
@@ -241,7 +232,7 @@ def _centres_and_widths(
     rows = problem.x[draws.rows(row_key, (count + 2 * _PAIRS,), problem.weight)]
     squares = jnp.sum((rows[count : count + _PAIRS] - rows[count + _PAIRS :]) ** 2, axis=1)
     # Pairs of equal rows sort first, and the percentiles are taken among the rest.
-    ordered, equal = lax.sort(squares), jnp.sum(squares == 0, dtype=squares.dtype)
+    ordered, equal = jax.lax.sort(squares), jnp.sum(squares == 0, dtype=squares.dtype)
     ranks = equal + jnp.array([0.2, 0.6], squares.dtype) * (_PAIRS - 1 - equal)
     places = jnp.arange(_PAIRS, dtype=ranks.dtype)[None]
     nearness = jnp.maximum(1 - jnp.abs(places - ranks[:, None]), 0)  # linear interpolation

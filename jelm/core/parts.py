@@ -8,26 +8,16 @@ from typing import Any, NamedTuple, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.tree_util import Partial
-from jax.typing import ArrayLike
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
-from jelm.core import neurons
+from jelm.core import scaling
 from jelm.core.driver import Block, Driver
 from jelm.core.lstsq.ridge import Ridge, held_out
 from jelm.core.methods import MAX_NEURONS
 from jelm.core.model import Model, Network, checked_model
-from jelm.core.neurons import NeuronFamily
-from jelm.core.scaling import (
-    Scaler,
-    checked,
-    checked_rows,
-    nan_if,
-    prepare,
-    raise_if_failed,
-    real_array,
-)
-from jelm.core.settings import number, pytree, reproducible, size, static, switch
+from jelm.core.neurons import NeuronFamily, checked_family, draw_neurons
+from jelm.core.scaling import Scaler, checked, checked_rows, nan_if, prepare, raise_if_failed
+from jelm.core.settings import jit, number, pytree, reproducible, size, static, switch
 from jelm.core.types import Data, Key, PyTree, Status
 
 
@@ -55,19 +45,18 @@ def draw_layer(key: Key, x: ArrayLike, family: NeuronFamily, num_neurons: int) -
         layer = jelm.draw_layer(key, x, jelm.gaussians(), 100)
         h = layer(x_new)  # (rows, 100)
     """
-    x = real_array("x", x)
+    x = scaling.real_array("x", x)
     data = checked(Data(x, np.zeros(x.shape[:1], x.dtype)))
     count = size("num_neurons", num_neurons, most=MAX_NEURONS)
-    layer, status = _draw_layer(key, data, neurons.checked_family(family), count)
+    layer, status = _draw_layer(key, data, checked_family(family), count)
     raise_if_failed(status)
-    return layer  # type: ignore[no-any-return]
+    return layer
 
 
-@functools.partial(jax.jit, static_argnames="count")
+@functools.partial(jit, static_argnames="count")
 def _draw_layer(key: Key, data: Data, family: NeuronFamily, count: int) -> tuple[Layer, Array]:
     problem, units, status = prepare(data, family)
-    with reproducible():
-        drawn = neurons.draw(family, key, count, problem)
+    drawn = draw_neurons(family, key, count, problem)
     return Layer(family.activate, drawn, nan_if(status < 0, units.inputs)), status
 
 
@@ -106,7 +95,7 @@ def solve_readout(
     Raises:
         ValueError: for bad data. While tracing, bad values give NaN.
     """
-    h = real_array("h", h)
+    h = scaling.real_array("h", h)
     if h.ndim != 2 or not 0 < h.shape[1] <= MAX_NEURONS:
         raise ValueError(f"h must have shape (rows, 1 to {MAX_NEURONS:,} neurons), not {h.shape}")
     penalty = None if ridge is None else number("ridge", ridge)
@@ -115,19 +104,18 @@ def solve_readout(
     if not isinstance(status, jax.core.Tracer) and status == Status.INPUT_NOT_FINITE:
         raise ValueError("h contains NaN or infinity")
     raise_if_failed(status)
-    return fitted  # type: ignore[no-any-return]
+    return fitted
 
 
-@jax.jit
+@jit
 def _solve_readout(data: Data, solver: Ridge) -> tuple[Readout, Array]:
     problem, units, status = prepare(data, solver)
     h, y = jnp.asarray(data.x), jnp.reshape(data.y, problem.y.shape)
     origin = jax.lax.stop_gradient(units.targets.centre) * solver.intercept
     y = jnp.where(problem.weight[:, None] > 0, y - origin[None], 0)
-    rows, identity = Block(h, y, problem.weight), Partial(jnp.asarray)
-    with reproducible():
-        fit, _ = solver.fit(identity, rows, problem.effective_rows, Driver())
-        left_out = Driver().map_rows(held_out, (identity, fit), rows)
+    rows, identity = Block(h, y, problem.weight), jax.tree_util.Partial(jnp.asarray)
+    fit, _ = solver.fit(identity, rows, problem.effective_rows, Driver())
+    left_out = Driver().map_rows(held_out, (identity, fit), rows)
     fitted = Readout(fit.weights, fit.intercept + origin, left_out + origin[None])
     fitted = nan_if(status < 0, fitted)
     return jax.tree.map(lambda a: a[..., 0], fitted) if units.flat_target else fitted, status

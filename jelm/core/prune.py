@@ -16,7 +16,6 @@ from jax.scipy.linalg import solve_triangular
 from jax.tree_util import Partial
 from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core import neurons
 from jelm.core.driver import BLOCK_ROWS, Block, Driver, elementwise
 from jelm.core.equations import epsilon, press, span_tolerance
 from jelm.core.fixed import FixedLayer
@@ -24,7 +23,7 @@ from jelm.core.lstsq import moments
 from jelm.core.lstsq.moments import CentredMoments, Moments
 from jelm.core.lstsq.ridge import LinearFit, Spectrum, decompose, held_out
 from jelm.core.model import Network
-from jelm.core.neurons import NeuronFamily
+from jelm.core.neurons import NeuronFamily, draw_mixed, mixed
 from jelm.core.settings import pytree, static
 from jelm.core.types import Info, Key, Method, Problem, Solution, Status
 
@@ -61,7 +60,7 @@ class Pruning(Method):
 def _draw(method: Pruning, key: Key, problem: Problem) -> Partial:
     family, count = method.family, method.num_neurons
     if family is None:
-        return Partial(neurons.mixed, neurons.draw_mixed(key, count, problem, method.scale))
+        return Partial(mixed, draw_mixed(key, count, problem, method.scale))
     return FixedLayer(family, None, count, direct_links=True).draw(key, problem)
 
 
@@ -105,9 +104,7 @@ def _press_of_prefixes(ranked: _Ranked, block: Block) -> Float[Array, " slots+1"
     return ranked.press(block, ranking.orthonormaliser, ranking.coordinates, prefixes)
 
 
-def _best_prefix(
-    ranked: _Ranked, errors: Float[Array, " slots+1"], problem: Problem
-) -> tuple[LinearFit, Info]:
+def _best_prefix(ranked: _Ranked, errors: Array, problem: Problem) -> tuple[LinearFit, Info]:
     ranking, press = ranked.ranking, errors / problem.num_rows
     lengths = jnp.arange(len(press), dtype=jnp.int32)
     # Errors at the level of rounding all count the same, so no neuron is kept to fit them.

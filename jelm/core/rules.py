@@ -3,21 +3,19 @@
 A growing network draws each as a parent, taken from the rules so far, times one new factor.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.typing import ArrayLike
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
-from jelm.core import draws
-from jelm.core.draws import hashed, pick, uniforms
+from jelm.core.draws import hashed, pick, subsample, uniforms
 from jelm.core.equations import coarse
 from jelm.core.indexing import take
 from jelm.core.neurons import GuidedFamily, NetworkSoFar, NeuronFamily
-from jelm.core.readouts.least_squares import LEAST_RIDGE
+from jelm.core.readouts.ridged import LEAST_RIDGE
 from jelm.core.settings import pytree, remembers_call, size, static
 from jelm.core.types import Key, Problem
 
@@ -69,21 +67,6 @@ class Table(NamedTuple):
     columns: Float[Array, "d n"]
     ranks: Float[Array, "d n"]  # coarse, centred, of length 1, and times the root of the weight
     quantiles: Float[Array, "d q"]  # of a sample, from the least value of all to the greatest
-
-    @classmethod
-    def of(cls, key: Key, problem: Problem) -> Self:
-        columns, exists = problem.x.T, (problem.weight > 0)[None]
-        rows, weight = draws.subsample(key, _QUANTILES, problem.weight)
-        filled = weight > 0
-        ordered = jnp.sort(jnp.where(filled[None], take(problem.x, rows).T, jnp.inf), axis=1)
-        places = jnp.arange(_QUANTILES, dtype=jnp.int32) * filled.sum(dtype=jnp.int32) // _QUANTILES
-        quantiles = ordered[:, places].at[:, 0].set(columns.min(1, where=exists, initial=jnp.inf))
-        quantiles = quantiles.at[:, -1].set(columns.max(1, where=exists, initial=-jnp.inf))
-        quantiles = jnp.where(jnp.isfinite(quantiles), quantiles, 0)  # a failed fit has no rows
-        marks = quantiles[:, np.linspace(0, _LAST, 9).astype(int)]
-        ranks = jnp.asarray(sum(jnp.sign(columns - mark[:, None]) for mark in marks.T))
-        ranks = (ranks - (ranks @ problem.share)[:, None]) * jnp.sqrt(problem.share)[None]
-        return cls(columns, ranks / (jnp.linalg.norm(ranks, axis=1)[:, None] + 1e-6), quantiles)
 
     @property
     def varies(self) -> Float[Array, " d"]:
@@ -181,7 +164,18 @@ def _prepare(key: Key, problem: Problem, settings: Drawing) -> Table:
     if settings.monotonic is not None and len(settings.monotonic) != problem.x.shape[1]:
         found, inputs = len(settings.monotonic), problem.x.shape[1]
         raise ValueError(f"monotonic_cst has {found} values, but x has {inputs} columns")
-    return Table.of(key, problem)
+    columns, exists = problem.x.T, (problem.weight > 0)[None]
+    rows, weight = subsample(key, _QUANTILES, problem.weight)
+    filled = weight > 0
+    ordered = jnp.sort(jnp.where(filled[None], take(problem.x, rows).T, jnp.inf), axis=1)
+    places = jnp.arange(_QUANTILES, dtype=jnp.int32) * filled.sum(dtype=jnp.int32) // _QUANTILES
+    quantiles = ordered[:, places].at[:, 0].set(columns.min(1, where=exists, initial=jnp.inf))
+    quantiles = quantiles.at[:, -1].set(columns.max(1, where=exists, initial=-jnp.inf))
+    quantiles = jnp.where(jnp.isfinite(quantiles), quantiles, 0)  # a failed fit has no rows
+    marks = quantiles[:, np.linspace(0, _LAST, 9).astype(int)]
+    ranks = jnp.asarray(sum(jnp.sign(columns - mark[:, None]) for mark in marks.T))
+    ranks = (ranks - (ranks @ problem.share)[:, None]) * jnp.sqrt(problem.share)[None]
+    return Table(columns, ranks / (jnp.linalg.norm(ranks, axis=1)[:, None] + 1e-6), quantiles)
 
 
 def _draw(key: Key, count: int, problem: Problem, settings: Drawing) -> Rules:
@@ -211,7 +205,7 @@ def _draw_next(
     # Each parent looks at one output's residual, in the rows that it covers.
     residual = network.residual.T
     residual = take(residual, _choose(jnp.sum(residual**2, axis=1)[None], u_output)) * covered
-    chances = _input_chances(residual, covered, problem, network, settings)
+    chances = _input_chances(residual, covered, problem.weight, network, settings.guided)
     u = uniforms(hashed(seed, 1), (9, PARENTS, CHILDREN), problem.x.dtype)
     factors = _new_factors(chances, residual, network, u)
     values = on_columns(Rules(*(part[:, None] for part in factors)), table.columns)
@@ -221,9 +215,8 @@ def _draw_next(
 
     # Each parent takes its best factor, either way up. In a tie "above" wins, so that copies merge.
     factors = Rules(*(jnp.repeat(take(part, chosen), 2) for part in factors))
-    factors = factors._replace(
-        slopes=jnp.where(np.arange(CLUSTER) % 2, -1, 1) * abs(factors.slopes)
-    )
+    sides = jnp.where(np.arange(CLUSTER) % 2, -1, 1)
+    factors = factors._replace(slopes=sides * abs(factors.slopes))
     of_each = jax.tree.map(lambda part: jnp.repeat(part, 2, axis=0), parents)
     rules = _agreeing(jax.tree.map(lambda *p: jnp.column_stack(p), factors, of_each), settings)
 
@@ -242,13 +235,11 @@ def _draw_next(
     return Rules(*(part[np.arange(count) * CLUSTER // count] for part in rules))
 
 
-def _rough_gains(
-    pull: Float[Array, "parents n"],
-    covered: Float[Array, "parents n"],
-    factors: Float[Array, "factors n"],
-    network: NetworkSoFar,
-) -> Float[Array, "parents factors"]:
-    """What each parent would gain by each factor, if the network held that parent and no more."""
+def _rough_gains(pull: Array, covered: Array, factors: Array, network: NetworkSoFar) -> Array:
+    """What each parent would gain by each factor, if the network held that parent and no more.
+
+    `pull` and `covered` are shaped (parents, rows), and `factors` (factors, rows).
+    """
     mass = covered**2 * network.curvature[None]
     moment, first = jnp.split(jnp.vstack([pull, mass]) @ factors.T, 2)
     total, least = mass.sum(axis=1, keepdims=True), LEAST_RIDGE * network.curvature.sum() + 1e-30
@@ -277,23 +268,19 @@ def _parents(network: NetworkSoFar, u: Float[Array, "6 parents"]) -> Rules:
 
 
 def _input_chances(
-    residual: Float[Array, "parents n"],
-    covered: Float[Array, "parents n"],
-    problem: Problem,
-    network: NetworkSoFar,
-    settings: Drawing,
+    residual: Array, covered: Array, weight: Array, network: NetworkSoFar, guided: Any
 ) -> Float[Array, "parents d"]:
     """Higher for the inputs whose ranks follow the residual, and for those already in use."""
-    table, accepted, root = network.prepared, network.neurons, jnp.sqrt(problem.weight)
-    mean = residual @ root / (covered @ problem.weight + 1e-6)
+    table, accepted, root = network.prepared, network.neurons, jnp.sqrt(weight)
+    mean = residual @ root / (covered @ weight + 1e-6)
     trend = jnp.abs(table.ranks @ (residual - mean[:, None] * covered * root[None]).T).T
     trend = (trend / (trend.max(axis=1, keepdims=True) + 1e-30)) ** 4
     filled = jnp.arange(len(accepted.inputs), dtype=jnp.int32) < network.num_neurons
     live = (filled[:, None] & (accepted.slopes != 0)).astype(root.dtype)
     in_use = jnp.zeros_like(table.varies).at[accepted.inputs].max(live)
     blind = _IN_USE * _shares(in_use) + (1 - _IN_USE) * _shares(table.varies)
-    guided = jnp.asarray(settings.guided, root.dtype)
-    return guided * _shares(trend) + (1 - guided) * blind[None]
+    share = jnp.asarray(guided, root.dtype)
+    return share * _shares(trend) + (1 - share) * blind[None]
 
 
 def _new_factors(

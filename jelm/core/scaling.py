@@ -64,9 +64,8 @@ def real_array(name: str, values: ArrayLike) -> Array:
     array: Any = values if isinstance(values, jax.Array) else np.asarray(values)
     floating = jnp.issubdtype(array.dtype, jnp.floating)
     if not floating and array.dtype.kind not in "biu":
-        raise TypeError(
-            f"{name} must hold real numbers, not {array.dtype}; the estimators take text and labels"
-        )
+        advice = "the estimators take text and labels"
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}; {advice}")
     # Converted before JAX sees them: it would wrap 64-bit integers around.
     narrow = floating and array.dtype.itemsize <= 4
     return _as_type(array, np.float32 if narrow else jax.dtypes.canonicalize_dtype(float))

@@ -13,7 +13,7 @@ import numbers
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple, ParamSpec, TypeVar, dataclass_transform
+from typing import Any, ParamSpec, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,7 @@ from jax.typing import ArrayLike
 
 Arguments = ParamSpec("Arguments")
 Part = TypeVar("Part")
+Call = tuple[Callable[..., Any], dict[str, Any]]  # a function, and its arguments with the defaults
 
 
 def static(**options: Any) -> Any:
@@ -95,9 +96,9 @@ def reproducible() -> Iterator[None]:
         yield
 
 
-class _Call(NamedTuple):
-    function: Callable[..., Any]
-    arguments: dict[str, Any]  # with the defaults
+def jit(function: Callable[Arguments, Part], **options: Any) -> Callable[Arguments, Part]:
+    """`jax.jit`, of a function that is `reproducible`."""
+    return jax.jit(reproducible()(function), **options)
 
 
 def remembers_call(function: Callable[Arguments, Part]) -> Callable[Arguments, Part]:
@@ -112,7 +113,7 @@ def remembers_call(function: Callable[Arguments, Part]) -> Callable[Arguments, P
             name: value.copy() if isinstance(value, list) else value  # the caller may add to it
             for name, value in bound.arguments.items()
         }
-        object.__setattr__(part, "_call", _Call(make, arguments))
+        object.__setattr__(part, "_call", (make, arguments))
         return part
 
     return make
@@ -125,7 +126,8 @@ def describe(part: Any) -> str:
     given = [
         f"{name}={_as_text(value)}"
         for name, value in arguments.items()
-        if not _is_default(value, parameters[name].default)
+        if value is not (usual := parameters[name].default)
+        and not (np.isscalar(value) and np.array_equal(value, usual))
     ]
     return f"{function.__name__}({', '.join(given)})"
 
@@ -133,7 +135,7 @@ def describe(part: Any) -> str:
 def settings_of(part: Any) -> dict[str, Any]:
     """Every setting of `part`. That of a part within it is named as in `neurons__scale`."""
     settings = {}
-    for name, value in _call_of(part).arguments.items():
+    for name, value in _call_of(part)[1].items():
         settings[name] = value
         settings |= {f"{name}__{inner}": each for inner, each in settings_of(value).items()}
     return settings
@@ -155,19 +157,13 @@ def with_changes(part: Part, changes: Mapping[str, Any]) -> Part:
         if not settings_of(value := arguments[name]):
             raise ValueError(f"{name} is {value!r}, which has no setting {next(iter(some))!r}")
         arguments[name] = with_changes(value, some)
-    changed: Part = function(**arguments)
-    return changed
+    return function(**arguments)  # type: ignore[no-any-return]
 
 
-def _call_of(part: Any) -> _Call:
-    if isinstance(call := getattr(part, "_call", None), _Call):
-        return call
+def _call_of(part: Any) -> Call:
     fields = dataclasses.fields(part) if dataclasses.is_dataclass(type(part)) else ()
-    return _Call(type(part), {each.name: getattr(part, each.name) for each in fields if each.init})
-
-
-def _is_default(value: Any, default: Any) -> bool:
-    return value is default or (np.isscalar(value) and np.array_equal(value, default))
+    own = type(part), {each.name: getattr(part, each.name) for each in fields if each.init}
+    return getattr(part, "_call", own)
 
 
 def _as_text(value: Any) -> str:

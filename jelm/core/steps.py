@@ -2,33 +2,24 @@
 
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
-from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jelm.core import grow
+from jelm.core import grow, scaling
 from jelm.core.driver import Block, Driver
 from jelm.core.fixed import FixedLayer, assemble
-from jelm.core.lstsq import stream
+from jelm.core.lstsq import moments
 from jelm.core.methods import elm
 from jelm.core.model import Model, model_of, reported
 from jelm.core.neurons import NeuronFamily
-from jelm.core.scaling import (
-    Prepared,
-    Scaler,
-    Units,
-    checked,
-    checked_rows,
-    first_fault,
-    prepare,
-    raise_if_failed,
-)
-from jelm.core.settings import number, reproducible
+from jelm.core.scaling import Prepared, Scaler, Units, checked, prepare, raise_if_failed
+from jelm.core.settings import jit, number
 from jelm.core.types import Data, Info, Key, Method
 
 _LEAST_FIRST_ROWS = 10  # with fewer, a column's spread can be wrong several times over
@@ -73,10 +64,8 @@ def grower(method: Method) -> Grower:
         model, info = grower.finish(state)
     """
     if not isinstance(method, grow.Growth):
-        raise TypeError(
-            "grower needs a method that grows: jelm.dt_elm(), jelm.loo_ielm(), jelm.rule_elm() or "
-            "jelm.growing_elm()"
-        )
+        methods = "jelm.dt_elm(), jelm.loo_ielm(), jelm.rule_elm() or jelm.growing_elm()"
+        raise TypeError(f"grower needs a method that grows: {methods}")
     return Grower(*(Partial(part, method) for part in (_init, _running, _step, _finish)))
 
 
@@ -86,8 +75,7 @@ def _init(method: grow.Growth, key: Key, data: Data) -> GrowerState:
     return state
 
 
-@jax.jit
-@reproducible()
+@jit
 def _start(method: grow.Growth, key: Key, data: Data) -> GrowerState:
     prepared = prepare(data, method)
     if method.samples(prepared.problem):
@@ -101,13 +89,12 @@ def _job(method: grow.Growth, state: GrowerState) -> grow.GrowthJob:
     return grow.GrowthJob(method, state.key, state.prepared.problem)
 
 
-@jax.jit
+@jit
 def _running(method: grow.Growth, state: GrowerState) -> Bool[Array, ""]:
     return grow.running(_job(method, state), state.growth)
 
 
-@jax.jit
-@reproducible()
+@jit
 def _step(method: grow.Growth, state: GrowerState) -> GrowerState:
     return state._replace(growth=grow.step(_job(method, state), state.growth))
 
@@ -117,8 +104,7 @@ def _finish(method: grow.Growth, state: GrowerState) -> tuple[Model, Info]:
     return model, reported(info)
 
 
-@jax.jit
-@reproducible()
+@jit
 def _model_so_far(method: grow.Growth, state: GrowerState) -> tuple[Model, Info]:
     return model_of(state.prepared, grow.finish(_job(method, state), state.growth))
 
@@ -128,7 +114,7 @@ class OnlineState(NamedTuple):
 
     units: Units
     layer: Partial
-    sums: stream.RunningSums
+    sums: moments.RunningSums
     status: Int[Array, ""]  # negative from the first bad batch on
 
 
@@ -172,22 +158,15 @@ def online_elm(
         state = online.update(online.init(key, first_batch), batch)
         model = online.model(state)
     """
-    method = elm(
-        num_neurons=num_neurons,
-        scale=scale,
-        ridge=ridge,
-        neurons=neurons,
-        direct_links=direct_links,
-    )
-    settings = method, number("forgetting", forgetting, most=1, strict=True)
-    return OnlineELM(
-        Partial(_begin, *settings), Partial(_update, *settings), Partial(_model, method)
-    )
+    layer: Any = {"num_neurons": num_neurons, "scale": scale, "neurons": neurons}
+    method = elm(**layer, ridge=ridge, direct_links=direct_links)
+    rate = number("forgetting", forgetting, most=1, strict=True)
+    return OnlineELM(Partial(_begin, method, rate), Partial(_update, rate), Partial(_model, method))
 
 
 def _begin(method: FixedLayer, forgetting: Array, key: Key, data: Data) -> OnlineState:
     data = checked(data)
-    state = _update(method, forgetting, _blank(method, key, data), data)
+    state = _update(forgetting, _blank(method, key, data), data)
     if (rows := np.shape(data.x)[0]) < _LEAST_FIRST_ROWS:
         warnings.warn(
             f"the first batch fixes how every later row is scaled, and it has only {rows} rows: "
@@ -197,23 +176,19 @@ def _begin(method: FixedLayer, forgetting: Array, key: Key, data: Data) -> Onlin
     return state
 
 
-@jax.jit
-@reproducible()
+@jit
 def _blank(method: FixedLayer, key: Key, data: Data) -> OnlineState:
     problem, units, status = prepare(data, method)
     # A column that is constant so far may yet vary, and a spread of 0 would hide it for ever.
-    units = jax.tree.map(_unless_constant, units, is_leaf=lambda part: hasattr(part, "spread"))
-    layer = method.draw(key, problem)
+    scalers = units.inputs, units.targets
+    x, y = (Scaler(s.centre, jnp.where(s.spread == 0, 1, s.spread)) for s in scalers)
+    units, layer = replace(units, inputs=x, targets=y), method.draw(key, problem)
     width = jax.eval_shape(layer, problem.x).shape[1]
-    return OnlineState(units, layer, stream.start(width, problem.y), status)
+    return OnlineState(units, layer, moments.no_sums(width, problem.y), status)
 
 
-def _unless_constant(scaler: Scaler) -> Scaler:
-    return Scaler(scaler.centre, jnp.where(scaler.spread == 0, 1, scaler.spread))
-
-
-def _update(method: FixedLayer, forgetting: Array, state: OnlineState, batch: Data) -> OnlineState:
-    if isinstance(batch, Data) and checked_rows(batch.x, state.units.inputs).ndim == 1:
+def _update(forgetting: Array, state: OnlineState, batch: Data) -> OnlineState:
+    if isinstance(batch, Data) and scaling.checked_rows(batch.x, state.units.inputs).ndim == 1:
         batch = Data._make(None if part is None else jnp.asarray(part)[None] for part in batch)
     batch, outputs = checked(batch, least_rows=1), len(state.units.targets.centre)
     if jnp.size(batch.y) != len(jnp.asarray(batch.x)) * outputs:
@@ -223,22 +198,20 @@ def _update(method: FixedLayer, forgetting: Array, state: OnlineState, batch: Da
     return state
 
 
-@jax.jit
-@reproducible()
+@jit
 def _learn(forgetting: Float[Array, ""], state: OnlineState, batch: Data) -> OnlineState:
     units, dtype = state.units, state.units.inputs.centre.dtype
     x, y, weight = (jnp.asarray(part, dtype) for part in batch)
     y = y.reshape(len(x), -1)
-    status = jnp.minimum(state.status, first_fault(x, y, weight, forgetting, least_rows=0))
+    status = jnp.minimum(state.status, scaling.first_fault(x, y, weight, forgetting, least_rows=0))
     x, y = (jnp.where(weight[:, None] > 0, part, 0) for part in (x, y))
     rows = Block(units.inputs.standardise(x), units.targets.standardise(y), weight)
-    sums = stream.add(state.sums, state.layer, rows, forgetting, Driver())
+    sums = moments.add_batch(state.sums, state.layer, rows, forgetting, Driver())
     return OnlineState(units, state.layer, sums, status)
 
 
-@jax.jit
-@reproducible()
+@jit
 def _model(method: FixedLayer, state: OnlineState) -> Model:
     ridge = method.ridge(inputs=len(state.units.inputs.centre))
-    network, _ = assemble(state.layer, *stream.solve(ridge, state.sums.total))
+    network, _ = assemble(state.layer, *ridge.fit_sums(state.sums.total))
     return Model(state.units.unless(state.status < 0), network)

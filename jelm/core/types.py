@@ -6,8 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jelm.core.driver import Block, Driver
 from jelm.core.loss import Link, Loss
@@ -122,8 +121,8 @@ class Method(ABC):
 
     Attributes:
         differentiable: whether `jax.grad` works through `solve`.
-        handles_skew: whether inputs with long tails may reach it as they are.
-        wants_level_means: whether a text column should come with each label's mean target.
+        handles_skew: whether it tames inputs with long tails itself.
+        has_thresholds: whether its neurons are rules, to which such tails do not matter.
         loss: None for the squared error. Under a loss's link, y is standardised only by a factor.
         gives_probabilities: whether its outputs for one-hot targets are probabilities already.
         is_ensemble: whether one `solve` averages several fits, so that members would add nothing.
@@ -133,7 +132,7 @@ class Method(ABC):
 
     differentiable: ClassVar[bool] = False
     handles_skew: ClassVar[bool] = False
-    wants_level_means: ClassVar[bool] = False
+    has_thresholds: ClassVar[bool] = False
     loss: ClassVar[Loss | None] = None
     gives_probabilities: ClassVar[bool] = False
     is_ensemble: ClassVar[bool] = False

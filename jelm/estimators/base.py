@@ -1,10 +1,8 @@
 """What every estimator shares: settings in, a `Fitted` kept, and a line or two for each method."""
 
 import numbers
-import warnings
 from abc import ABCMeta, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -22,13 +20,14 @@ from jelm.explain.effects import Effects
 from jelm.explain.listing import constant_values, rule_table
 from jelm.fitting import MAX_MEMBERS
 from jelm.runtime.host import Progress, blas_limit
+from jelm.spelling import listed, warn
 from jelm.tabular.cells import Floats, Ints, Rows, Schema, Values, as_rows, column_labels
 from jelm.tabular.encoder import Column
 from jelm.tabular.fitted import Fitted, answers, interval
 from jelm.tabular.targets import common_type
-from jelm.training.batches import Stream
 from jelm.training.encoding import Spec
 from jelm.training.examples import Examples
+from jelm.training.sums import Stream
 from jelm.training.table import fit_table
 
 _WEIGHTINGS: dict[str, Weighting] = {"equal": equal_weights, "nnls": nnls_weights}
@@ -74,7 +73,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         spec = self._spec()
         examples = Examples.checked(X, y, sample_weight, groups, spec.method.loss)
         with blas_limit(1):  # on matrices this narrow, waking its threads takes the most time
-            return self._keep(Stream(*fit_table(spec, examples, progress=progress)), {})
+            return self._keep(fit_table(spec, examples, progress=progress), {})
 
     @property
     def n_features_in_(self) -> int:
@@ -280,8 +279,8 @@ def _check_columns(estimator: Any, schema: Schema, rows: Rows) -> None:
         if schema.named and distinct and all(isinstance(label, str) for label in rows):
             validate_data(estimator, rows, reset=False, skip_check_array=True)
         odd = {"missing": set(expected) - set(labels), "new": set(labels) - set(expected)}
-        faults = "; ".join(f"{what}: {_some(sorted(each))}" for what, each in odd.items() if each)
-        faults = faults or f"they must be in the order {_some(expected)}"
+        faults = "; ".join(f"{what}: {listed(sorted(each))}" for what, each in odd.items() if each)
+        faults = faults or f"they must be in the order {listed(expected)}"
         raise ValueError(f"the columns of X are not those of training ({faults})")
     if rows.shape[1] != len(schema.kinds):
         raise ValueError(
@@ -289,12 +288,7 @@ def _check_columns(estimator: Any, schema: Schema, rows: Rows) -> None:
             f"{len(schema.kinds)} features as input: one column for each column in training"
         )
     if labels is None and schema.named:
-        warnings.warn(
+        warn(
             f"X does not have valid feature names, but {type(estimator).__name__} was fitted with "
-            "feature names: its columns are taken by position",
-            stacklevel=4,
+            "feature names: its columns are taken by position"
         )
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:8])) + ", …" * (len(names) > 8)

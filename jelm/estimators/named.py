@@ -16,9 +16,10 @@ from jelm.core.settings import settings_of, size, with_changes
 from jelm.core.types import Method, checked_method
 from jelm.estimators.base import ClassifierBase, Estimator, RegressorBase
 from jelm.tabular.targets import Labels
-from jelm.training.batches import Stream, fit_batch
+from jelm.training.batches import fit_batch
 from jelm.training.examples import Examples, as_targets
 from jelm.training.scorecard import MAX_RULES, scorecard
+from jelm.training.sums import Stream
 
 NOT_SAVED = "not saved"
 LOSSES = "squared_error", "poisson", "tweedie", "gamma", "huber", "quantile"
@@ -175,10 +176,7 @@ class PoolELMRegressor(_PoolELM, RegressorBase):
 class PoolELMClassifier(_PoolELM, ClassifierBase):
     """Pool ELM for classes, with calibrated probabilities: the most accurate method here.
 
-    It has the settings of `PoolELMRegressor` except `time`, and one more.
-
-    Args:
-        class_weight: "balanced", a dict from label to factor, or one dict for each target.
+    It has the settings of `PoolELMRegressor` except `time`, and `class_weight`: see `Classifier`.
     """
 
 
@@ -226,11 +224,9 @@ class RuleELMRegressor(_RuleELM, RegressorBase):
 class RuleELMClassifier(_RuleELM, ClassifierBase):
     """Rule ELM for classes: the log-odds are a sum of short rules.
 
-    It has the settings of `RuleELMRegressor`, but for `time`, `direct_links` and the loss, and one
-    more. With two classes, `monotonic_cst` constrains the probability of the second.
-
-    Args:
-        class_weight: "balanced", a dict from label to factor, or one dict for each target.
+    It has the settings of `RuleELMRegressor`, but for `time`, `direct_links` and the loss, and
+    `class_weight`: see `Classifier`. With two classes, `monotonic_cst` constrains the probability
+    of the second.
     """
 
 
@@ -257,35 +253,21 @@ class DTELMRegressor(_DTELM, RegressorBase):
 class DTELMClassifier(_DTELM, ClassifierBase):
     """Ensemble DT-ELM on one-hot classes, with calibrated probabilities.
 
-    It has the settings of `DTELMRegressor` except `time`, and one more.
-
-    Args:
-        class_weight: "balanced", a dict from label to factor, or one dict for each target.
+    It has the settings of `DTELMRegressor` except `time`, and `class_weight`: see `Classifier`.
     """
 
 
 class LOOIELMRegressor(_LOOIELM, RegressorBase):
     """LOO-IELM: a network that grows while its leave-one-out error falls.
 
-    It also has the settings that all regressors share: see `Regressor`.
-
-    Args:
-        scale: the size of the random weights.
-        spread: each neuron's own scale lies within this factor of `scale`.
-        patience: growth stops after this many unsuccessful neurons in a row.
-        max_neurons: the capacity of a network.
-        cluster_size: neurons are drawn this many at a time, and the best is tried.
-        num_members, weighting: how many networks to combine, and how.
+    It has the settings of `DTELMRegressor` except `delta_rows`, with defaults of its own.
     """
 
 
 class LOOIELMClassifier(_LOOIELM, ClassifierBase):
     """LOO-IELM on one-hot classes, with calibrated probabilities.
 
-    It has the settings of `LOOIELMRegressor` except `time`, and one more.
-
-    Args:
-        class_weight: "balanced", a dict from label to factor, or one dict for each target.
+    It has the settings of `LOOIELMRegressor` except `time`, and `class_weight`: see `Classifier`.
     """
 
 
@@ -306,10 +288,7 @@ class OPELMRegressor(_OPELM, RegressorBase):
 class OPELMClassifier(_OPELM, ClassifierBase):
     """OP-ELM on one-hot classes, with calibrated probabilities.
 
-    It has the settings of `OPELMRegressor` except `time`, and one more.
-
-    Args:
-        class_weight: "balanced", a dict from label to factor, or one dict for each target.
+    It has the settings of `OPELMRegressor` except `time`, and `class_weight`: see `Classifier`.
     """
 
 
@@ -363,10 +342,7 @@ class ELMRegressor(_ELM, RegressorBase):
 class ELMClassifier(_ELM, ClassifierBase):
     """The plain ELM on one-hot classes, with calibrated probabilities.
 
-    It has the settings of `ELMRegressor` except `time`, and one more.
-
-    Args:
-        class_weight: "balanced", a dict from label to factor, or one dict for each target.
+    It has the settings of `ELMRegressor` except `time`, and `class_weight`: see `Classifier`.
     """
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:

@@ -163,12 +163,9 @@ class Classification:
         ]
         shares, labels = chances / chances.sum(axis=1, keepdims=True), np.arange(len(classes))
         log_loss = metrics.log_loss(actual, shares, sample_weight=weight, labels=labels)
-        return {
-            "accuracy": float(np.average(actual == predicted, weights=weight)),
-            "auc": float(np.mean(areas)) if areas else np.nan,
-            "log_loss": float(log_loss),
-            "brier": float(np.average(squared, weights=weight)),
-        }
+        accuracy, brier = np.average([actual == predicted, squared], 1, weight).tolist()
+        auc = float(np.mean(areas)) if areas else np.nan
+        return {"accuracy": accuracy, "auc": auc, "log_loss": float(log_loss), "brier": brier}
 
 
 Task: TypeAlias = Regression | Classification
@@ -218,12 +215,10 @@ def rarer_class(rows: LabelledRows, classes: Any) -> Any:
     return min(reversed(_index(classes)), key=lambda label: (rows.target == label).sum())
 
 
-def threshold_scores(
-    answers: Answers, rows: LabelledRows, label: Any, asked: float
-) -> list[Report]:
-    """What follows from predicting `label` from each of several probabilities up."""
+def threshold_scores(answers: Answers, rows: LabelledRows, label: Any, own: float) -> list[Report]:
+    """What follows from predicting `label` from several probabilities up, and the user's `own`."""
     is_member, table = _codes(_index([label]), rows.target) == 0, []
-    for threshold in sorted({*_THRESHOLDS, asked}):
+    for threshold in sorted({*_THRESHOLDS, own}):
         flagged = answers.chance(label) >= threshold
         counts = {"label": label, "probability": threshold, "flagged": int(flagged.sum())}
         table.append(counts | _precision_and_recall(is_member, flagged, rows.sample_weight))
@@ -233,10 +228,8 @@ def threshold_scores(
 def _precision_and_recall(is_member: Mask, flagged: Mask, weight: Floats) -> Scores:
     """Each is NaN if it would be a share of no rows."""
     right, guessed, due = (weight[r].sum() for r in (is_member & flagged, flagged, is_member))
-    return {
-        "precision": float(right / (guessed or np.nan)),
-        "recall": float(right / (due or np.nan)),
-    }
+    precision, recall = (float(right / (total or np.nan)) for total in (guessed, due))
+    return {"precision": precision, "recall": recall}
 
 
 def warn_of_unknown_classes(rows: LabelledRows, known: NDArray[Any]) -> None:
@@ -250,8 +243,7 @@ def warn_of_unknown_classes(rows: LabelledRows, known: NDArray[Any]) -> None:
 def _index(*labels: Any) -> pd.Index:
     """The distinct labels in order, as Python objects: scikit-learn refuses a mix of types."""
     distinct = (label for some in labels for label in pd.Series(some).unique().tolist())
-    index: pd.Index = pd.Index(list(dict.fromkeys(distinct)), dtype=object)
-    return index
+    return pd.Index(list(dict.fromkeys(distinct)), dtype=object)  # type: ignore[no-any-return]
 
 
 def _codes(classes: pd.Index, labels: Any) -> NDArray[np.intp]:

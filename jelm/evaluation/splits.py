@@ -54,9 +54,7 @@ def rows_where(chosen: pd.Series, which: str = "") -> str:
     return f"{counted(int(chosen.sum()), 'row')}{which}, the first being row {chosen.idxmax()}"
 
 
-def usable_rows(
-    rows: LabelledRows, na_is_label: bool, na_advice: str = ""
-) -> tuple[LabelledRows, int]:
+def usable_rows(rows: LabelledRows, na_is_label: bool, hint: str = "") -> tuple[LabelledRows, int]:
     """The rows that have a target and a weight above 0, and how many had no target."""
     target = rows.target
     # R writes NA for a missing label. As an input it is one more category, which does no harm.
@@ -64,7 +62,7 @@ def usable_rows(
     absent = target.isna() | written_na
     if absent.any():
         which = rows_where(absent, f" without a value of {quoted(target.name)}")
-        log.warning(f"left out {which}{na_advice if written_na.any() else ''}")
+        log.warning(f"left out {which}{hint if written_na.any() else ''}")
         rows = rows.take(np.flatnonzero(~absent))
     if rows.weight is not None and len(rows):
         rows = rows.take(np.flatnonzero(_has_weight(rows.weight)))
@@ -94,10 +92,8 @@ def _has_weight(weight: pd.Series) -> pd.Series:
     name = quoted(weight.name)
     for fault, faulty in {"blank": weight.isna(), "negative": weight < 0}.items():
         if faulty.any():
-            raise ValueError(
-                f"--weight {name} is {fault} in {rows_where(faulty)}. Give each a weight of 0 or "
-                f"more, or pass --skip-row {faulty.idxmax()}"
-            )
+            advice = f"Give each a weight of 0 or more, or pass --skip-row {faulty.idxmax()}"
+            raise ValueError(f"--weight {name} is {fault} in {rows_where(faulty)}. {advice}")
     zero = weight == 0
     if zero.all():
         raise ValueError(f"--weight {name} is 0 in every row")

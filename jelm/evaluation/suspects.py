@@ -38,9 +38,10 @@ def warn_of_suspects(rows: LabelledRows, has_classes: bool) -> None:
     for name, column in rows.inputs.items():
         if rows.time is not None and name == rows.time.name:
             continue  # the scores are for later times, so it cannot flatter them
+        like_subject = rows.group is None and _SUBJECT_NAME.search(str(name))
         if _is_identifier(column):
             finding = "looks like an identifier, which says nothing about new rows: consider --drop"
-        elif rows.group is None and _names_subjects(column):
+        elif like_subject and _FEWEST_ROWS <= column.nunique() < 0.9 * column.count():
             finding = "seems to name subjects with several rows each: consider --group"
         elif _unexplained(column.iloc[examined], outcome, has_classes) < _GIVEAWAY:
             finding = f"{leak}: consider --drop"
@@ -69,11 +70,6 @@ def _is_identifier(column: pd.Series) -> bool:
         return False
     is_counter = values.is_unique and values.max() - values.min() < 1.25 * len(values)
     return bool(is_counter or _IDENTIFIER_NAME.search(str(column.name)))
-
-
-def _names_subjects(column: pd.Series) -> bool:
-    is_named = _SUBJECT_NAME.search(str(column.name)) is not None
-    return is_named and _FEWEST_ROWS <= column.nunique() < 0.9 * column.count()
 
 
 def _unexplained(column: pd.Series, outcome: NDArray[np.number], has_classes: bool) -> float:

@@ -30,6 +30,7 @@ from jelm.training.linear import find_series
 
 Yardstick = Callable[[LabelledRows, Task], Any]
 
+ByModel = Mapping[str, Scores]
 _MOST_CATEGORIES = 100
 _USUAL_CYCLES = (4, 7, 12, 24, 52, 168, 365)  # in steps of a time column that holds numbers
 
@@ -154,18 +155,14 @@ def as_floats(column: pd.Series) -> NDArray[np.float64]:
     return column.to_numpy(np.float64, na_value=np.nan)
 
 
-def unbeaten(task: Task, scores: Mapping[str, Scores], by: str = "model") -> list[str]:
+def unbeaten(task: Task, scores: ByModel, by: str = "model") -> list[str]:
     """The others that do as well as `scores[by]`."""
     least = scores[by][task.loss] * (1 + _TIE)
     return [name for name in scores if name != by and not least < scores[name][task.loss]]
 
 
 def shortfalls(
-    task: Task,
-    scores: Mapping[str, Scores],
-    subject: str,
-    suggest_pool: bool,
-    by_accuracy: bool = True,
+    task: Task, scores: ByModel, subject: str, suggest_pool: bool, by_accuracy: bool = True
 ) -> list[str]:
     """A sentence on each way in which `subject` fails to beat a yardstick."""
     model, trivial, lost = scores["model"], scores["trivial"], unbeaten(task, scores)

@@ -169,14 +169,11 @@ def background_of(fitted: Fitted, staged: Staged, share: Floats) -> Background:
     if Shape.STRETCH in conditions.shape:
         each, mean = rules.values(x), means[products.places[:, -1:]]
         supports = np.array([(each != 0) @ share, np.sqrt((each - mean) ** 2 @ share)])
-    return Background(
-        means[products.places],
-        clearances[rules.rules],
-        np.array([_percentiles(column, share) for column in staged.numbers.T]),
-        tuple(1.0 * np.bincount(at + 1, share, len(text.levels) + 1)[1:] for text, at in texts),
-        np.array([share @ p.terms(staged.numbers, p.of_series(staged)) for p in fitted.linear]),
-        supports,
-    )
+    percentiles = np.array([_percentiles(column, share) for column in staged.numbers.T])
+    levels = tuple(1.0 * np.bincount(at + 1, share, len(t.levels) + 1)[1:] for t, at in texts)
+    linear = np.array([share @ p.terms(staged.numbers, p.of_series(staged)) for p in fitted.linear])
+    of_rules = means[products.places], clearances[rules.rules]
+    return Background(*of_rules, percentiles, levels, linear, supports)
 
 
 def _percentiles(values: Floats, share: Floats) -> Floats:

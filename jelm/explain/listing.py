@@ -308,11 +308,8 @@ def rule_table(fitted: Fitted) -> pd.DataFrame:
     # Targets may be in different units, and a class that a rule favours says more than the others.
     sizes = np.abs(effects) / fitted.scale.spread
     chosen = (effects if effects.shape[1] > 1 and fitted.flat_target else sizes).argmax(axis=1)
-    columns = {
-        "rule": pd.Series(texts, dtype=str),
-        "effect": effects[np.arange(len(texts)), chosen].astype(float),
-        "coverage": coverage,
-    }
+    effect = effects[np.arange(len(texts)), chosen].astype(float)
+    columns = {"rule": pd.Series(texts, dtype=str), "effect": effect, "coverage": coverage}
     if fitted.log_link:
         columns["factor"] = np.exp(columns["effect"])
     if len(names := output_names(fitted)) > 1:

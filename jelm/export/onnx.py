@@ -15,7 +15,7 @@ from onnx import TensorProto, helper, numpy_helper
 from jelm.core import neurons as families
 from jelm.core.model import Model, Network
 from jelm.export import parts
-from jelm.spelling import INVISIBLE
+from jelm.spelling import INVISIBLE, listed
 from jelm.tabular.cells import Floats, Schema
 from jelm.tabular.encoder import Encoder
 from jelm.tabular.fitted import Fitted
@@ -37,10 +37,8 @@ def to_onnx(fitted: Fitted, decision: parts.Decision | None = None) -> onnx.Mode
         raise ValueError("ONNX cannot hold a Pool ELM: fit with another --method, such as rule-elm")
     parts.check_distinct(schema.names, "an ONNX graph finds its inputs by name")
     if dates := [n for n, kind in zip(schema.names, schema.kinds, strict=True) if kind == "date"]:
-        raise ValueError(
-            f"ONNX has no type for the dates in {', '.join(map(repr, dates))}: "
-            "fit without them, or export a Rule ELM to SQL"
-        )
+        advice = "fit without them, or export a Rule ELM to SQL"
+        raise ValueError(f"ONNX has no type for the dates in {listed(dates)}: {advice}")
     graph = _Graph([*schema.names, *filter(None, [schema.exposure])])
     table = _answers(fitted, _read(graph, fitted.encoder))
     if exposure := schema.exposure:
@@ -349,8 +347,8 @@ def _classify(fitted: Fitted, table: _Tensor, decision: parts.Decision | None) -
     for target, labels in enumerate(fitted.labels):
         tables.append(table.take(start + np.arange(count := len(labels.classes))))
         graph.output(f"probabilities{parts.suffix(target)}", tables[-1], TensorProto.DOUBLE, count)
-        listed, start = ", ".join(map(repr, labels.classes.tolist())), start + count
-        graph.outputs[target].doc_string = f"A column for each of the classes {listed}"
+        names, start = ", ".join(map(repr, labels.classes.tolist())), start + count
+        graph.outputs[target].doc_string = f"A column for each of the classes {names}"
     for target, (chances, labels) in enumerate(zip(tables, fitted.labels, strict=True)):
         values, chosen = parts.class_values(labels.classes), chances.op("ArgMax", axis=1)
         if decision:

@@ -27,9 +27,8 @@ MAX_BYTES = 500 * 2**20
 
 _OWN_PACKAGES = {"jelm", "jax", "jaxlib", "numpy", "optax", "builtins"}
 # Read on import, so that it describes the code that runs even if the files change later.
-_SOURCE = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-).hexdigest()
+_FILES = sorted(Path(__file__).parents[1].rglob("*.py"))
+_SOURCE = hashlib.sha256(b"".join(path.read_bytes() for path in _FILES)).hexdigest()
 _folder: Path | None = None
 
 
@@ -141,23 +140,18 @@ def _private_folder() -> Path | None:
         folder = user_cache_path("jelm", appauthor=False) / "compiled"
         for level in (folder.parent, folder):
             level.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if hasattr(os, "getuid") and not _secure(level, folder):
+            if not hasattr(os, "getuid"):
+                continue
+            if (status := level.stat()).st_uid != os.getuid():
                 return None
+            if level == folder and status.st_mode & 0o022:  # others could have left anything here
+                shutil.rmtree(folder)
+                folder.mkdir(mode=0o700)
+            elif status.st_mode & 0o077:
+                level.chmod(0o700)
     except (OSError, RuntimeError):  # the latter when there is no home folder
         return None
     return folder
-
-
-def _secure(level: Path, folder: Path) -> bool:
-    status = level.stat()
-    if status.st_uid != os.getuid():
-        return False
-    if level == folder and status.st_mode & 0o022:  # others could have left anything here
-        shutil.rmtree(folder)
-        folder.mkdir(mode=0o700)
-    elif status.st_mode & 0o077:
-        level.chmod(0o700)
-    return True
 
 
 def _trim(folder: Path) -> None:

@@ -28,7 +28,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from jelm.core.driver import Result
 from jelm.core.indexing import round_up
-from jelm.core.settings import pytree
+from jelm.core.settings import pytree, reproducible
 from jelm.runtime import cache, devices
 
 FEW_ROWS = 1024  # on which a stage does not repay the time to vectorise it
@@ -47,20 +47,19 @@ _settings = operator.itemgetter(*(n for n in jax.config.values if not _NO_EFFECT
 # These run a function operation by operation, which a compiled program cannot.
 _debugging = operator.itemgetter("jax_disable_jit", "jax_debug_nans", "jax_debug_infs")
 
-_unknown: set[str] = set()  # the options that this version of XLA has refused
 _executables: dict[Any, Any] = {}
 _compiling: dict[Any, threading.Lock] = {}
 _tracing = threading.RLock()  # threads that trace in turn start compiling sooner
 
 
 class Program(NamedTuple):
-    """Like `jax.jit(partial(function, *parts))`, for calls from outside any trace."""
+    """Like `settings.jit(partial(function, *parts))`, for calls from outside any trace."""
 
     function: Callable[..., Any]
     parts: tuple[Any, ...]  # functions that it takes first
     optimise: bool
-    vectorise: bool
-    donate: int | None
+    vectorise: bool = False  # XLA's older code generator takes half the time, but does not
+    donate: int | None = None
 
     def __call__(self, *arguments: Any) -> Any:
         return self.executable(*arguments)(*arguments)
@@ -92,50 +91,40 @@ class Program(NamedTuple):
             return _for_each_member(functools.partial(self.function, *self.parts), *arguments)
 
         if any(_debugging(jax.config.values)):
-            return jax.jit(traced)
+            return jax.jit(reproducible()(traced))
         if entry and (executable := cache.load(entry, arguments, device)):
             return executable
         # A program read from JAX's cache cannot be saved again, so give it a name not found there.
         traced.__name__ = f"{self.name}_{secrets.token_hex(4)}" if entry else self.name
+        vectorise = self.vectorise and self.optimise
         options: dict[str, Any] = _OPTIONS | {
             "xla_backend_optimization_level": 2 if self.optimise else 0,
             # Under `vmap`, the older generator can take exponential time and memory on one kernel.
-            "xla_cpu_use_fusion_emitters": self.vectorise or holds_stacked(arguments),
+            "xla_cpu_use_fusion_emitters": vectorise or holds_stacked(arguments),
         }
-        options = _known(options) if device.platform == "cpu" else {}
-        with _tracing:
+        options = options if device.platform == "cpu" else {}
+        with _tracing, reproducible():
             lowered = jax.jit(traced, donate_argnums=self.donate).lower(*arguments)
         try:
             executable = lowered.compile(options)
         except jax.errors.JaxRuntimeError:
-            _unknown.update(option[0] for option in options.items() if not _accepted(option))
-            executable = lowered.compile(_known(options))
+            executable = lowered.compile(dict(filter(_accepted, options.items())))
         if entry:
             cache.save(entry, executable)
         return executable
 
 
-def compiled(
-    function: Callable[..., Any],
-    *parts: Any,
-    optimise: bool = True,
-    vectorise: bool = False,
-    donate: int | None = None,
-) -> Program:
-    """XLA's older code generator takes half the time, but does not `vectorise` loops."""
+def compiled(function: Any, *parts: Any, optimise: bool = True, **options: Any) -> Program:
+    """`options` are the other fields of `Program`."""
     optimise &= not jax.config.read("jax_disable_most_optimizations")
-    return Program(function, parts, optimise, optimise and vectorise, donate)
+    return Program(function, parts, optimise, **options)
 
 
 def compiled_stage(stage: Callable[..., Any], arguments: Any, hot: bool = False) -> Program:
     """`compiled`, as hard as the size of the `arguments` warrants."""
     size = sum(math.prod(getattr(leaf, "shape", ())) for leaf in jax.tree.leaves(arguments))
-    vectorise = is_elementwise(stage) and size > _FEW_ELEMENTS
+    vectorise = hasattr(stage, "elementwise") and size > _FEW_ELEMENTS
     return compiled(stage, optimise=hot or vectorise or size > _SMALL, vectorise=vectorise)
-
-
-def is_elementwise(function: Callable[..., Any]) -> bool:
-    return getattr(function, "elementwise", False)
 
 
 def _type_of(leaf: Any) -> Any:
@@ -143,10 +132,6 @@ def _type_of(leaf: Any) -> Any:
     if hasattr(leaf, "shape"):
         return leaf.shape, leaf.dtype, getattr(leaf, "weak_type", False)
     return type(leaf)
-
-
-def _known(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name not in _unknown}
 
 
 @functools.cache
@@ -251,11 +236,9 @@ def stack(trees: Sequence[Any]) -> Any:
 
 def to_numpy(tree: Any, members: int) -> Any:
     """`tree` on the host, with a leading axis of members on every array."""
-
-    def fetch(leaf: Any) -> Any:
-        return np.asarray(leaf.array) if _is_stacked(leaf) else np.stack([leaf] * members)
-
-    return jax.tree.map(fetch, tree, is_leaf=_is_stacked)
+    leaves, structure = jax.tree.flatten(tree, _is_stacked)
+    fetched = [np.asarray(a.array if _is_stacked(a) else [a] * members) for a in leaves]
+    return jax.tree.unflatten(structure, fetched)
 
 
 def _is_stacked(node: Any) -> bool:

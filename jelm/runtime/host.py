@@ -7,7 +7,6 @@ thread, which calls the method's stages one by one and runs its loops in short b
 import functools
 import importlib
 import itertools
-import operator
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -23,12 +22,11 @@ from jaxtyping import Array
 from threadpoolctl import ThreadpoolController
 
 from jelm.core.driver import Block, Driver, Result, blocks, on_block
-from jelm.core.settings import reproducible
-from jelm.runtime import compiler, devices
+from jelm.runtime import compiler
 from jelm.runtime.compiler import holds_stacked, stack
 
 Item = TypeVar("Item")
-Job: TypeAlias = Callable[[Item, Any], Result]  # of an item and its driver
+Job: TypeAlias = Callable[[Any], Result]  # of its driver
 Progress: TypeAlias = Callable[[float], None]
 
 _BURST_SECONDS = 0.1
@@ -43,20 +41,16 @@ _CONTEXTS: list[Any] = [
 ]
 
 
-def run_jobs(
-    solve: Job[Item, Result], jobs: Sequence[Item], workers: int, progress: Progress | None = None
-) -> list[Result]:
-    """Call `solve(job, driver)` for each job. `progress` is called on this thread."""
-    devices.refuse_after_fork()
+def run_jobs(jobs: Sequence[Job[Result]], workers: int, progress: Any = None) -> list[Result]:
+    """Call each `job(driver)`. `progress` is called on this thread."""
     with blas_limit(1):
-        driver = _HostDriver(workers, workers, threading.Event())
-        return driver.in_threads(solve, jobs, progress)
+        return _HostDriver(workers, workers, threading.Event()).in_threads(jobs, progress)
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> list[Result]:
     """Call `work` on each item, on threads that have the caller's JAX settings."""
-    driver = _HostDriver(workers, workers, threading.Event())
-    return driver.in_threads(lambda item, _: work(item), items) if items else []
+    jobs: list[Any] = [lambda _, item=item: work(item) for item in items]
+    return _HostDriver(workers, workers, threading.Event()).in_threads(jobs) if jobs else []
 
 
 class _HostDriver(Driver):
@@ -66,14 +60,15 @@ class _HostDriver(Driver):
 
     def run(self, stage: Callable[..., Result], *arguments: Any, hot: bool = False) -> Result:
         program = compiler.compiled_stage(stage, arguments, hot)
-        if self.workers == self.all_workers > 1 and _has_large_square(arguments):
+        shapes = (shape for shape in map(np.shape, jax.tree.leaves(arguments)) if len(shape) == 2)
+        if self.workers == self.all_workers > 1 and any(a == b > _LARGE_SQUARE for a, b in shapes):
             with blas_limit(self.workers):  # no other job is running
                 return jax.block_until_ready(self._call(program, *arguments))  # type: ignore[no-any-return]
         return self._call(program, *arguments)  # type: ignore[no-any-return]
 
-    def loop(self, running: Any, step: Any, shared: Any, state: Any, done: Any = None) -> Any:
-        vectorise, steps, unfinished = compiler.is_elementwise(step), 1, True
-        program = compiler.compiled(_burst, step, running, done, vectorise=vectorise, donate=1)
+    def loop(self, running: Any, step: Any, shared: Any, state: Any, **options: Any) -> Any:
+        done, steps, unfinished = options.pop("done", None), 1, True
+        program = compiler.compiled(_burst, step, running, done, donate=1, **options)
         while unfinished:
             began = time.perf_counter()
             state, *status = self._call(program, shared, state, np.int32(steps))
@@ -90,14 +85,11 @@ class _HostDriver(Driver):
             program = compiler.compiled(_PURE.sum_rows, measure, vectorise=True)
             return self._call(program, shared, rows)
 
-        def add(total: Any, part: Any) -> Any:
-            return jax.tree.map(np.add, total, jax.device_get(part))
-
         # A few blocks at a time bound the memory, and the order of the sum never changes.
         indices, turn = range(blocks(rows)[0]), 4 * self.workers
         turns = (indices[start : start + turn] for start in range(0, len(indices), turn))
         parts = (part for some in turns for part in self._on_blocks(measure, shared, rows, some))
-        return functools.reduce(add, parts)
+        return functools.reduce(functools.partial(jax.tree.map, np.add), map(jax.device_get, parts))
 
     def map_rows(self, transform: Any, shared: Any, rows: Block) -> Any:
         if holds_stacked((shared, rows)):
@@ -111,29 +103,25 @@ class _HostDriver(Driver):
         # One call of every job goes first, so that their programs compile side by side.
         calls = sorted(itertools.product(range(len(jobs)), range(count)), key=lambda c: c[1] > 0)
         bound = [functools.partial(jobs[job], np.int32(index)) for job, index in calls]
-        solved = self.in_threads(operator.call, bound, self.report)
-        results = dict(zip(calls, solved, strict=True))
+        results = dict(zip(calls, self.in_threads(bound, self.report), strict=True))
         return [stack([results[job, index] for index in range(count)]) for job in range(len(jobs))]
 
     def report(self, fraction: float) -> None:
         self.fraction = max(self.fraction, fraction)
 
-    def in_threads(
-        self, work: Job[Item, Result], items: Sequence[Item], progress: Progress | None = None
-    ) -> list[Result]:
-        """Share the workers among `items`. This thread only waits, so it can hear Ctrl-C."""
-        share = max(self.workers // len(items), 1)
-        drivers = [_HostDriver(share, self.all_workers, self.cancelled) for _ in items]
+    def in_threads(self, jobs: Sequence[Job[Result]], progress: Any = None) -> list[Result]:
+        """Share the workers among `jobs`. This thread only waits, so it can hear Ctrl-C."""
+        share = max(self.workers // len(jobs), 1)
+        drivers = [_HostDriver(share, self.all_workers, self.cancelled) for _ in jobs]
 
-        def run(item: Item, driver: _HostDriver) -> Result:
-            with reproducible():
-                result: Result = jax.block_until_ready(work(item, driver))
+        def run(job: Job[Result], driver: _HostDriver) -> Result:
+            result: Result = jax.block_until_ready(job(driver))
             driver.report(1.0)
             return result
 
-        pool = _thread_pool(min(self.workers, len(items)))
+        pool = _thread_pool(min(self.workers, len(jobs)))
         try:
-            futures = [pool.submit(run, *pair) for pair in zip(items, drivers, strict=True)]
+            futures = [pool.submit(run, *pair) for pair in zip(jobs, drivers, strict=True)]
             pending = set(futures)
             while pending:
                 finished, pending = wait(pending, _BURST_SECONDS, FIRST_EXCEPTION)
@@ -150,7 +138,7 @@ class _HostDriver(Driver):
             pool.shutdown(wait=False, cancel_futures=True)
 
     def _on_blocks(self, function: Any, shared: Any, rows: Block, indices: range) -> list[Any]:
-        vectorise = compiler.is_elementwise(function) and len(rows.x) > compiler.FEW_ROWS
+        vectorise = hasattr(function, "elementwise") and len(rows.x) > compiler.FEW_ROWS
         program = compiler.compiled(on_block, function, vectorise=vectorise)
 
         def of_block(index: int, driver: _HostDriver) -> Any:
@@ -158,17 +146,12 @@ class _HostDriver(Driver):
 
         if self.workers == 1 or len(indices) == 1:
             return [jax.block_until_ready(of_block(index, self)) for index in indices]
-        return self.in_threads(of_block, indices)
+        return self.in_threads([functools.partial(of_block, index) for index in indices])
 
     def _call(self, program: compiler.Program, *arguments: Any) -> Any:
         if self.cancelled.is_set():
             raise CancelledError
         return program(*arguments)
-
-
-def _has_large_square(arguments: Any) -> bool:
-    shapes = (np.shape(leaf) for leaf in jax.tree.leaves(arguments))
-    return any(len(shape) == 2 and shape[0] == shape[1] > _LARGE_SQUARE for shape in shapes)
 
 
 def _burst(step: Any, running: Any, done: Any, shared: Any, state: Any, steps: Array) -> Any:

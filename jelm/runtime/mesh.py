@@ -145,9 +145,7 @@ class MeshDriver(Driver):
         return lax.all_gather(part, self.mesh.axis_names, tiled=True)[: len(rows.x)]
 
     def map(self, jobs: Sequence[Callable[[Array, Driver], Any]], count: int) -> list[Any]:
-        def solve(indices: Array) -> Any:
-            return lax.map(lambda index: [job(index, Driver()) for job in jobs], indices)
-
+        solve = partial(lax.map, lambda index: [job(index, Driver()) for job in jobs])
         return list(over_members(self.mesh, solve, jnp.arange(count, dtype="int32")))
 
     def _own_share(self, rows: Block) -> Block:

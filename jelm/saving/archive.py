@@ -45,7 +45,7 @@ _MODULES = {
     "core.model": ["Model", "Network"],
     "core.neurons": ["Linked", "Mixed", "gaussian", "linked", "mixed", "relu", "sigmoid", "wave"],
     "core.pool.elms": ["FoldMean", "linear"],
-    "core.pool.link": ["Link"],
+    "core.pool.folds": ["Link"],
     "core.pool.method": ["Blend", "Warp"],
     "core.pool.net": ["Net", "Nets"],
     "core.pool.trees": ["Grids"],
@@ -170,10 +170,8 @@ def _read_document(archive: zipfile.ZipFile, file_size: int) -> dict[str, Any]:
     if type(version) is not int or version < 1:
         raise ModelFileError("it is damaged: it has no valid format version")
     if version > VERSION:
-        raise ModelFileError(
-            f"it has format version {version}, which is newer than the version {VERSION} that this "
-            "jelm reads: upgrade jelm"
-        )
+        newer = f"newer than the version {VERSION} that this jelm reads"
+        raise ModelFileError(f"it has format version {version}, which is {newer}: upgrade jelm")
     return document
 
 

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jelm.core.pool.link import bent
+from jelm.core.pool.folds import bent
 from jelm.core.scaling import Scaler, Units
 from jelm.core.settings import pytree
 from jelm.core.types import Predictor

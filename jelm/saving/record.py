@@ -19,7 +19,7 @@ from jelm.tabular.fitted import Fitted
 from jelm.tabular.rule_set import RuleSet, has_rules, rules_in_raw_units
 from jelm.tabular.text import TextEncoder
 from jelm.tabular.uncertainty import Estimate
-from jelm.training.batches import Stream
+from jelm.training.sums import Stream
 
 _KINDS: list[Any] = [Regressor, Classifier, *chain(*ESTIMATORS.values())]
 _CLASSES: dict[str, type[Estimator]] = {kind.__name__: kind for kind in _KINDS}
@@ -38,10 +38,8 @@ class Record:
     def of(cls, model: Any) -> Self:
         name = type(model).__name__
         if _CLASSES.get(name) is not type(model):
-            raise TypeError(
-                "only a jelm estimator, or the first result of jelm.fit or jelm.fit_ensemble, "
-                f"can be saved, not a {name}"
-            )
+            saveable = "a jelm estimator, or the first result of jelm.fit or jelm.fit_ensemble"
+            raise TypeError(f"only {saveable}, can be saved, not a {name}")
         settings = model.get_params(deep=False)
         if isinstance(model.random_state, np.random.RandomState | np.random.Generator):
             settings["random_state"] = None

@@ -89,20 +89,16 @@ def _attribute(line: str, number: int) -> Attribute:
     declared = _ATTRIBUTE.fullmatch(line)
     tokens = _tokens(declared[2]) if declared else []
     if declared is None or not tokens:
-        raise TableError(
-            f"line {number} is not an ARFF declaration: {quoted(line)}. If it is a comment, begin "
-            f"it with % or pass --skip-row {number}"
-        )
+        advice = f"If it is a comment, begin it with % or pass --skip-row {number}"
+        raise TableError(f"line {number} is not an ARFF declaration: {quoted(line)}. {advice}")
     name = _unquote(declared[1])
     if tokens[0] == "{" and tokens[-1] == "}":
         labels = tuple(dict.fromkeys(tidy(label) for label in _values(tokens[1:-1])))
         return Attribute(name, Kind.TEXT, labels, zero=labels[0] if labels else "")
     kind = _KINDS.get(tokens[0].lower().partition("[")[0])
     if kind is None:
-        raise TableError(
-            f"line {number} gives {quoted(name)} the type {quoted(declared[2])}; "
-            "only numeric, nominal, string and date attributes are read"
-        )
+        fault = f"line {number} gives {quoted(name)} the type {quoted(declared[2])}"
+        raise TableError(f"{fault}; only numeric, nominal, string and date attributes are read")
     if kind is Kind.DATE and len(tokens) > 1:
         return Attribute(name, kind, date_format=_unquote(" ".join(tokens[1:])))
     return Attribute(name, kind, zero="0" if kind is Kind.NUMBER else "")
@@ -147,10 +143,8 @@ def _as_csv(line: str, number: int, attributes: Sequence[Attribute]) -> str:
     if len(values) == len(attributes) + 1 and not values[-1] and _tokens(line)[-1] == ",":
         values.pop()
     if len(values) != len(attributes):
-        raise TableError(
-            f"line {number} has {len(values)} values for {len(attributes)} attributes. "
-            f"Correct it, or pass --skip-row {number}"
-        )
+        fault = f"line {number} has {len(values)} values for {len(attributes)} attributes"
+        raise TableError(f"{fault}. Correct it, or pass --skip-row {number}")
     return ",".join(values)
 
 
@@ -159,10 +153,8 @@ def _sparse(tokens: Sequence[str], number: int, attributes: Sequence[Attribute])
     entries = [token for token in tokens[1:-1] if token != ","]
     indices = [int(i) if i.isdecimal() and len(i) < 10 else len(values) for i in entries[::2]]
     if tokens[-1] != "}" or len(entries) % 2 or max(indices, default=0) >= len(values):
-        raise TableError(
-            f"line {number} is not a sparse row: pairs of an index below {len(values)} and a "
-            "value, in braces"
-        )
+        form = f"pairs of an index below {len(values)} and a value, in braces"
+        raise TableError(f"line {number} is not a sparse row: {form}")
     for index, value in zip(indices, entries[1::2], strict=True):
         values[index] = _unquote(value)
     return values
@@ -186,10 +178,8 @@ def _typed(cells: pd.Series, attribute: Attribute) -> pd.Series:
         expected = f"one of {listed(attribute.labels)}"
     if (strays := typed.isna() & texts.notna()).any():
         line, value = texts.index[strays][0], texts[strays].iloc[0]
-        raise TableError(
-            f"line {line} gives {quoted(attribute.name)} the value {quoted(value)}, which "
-            f"is not {expected}. Correct it, or pass --skip-row {line}"
-        )
+        fault = f"line {line} gives {quoted(attribute.name)} the value {quoted(value)}"
+        raise TableError(f"{fault}, which is not {expected}. Correct it, or pass --skip-row {line}")
     return typed
 
 

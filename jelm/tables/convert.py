@@ -64,7 +64,8 @@ def convert(
         for name, texts in cells.reread(parsed).items():
             pending[Kind.NUMBER].append(TextColumn(texts.loc[done.pop(name).index], missing))
         marks = DecimalMarks(cells, pending[Kind.NUMBER], [], habits)
-    years = {inference.settle_year(column, hints, habits) for column in pending[Kind.DATE]}
+    settled = [inference.settle_year(column, hints, habits) for column in pending[Kind.DATE]]
+    years = {year_first for year_first in settled if year_first is not None}
     orders = {order for column in pending[Kind.DATE] for order in inference.proven_orders(column)}
     units = {name: "" for name in parsed if name in done}
     for column in pending[Kind.NUMBER]:
@@ -196,11 +197,9 @@ def _refuse(column: TextColumn, invalid: Mask, expected: str, inferred: bool) ->
 
 def _refuse_infinity(series: pd.Series) -> None:
     if series.dtype == np.float64 and (infinite := np.isinf(series.to_numpy())).any():
-        position = int(infinite.argmax())
-        raise TableError(
-            f"row {series.index[position]} of column {quoted(series.name)} is infinite. "
-            f"Correct it, or pass --missing={series.iloc[position]} if it means no value"
-        )
+        row, value = series.index[infinite][0], series[infinite].iloc[0]
+        advice = f"Correct it, or pass --missing={value} if it means no value"
+        raise TableError(f"row {row} of column {quoted(series.name)} is infinite. {advice}")
 
 
 def _note_unit(numbers: pd.Series, unit: str, trained: str | None) -> None:

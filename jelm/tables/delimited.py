@@ -231,10 +231,8 @@ def _find_delimiter(data: bytes, known: Collection[str]) -> str:
     if not scores[best][0]:  # a single column
         return unused
     if rivals := [mark for mark in scores if mark != best and scores[mark] == scores[best]]:
-        raise TableError(
-            f"both {best!r} and {rivals[0]!r} split every row evenly: "
-            "name the separator with --delimiter"
-        )
+        fault = f"both {best!r} and {rivals[0]!r} split every row evenly"
+        raise TableError(f"{fault}: name the separator with --delimiter")
     return best
 
 
@@ -251,17 +249,14 @@ def _score(head: bytes, delimiter: str) -> tuple[float, float, int]:
     even = [row for row in rows if len(row) == width]
     # A mark that is only inside values (1,5 or New York) does not split their header. A header
     # is all words, and may lack the separator that ends each row.
-    named = any(width - 1 <= len(row) <= width + 1 and _is_header(row) for row in rows[:50])
+    tops = (row[:50] for row in rows[:50] if len(row) > 1 and abs(len(row) - width) <= 1)
+    named = any(not parse_number(cell.strip()) for row in tops for cell in row if cell.strip())
     cells = [cell.strip() for row in even[-5:] for cell in row[:50]]
     values = sum(bool(parse_number(cell) or parse_date(cell)) for cell in cells) / len(cells)
     only_in_a_name = len(even) == 1 and len(rows) > 1 and len(rows[-1]) == 1
     if only_in_a_name or (not named and len(rows[0]) == 1):
         return 0, 0, 0
     return len(even) / len(rows) * (1 if named else 0.5), values, width
-
-
-def _is_header(row: list[str]) -> bool:
-    return len(row) > 1 and not all(parse_number(c.strip()) for c in row[:50] if c.strip())
 
 
 def _squeeze_spaces(data: bytes) -> bytes:
@@ -338,10 +333,8 @@ def records(data: bytes, delimiter: str, skip_spaces: bool = True) -> Iterator[l
             yield record
             last_line = reader.line_num
     except csv.Error:
-        raise TableError(
-            f"line {last_line + 1} has a cell of over {csv.field_size_limit():,} characters, "
-            "or a quote that is never closed"
-        ) from None
+        cell = f"a cell of over {csv.field_size_limit():,} characters"
+        raise TableError(f"line {last_line + 1} has {cell}, or a quote never closed") from None
 
 
 def count_cells(data: bytes, delimiter: str) -> tuple[NDArray[np.intp], int]:
@@ -363,21 +356,9 @@ def count_cells(data: bytes, delimiter: str) -> tuple[NDArray[np.intp], int]:
 def _count_by_line(lines: memoryview, delimiter: int) -> tuple[NDArray[np.intp], bool]:
     """The cells in each line, and whether every line's quotes pair up."""
     block = np.frombuffer(lines, np.uint8)
-    marks = block == ord("\n")
-    marks |= block == ord('"')
-    edges = np.flatnonzero(marks)
-    between = np.diff(_count_before(np.equal(block, delimiter, out=marks), edges), prepend=0)
+    edges = np.flatnonzero((block == ord("\n")) | (block == ord('"')))
+    between = np.diff(np.searchsorted(np.flatnonzero(block == delimiter), edges), prepend=0)
     is_quote = block[edges] == ord('"')
     was_quoted = np.logical_xor.accumulate(is_quote) ^ is_quote
     totals = np.cumsum(between * ~was_quoted)[~is_quote]
     return np.diff(totals, prepend=0) + 1, not was_quoted[~is_quote].any()
-
-
-def _count_before(marks: NDArray[np.bool_], places: NDArray[np.intp]) -> NDArray[np.intp]:
-    """`marks[:place].sum()` for each place, taking 64 marks at a time as the bits of a word."""
-    packed = np.packbits(marks, bitorder="little")
-    words = np.append(packed, np.zeros(-len(packed) % 8, np.uint8)).view("<u8")
-    through = np.cumsum(np.bitwise_count(words), dtype=np.intp)
-    word, bit = places >> 6, (places & 63).astype(np.uint64)
-    before: NDArray[np.intp] = through[word] - np.bitwise_count(words[word] >> bit)
-    return before

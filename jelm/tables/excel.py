@@ -7,7 +7,7 @@ import datetime
 import io
 import re
 import zlib
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
@@ -20,7 +20,6 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from jelm.spelling import counted, folded, listed, quoted, spell
 from jelm.tables import layout, types
-from jelm.tables.layout import SAMPLE_ROWS
 from jelm.tables.parsing import MISSING_NUMBER, parse_duration
 from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, log
 
@@ -29,6 +28,7 @@ Merge = tuple[tuple[int, int], tuple[int, int]]  # its first and last (row, colu
 
 _FIRST_DAYS = {1900: datetime.datetime(1899, 12, 31), 1904: datetime.datetime(1904, 1, 1)}
 _LEAP_DAY_1900 = 60  # Excel counts a 29 February 1900 that never was
+_SHOWN = calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible
 _BLOCK_BYTES = 2**22
 _SHEET_MEMBER = re.compile(r"xl/worksheets/[^/]+\.xml")
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)><(?!/)')
@@ -49,7 +49,7 @@ def read_excel(data: bytes, request: Request, hints: Hints) -> RawTable:
         fault = "it is damaged, protected by a password, or an archive that is no workbook"
         raise TableError(f"{fault} ({error})") from error
 
-    sample = [list(map(spell, row)) for row in rows[: (hints.header_row or 0) + SAMPLE_ROWS]]
+    sample = [list(map(spell, row)) for row in rows[: (hints.header_row or 0) + layout.SAMPLE_ROWS]]
     header_row = layout.find_header(sample, request, hints)
     grid = np.array(rows, object)
     if hints.header_row is None:
@@ -79,7 +79,8 @@ def _load(data: bytes, request: Request, hints: Hints) -> tuple[Rows, list[Merge
     is_ods = archive is not None and "content.xml" in archive.namelist()
     load = partial(book.get_sheet_by_name, load_merged_cells=not is_ods)  # it cannot, from ods
     if hints.sheet is None:
-        sheet = _choose_sheet(book, load, request.kinds)
+        names = (each.name for each in book.sheets_metadata if (each.typ, each.visible) == _SHOWN)
+        sheet = _choose_sheet(map(load, names), request.kinds)
     else:
         sheet = load(_sheet_name(hints.sheet, book.sheet_names))
     rows = _rows(sheet)
@@ -117,17 +118,13 @@ def _fill_merges(grid: NDArray[np.object_], merges: list[Merge], header_row: int
             cells[cells == ""] = value
 
 
-def _choose_sheet(
-    book: CalamineWorkbook, load: Callable[[str], CalamineSheet], known: Collection[str]
-) -> CalamineSheet:
-    usual = calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible
-    names = [about.name for about in book.sheets_metadata if (about.typ, about.visible) == usual]
-    sheets = [sheet for sheet in map(load, names) if sheet.end is not None]
+def _choose_sheet(visible: Iterable[CalamineSheet], known: Collection[str]) -> CalamineSheet:
+    sheets = [sheet for sheet in visible if sheet.end is not None]
     if not sheets:
         raise TableError("the workbook is empty")
     if len(sheets) == 1:
         return sheets[0]
-    heads = [(sheet, _rows(sheet, SAMPLE_ROWS)) for sheet in sheets]
+    heads = [(sheet, _rows(sheet, layout.SAMPLE_ROWS)) for sheet in sheets]
     fitting = [s for s, rows in heads if any(layout.holds_all(map(spell, r), known) for r in rows)]
     if len(fitting) != 1:
         choices = listed([sheet.name for sheet in sheets])
@@ -281,7 +278,5 @@ def _count(element: ElementTree.Element, what: str) -> int:
 
 def _note_formulas(rows: list[int], fault: str = "no stored value, read as missing") -> None:
     if rows:
-        log.warning(
-            f"the sheet has {counted(len(rows), 'formula')} with {fault}, from row {rows[0]}: "
-            "open the workbook in a spreadsheet, recalculate it and save it"
-        )
+        found = f"the sheet has {counted(len(rows), 'formula')} with {fault}, from row {rows[0]}"
+        log.warning(f"{found}: open the workbook in a spreadsheet, recalculate it and save it")

@@ -156,10 +156,8 @@ def _to_utf8(data: bytes, encoding: str | None) -> bytes:
         data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if (nul := data.find(b"\0")) >= 0:
         line = data.count(b"\n", 0, nul) + 1
-        log.warning(
-            f"left out NUL bytes, the first in line {line}. Unless they only pad its cells, the "
-            "file is damaged or needs --encoding"
-        )
+        advice = "Unless they only pad its cells, the file is damaged or needs --encoding"
+        log.warning(f"left out NUL bytes, the first in line {line}. {advice}")
         return data.replace(b"\0", b"")
     return data
 
@@ -168,10 +166,8 @@ def _detected(data: bytes) -> str:
     sample = data[:_SAMPLE_BYTES] if data.isascii() else data  # the library decodes all it gets
     matches = from_bytes(sample, cp_isolation=list(_RANKS), threshold=_MOST_NOISE)
     if not matches:
-        raise TableError(
-            "this is not a table in CSV, TSV, text, Excel, Parquet or ARFF format, or else its "
-            "text needs --encoding"
-        )
+        formats = "CSV, TSV, text, Excel, Parquet or ARFF format"
+        raise TableError(f"this is not a table in {formats}, or else its text needs --encoding")
     found = min((match.encoding for match in matches), key=_RANKS.__getitem__)
     if _RANKS[found]:
         log.warning(f"the file is not UTF-8, so it is read as {found} (--encoding names another)")

@@ -226,7 +226,8 @@ class DecimalMarks:
         if len(candidates := set(proven) or self.possible) != 1:
             _refuse_number(column, ambiguous)
         (decimal,) = candidates
-        thousands = mask(number and number.is_thousands(decimal) for number in column.numbers)
+        # Of two readings, the larger is that of thousands.
+        thousands = mask(n and abs(n.value(decimal)) > min(map(abs, n[:2])) for n in column.numbers)
         if thousands.any():
             self._check_thousands(column, thousands, decimal)
         if self._by_training:
@@ -277,10 +278,8 @@ def settle_year(column: TextColumn, hints: Hints, habits: Habits) -> bool | None
         return None
     year_first = hints.year_first or _is_year_first(column, short, hints, habits)
     if year_first:
-        column.dates = [
-            Date(date.year_first, date.year_first) if date and date.ends else date
-            for date in column.dates
-        ]
+        dates = column.dates
+        column.dates = [Date(d.year_first, d.year_first) if d and d.ends else d for d in dates]
     return year_first
 
 
@@ -329,21 +328,18 @@ def is_day_first(column: TextColumn, file_orders: set[bool], hints: Hints, habit
         column.note(ambiguous, remark)
         return habits["day_first"]
     if ambiguous.any() and len(file_orders) != 1:
-        raise TableError(
-            f"{column.cite(ambiguous)}, and no date shows whether the day or the month comes "
-            "first: pass --day-first or --month-first"
-        )
+        doubt = "no date shows whether the day or the month comes first"
+        advice = "pass --day-first or --month-first"
+        raise TableError(f"{column.cite(ambiguous)}, and {doubt}: {advice}")
     return True in file_orders
 
 
-def habits_shown(
-    hints: Hints, marks: set[str], orders: set[bool], years: set[bool | None]
-) -> Habits:
+def habits_shown(hints: Hints, marks: set[str], orders: set[bool], years: set[bool]) -> Habits:
     habits = Habits(missing=list(hints.missing))
     if hints.decimal or len(marks) == 1:
         habits["decimal"] = hints.decimal or min(marks)
     if hints.day_first is not None or len(orders) == 1:
         habits["day_first"] = min(orders) if hints.day_first is None else hints.day_first
-    if len(years - {None}) == 1:
+    if len(years) == 1:
         habits["year_first"] = True in years
     return habits

@@ -113,10 +113,8 @@ def find_header(rows: Sequence[Row], request: Request, hints: Hints) -> int:
     if not (request.exact and holds_all(numbered[number], known)):
         _check_names(numbered, number, MISSING_NUMBER | set(hints.missing))
     if skipped := sum(n < number for n in numbered):
-        log.warning(
-            f"row {number} is read as the header, leaving out {counted(skipped, 'row')} above it "
-            "(--header-row overrides this)"
-        )
+        above = f"leaving out {counted(skipped, 'row')} above it"
+        log.warning(f"row {number} is read as the header, {above} (--header-row overrides this)")
     return number
 
 
@@ -158,9 +156,7 @@ def _check_names(rows: dict[int, Row], number: int, gaps: Collection[str]) -> No
     surely_gaps = set(above_values) & MISSING_TEXT or len(set(above_values)) < len(above_values)
     has_gaps = any(name in gaps for name, _ in columns)
     if only_data and number == min(rows) and not has_gaps and _rise_evenly(values):
-        log.warning(
-            f"the numbers in row {number} are read as names (--header-row 0 if they are not)"
-        )
+        log.warning(f"the numbers in row {number} are read as names (if not, pass --header-row 0)")
     elif only_data and (values or surely_gaps):
         raise TableError(
             f"row {number} holds values such as {quoted((values or above_values)[0])}, not column "
@@ -168,10 +164,8 @@ def _check_names(rows: dict[int, Row], number: int, gaps: Collection[str]) -> No
             f"column2, ...), or --header-row {number} if these are the names"
         )
     elif 2 * sum(n in values or n in gaps or n in cells for n, cells in columns) > len(columns):
-        log.warning(
-            f"row {number} is read as the names, though it looks like the rows below it "
-            "(--header-row 0 if the file has no header)"
-        )
+        doubt = "though it looks like the rows below it (--header-row 0 if the file has no header)"
+        log.warning(f"row {number} is read as the names, {doubt}")
 
 
 def _rise_evenly(cells: Sequence[str]) -> bool:

@@ -6,9 +6,8 @@ from typing import Any
 import pandas as pd
 
 from jelm.spelling import LONG, spell
-from jelm.tables import types
 from jelm.tables.layout import column_names, find_columns, kept_columns
-from jelm.tables.types import Hints, Kind, RawTable, Request, TableError
+from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, check_size
 
 
 def read_parquet(data: bytes, request: Request, hints: Hints) -> RawTable:
@@ -27,7 +26,7 @@ def read_parquet(data: bytes, request: Request, hints: Hints) -> RawTable:
             if request.exact:
                 needed = find_columns(request.kinds, list(stored)).values()
                 stored = {name: stored[name] for name in needed}
-            types.check_size(file.metadata.num_rows, len(stored | keep))
+            check_size(file.metadata.num_rows, len(stored | keep))
             table = file.read(columns=list((stored | keep).values()))
         kept = {name: _as_text(table[field]) for name, field in keep.items()}
         columns = {name: table[field] for name, field in stored.items()}

@@ -58,10 +58,7 @@ _ISO = re.compile(
 _SHORT_CLOCK = re.compile(r"-?\d+:[0-5]\d(?:[.,]\d+)?")
 _PARTS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
-_MONTH_NAMES = (
-    *("january", "february", "march", "april", "may", "june"),
-    *("july", "august", "september", "october", "november", "december"),
-)
+_MONTH_NAMES = pd.date_range("2001", periods=12, freq="MS").month_name().str.lower()  # in English
 _MONTHS = {name[:cut]: i for i, name in enumerate(_MONTH_NAMES, 1) for cut in (3, 4, 9)}
 _LAST_SHORT_YEAR = 68  # as in POSIX: 68 is 2068, and 69 is 1969
 _LONGEST_DATE = 60
@@ -160,10 +157,6 @@ class Number(NamedTuple):
     @property
     def is_ambiguous(self) -> bool:
         return self.proven_mark is None and self.with_point != self.with_comma
-
-    def is_thousands(self, decimal: str) -> bool:
-        """Whether there are two readings, and `decimal` gives the larger."""
-        return abs(self.value(decimal)) > min(abs(self.with_point), abs(self.with_comma))
 
 
 def parse_number(text: str) -> Number | None:
@@ -322,11 +315,9 @@ def are_decimal_months(texts: Sequence[str]) -> bool:
     """Whether `texts` are like 01.2020. Rates from 1.1950 to 1.2050 are not."""
     found = [written for text in texts if (written := _DECIMAL.fullmatch(text))]
     months = {written["month"] for written in found}
-    return (
-        len(found) >= 0.9 * sum(text not in MISSING_NUMBER for text in texts)
-        and any(len(written["year"]) == 4 for written in found)
-        and (len(months) > 1 or any(month.startswith("0") for month in months))
-    )
+    nearly_all = len(found) >= 0.9 * sum(text not in MISSING_NUMBER for text in texts)
+    vary = len(months) > 1 or any(month.startswith("0") for month in months)
+    return nearly_all and vary and any(len(written["year"]) == 4 for written in found)
 
 
 def may_be_days(texts: Sequence[str]) -> bool:

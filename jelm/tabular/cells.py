@@ -20,6 +20,7 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Values: TypeAlias = NDArray[Any]
 Rows: TypeAlias = Values | pd.DataFrame
+Rng: TypeAlias = np.random.Generator
 Kind: TypeAlias = Literal["number", "text", "date", "boolean"]
 
 DAY = 86_400.0  # seconds
@@ -45,9 +46,8 @@ def as_rows(x: Any) -> Rows:
     """Check that `x` is a table with something in it. A numeric array is not copied."""
     rows = x if isinstance(x, pd.DataFrame) else _as_matrix(x)
     if rows.shape[1] == 0:
-        raise ValueError(
-            f"X has no columns: 0 feature(s) (shape={rows.shape}) while a minimum of 1 is required."
-        )
+        found = f"0 feature(s) (shape={rows.shape})"
+        raise ValueError(f"X has no columns: {found} while a minimum of 1 is required.")
     if rows.shape[0] == 0:
         raise ValueError("X has no rows (0 samples)")
     return rows
@@ -72,10 +72,8 @@ def _as_matrix(x: Any) -> Rows:
             return pd.DataFrame(x.to_pandas())
         x = _as_array(x)
     if x.ndim != 2:
-        raise ValueError(
-            f"X must have shape (rows, columns), not {x.shape}. Reshape your data: "
-            "X.reshape(1, -1) is one row, and X.reshape(-1, 1) is one column."
-        )
+        advice = "Reshape your data: X.reshape(1, -1) is a row, and X.reshape(-1, 1) a column."
+        raise ValueError(f"X must have shape (rows, columns), not {x.shape}. {advice}")
     return np.asarray(x, object if x.dtype.kind == "T" else None)
 
 
@@ -113,10 +111,8 @@ def kind_of(column: pd.Series, name: str) -> Kind:
         return _KINDS[content]
     for value in values:
         if not isinstance(value, _SCALARS):
-            raise TypeError(
-                f"column {name!r} holds a {type(value).__name__}: each value in the X argument "
-                "must be a string, a number, a boolean or a date"
-            )
+            rule = "each value in the X argument must be a string, a number, a boolean or a date"
+            raise TypeError(f"column {name!r} holds a {type(value).__name__}: {rule}")
     return "number" if all(isinstance(value, Number) for value in values) else "text"
 
 
@@ -142,10 +138,8 @@ def read_numbers(column: pd.Series, name: str, kind: Kind, strict: bool) -> Floa
         convert = {"number": _quantities, "boolean": _truths, "date": _seconds}[kind]
         values[~missing] = convert(present, _content(present, name))
     if strict and (unread := np.isnan(values) & ~missing).any():
-        raise ValueError(
-            f"column {name!r} held {kind}s in training, but row {column.index[unread][0]} "
-            f"has {column[unread].iloc[0]!r:.60}"
-        )
+        found = f"row {column.index[unread][0]} has {column[unread].iloc[0]!r:.60}"
+        raise ValueError(f"column {name!r} held {kind}s in training, but {found}")
     return values
 
 
@@ -223,6 +217,14 @@ class Zone:
         return seconds + self.offsets[np.searchsorted(self.changes, seconds, "right")]
 
 
+class Outcomes(NamedTuple):
+    """What goes with the cells of the training rows, which all have a positive weight."""
+
+    target: Floats  # (rows, outputs), standardised
+    weight: Floats
+    groups: Ints | None = None
+
+
 class Cells(NamedTuple):
     """Rows split by kind. Booleans and dates are among the numbers, and gaps there are NaN."""
 
@@ -274,9 +276,8 @@ class Schema:
             return self.names.index(column)
         if isinstance(column, Integral) and column is not True and 0 <= column < len(self.names):
             return int(column)
-        raise ValueError(
-            f"{argument} must be the name or the position of a column of X, not {column!r}"
-        )
+        wanted = "the name or the position of a column of X"
+        raise ValueError(f"{argument} must be {wanted}, not {column!r}")
 
     def slot(self, column: int) -> int:
         """A column's place among the numbers, or among the texts."""

@@ -4,7 +4,6 @@ A gap or a new level is encoded as the column's middle, which can be far from th
 such a row is predicted with several training values in its place.
 """
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -12,7 +11,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import softmax
 
-from jelm.tabular.cells import Cells, Floats, Ints, Kind, Rows, Schema, Values
+from jelm.spelling import counted, warn
+from jelm.tabular.cells import Cells, Floats, Ints, Kind, Outcomes, Rng, Rows, Schema, Values
 from jelm.tabular.numbers import CycleEncoder, NumberEncoder
 from jelm.tabular.text import TextEncoder, is_learnt
 
@@ -57,24 +57,16 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls,
-        schema: Schema,
-        table: Cells,
-        target: Floats,
-        weight: Floats,
-        groups: Ints | None,
-        rng: np.random.Generator,
-        compress: bool,
-        for_rules: bool = False,
+        cls, schema: Schema, table: Cells, y: Outcomes, rng: Rng, compress: bool, rules: bool
     ) -> tuple[Self, Staged]:
-        """Learn from rows of positive weight and their standardised target."""
-        share, groups = weight / weight.sum(), np.arange(len(weight)) if groups is None else groups
+        """Learn from the training rows. For `rules`, dates and labels get more inputs."""
+        target, share = y.target, y.weight / y.weight.sum()
         cycles = tuple(
-            CycleEncoder.fit(slot, table.numbers[:, slot], target, share, for_rules)
+            CycleEncoder.fit(slot, table.numbers[:, slot], target, share, rules)
             for slot, place in enumerate(schema.numeric)
             if schema.kinds[place] == "date"
         )
-        fits = [TextEncoder.fit(t, target, share, groups, rng, for_rules) for t in table.texts]
+        fits = [TextEncoder.fit(text, y, rng, always_means=rules) for text in table.texts]
         texts, places, means = zip(*fits, strict=True) if fits else ((), (), ())
         numbers = NumberEncoder.fit(table.numbers, target, share, compress)
         return cls(schema, numbers, cycles, texts), Staged(table.numbers, list(places), means)
@@ -145,9 +137,8 @@ class StandIns:
     averaged: bool  # the answer is their mean. Otherwise they only widen an interval.
 
     @classmethod
-    def of(
-        cls, encoder: Encoder, staged: Staged, y: Floats, weight: Floats, rng: np.random.Generator
-    ) -> Self:
+    def of(cls, encoder: Encoder, staged: Staged, outcomes: Outcomes, rng: Rng) -> Self:
+        y, weight, _ = outcomes
         rows = rng.choice(len(y), min(len(y), _MOST_ROWS), replace=False)
         pairs = [_quantiles(column[rows], weight[rows]) for column in staged.numbers.T]
         for text, places in zip(encoder.texts, staged.places, strict=True):
@@ -200,10 +191,9 @@ def warn_of_unknown(encoder: Encoder, counts: Ints, rows: int) -> None:
     first, *others = (repr(schema.names[(schema.numeric + schema.textual)[s]]) for s in slots)
     fault = "is blank" if slots[0] < len(schema.numeric) else "has a level never seen, or a gap,"
     also = f" There are new gaps or levels in {', '.join(others)} too." if others else ""
-    warnings.warn(
+    warn(
         f"column {first} {fault} in {counts[slots[0]]:,} of {rows:,} rows, against "
-        f"{usual[slots[0]]:.0%} in training.{also} Predictions for those rows are less sure.",
-        stacklevel=5,
+        f"{usual[slots[0]]:.0%} in training.{also} Predictions for those rows are less sure."
     )
 
 
@@ -227,14 +217,10 @@ def warn_of_outside(
         for slot in slots[:_COLUMNS_NAMED]
     ]
     found += [f"and {len(slots) - len(found):,} more columns"] * (len(slots) > len(found))
-    advice = "No training row supports the predictions there."
+    where, advice = ", ".join(found), "No training row supports the predictions there."
     if is_regression and not np.isin(slots, linked).all():
         advice = (
             "Predictions level off there. To continue a trend, name the time column when fitting "
             "(time= or --time). In Python, direct_links=True continues any number."
         )
-    warnings.warn(
-        f"of {rows:,} row{'s' * (rows > 1)}, some lie outside the training range: "
-        f"{', '.join(found)}. {advice}",
-        stacklevel=5,
-    )
+    warn(f"of {counted(rows, 'row')}, some lie outside the training range: {where}. {advice}")

@@ -216,10 +216,8 @@ def interval(fitted: Fitted, rows: Rows, coverage: float, n_jobs: int | None) ->
     """The lower and the upper bounds, each shaped (rows, targets)."""
     scale, intervals, deviations = fitted.scale, fitted.intervals, ndtri((1 + coverage) / 2)
     if not intervals:
-        raise ValueError(
-            "this simplified model has no intervals, since its errors were never measured: "
-            "give simplify the targets too, as y"
-        )
+        why = "since its errors were never measured: give simplify the targets too, as y"
+        raise ValueError(f"this simplified model has no intervals, {why}")
     factors = np.array([each.quantiles(coverage) for each in intervals]).T[:, None]
 
     def bounds(staged: Staged) -> Floats:

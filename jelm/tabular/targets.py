@@ -80,10 +80,8 @@ def are_long(values: Values) -> bool:
 def require_complete(y: Values) -> None:
     missing = pd.isna(y).reshape(len(y), -1).any(axis=1)
     if missing.any():
-        raise ValueError(
-            f"y contains NaN or missing values, in {missing.sum():,} of {len(y):,} rows: "
-            "leave out the rows without a target"
-        )
+        where = f"in {missing.sum():,} of {len(y):,} rows: leave out the rows without a target"
+        raise ValueError(f"y contains NaN or missing values, {where}")
     if y.dtype.kind == "f" and np.isinf(y).any():
         raise ValueError("y contains infinity")
 
@@ -117,9 +115,8 @@ class Labels:
         require_complete(column)
         found = pd.unique(column.astype(object) if column.dtype.kind in "US" else column)
         if any(isinstance(label, float | np.floating) and label % 1 != 0 for label in found):
-            raise ValueError(
-                "Unknown label type: y is continuous. Use a regressor, or pass classes as text."
-            )
+            advice = "Use a regressor, or pass classes as text."
+            raise ValueError(f"Unknown label type: y is continuous. {advice}")
         check_limit(len(found), MAX_CLASSES, "classes")
         classes = found[sorted(range(len(found)), key=lambda place: _rank(found[place]))]
         if all(isinstance(label, numbers.Real | np.bool_) for label in classes):
@@ -139,10 +136,8 @@ class Labels:
         spellings = {str(label): label for label in known}
         for label in new.tolist():
             if str(label) in spellings:
-                raise ValueError(
-                    f"y has the label {label!r}, where earlier batches had "
-                    f"{spellings[str(label)]!r}: give the labels one type"
-                )
+                before = f"where earlier batches had {spellings[str(label)]!r}"
+                raise ValueError(f"y has the label {label!r}, {before}: give the labels one type")
         dtype = None if new.dtype.kind == self.classes.dtype.kind else object
         return self.found_in(np.concatenate([self.classes, new], dtype=dtype))
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from jelm.tabular.cells import Floats, Ints, Text, Values, read_text
+from jelm.tabular.cells import Floats, Ints, Outcomes, Rng, Text, Values, read_text
 from jelm.tabular.numbers import as_flags
 
 OTHER = "\0other"  # the level of every label that is too rare to be stored, and of new ones
@@ -34,15 +34,10 @@ class TextEncoder:
 
     @classmethod
     def fit(
-        cls,
-        text: Text,
-        target: Floats,
-        share: Floats,
-        groups: Ints,
-        rng: np.random.Generator,
-        always_means: bool = False,
+        cls, text: Text, y: Outcomes, rng: Rng, always_means: bool
     ) -> tuple[Self, Ints, Floats]:
         """Also returns each row's place, and its means as found without the row's own fold."""
+        target, share = y.target, y.weight / y.weight.sum()
         levels, codes = _by_frequency(text, share)
         shares, new = np.bincount(codes, share).astype(np.float64), 0.0
         special = (place for place, level in enumerate(levels) if level in (None, OTHER))
@@ -53,7 +48,7 @@ class TextEncoder:
                 means = _plain_means(codes, target, share * len(share))
             flags, crossed = 1 if len(levels) == 2 else len(levels), means[codes]
         else:
-            means, crossed = _target_means(codes, target, share * len(share), groups, rng)
+            means, crossed = _target_means(codes, y._replace(weight=share * len(share)), rng)
             flags, new = _COMMON_LEVELS, (np.count_nonzero(~crossed.any(axis=1)) + 1) / len(codes)
         new += float(shares[list(unlearnt)].sum())
         return cls(levels, shares[:flags], means, new, len(text.rare), unlearnt), codes, crossed
@@ -161,10 +156,10 @@ def _plain_means(codes: Ints, target: Floats, weight: Floats) -> Floats:
     return means[:, telling] / np.maximum(spreads[telling], 0.01)  # type: ignore[no-any-return]
 
 
-def _target_means(
-    codes: Ints, target: Floats, weight: Floats, groups: Ints, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
+def _target_means(codes: Ints, outcomes: Outcomes, rng: Rng) -> tuple[Floats, Floats]:
     """Means by level, for the outputs that differ most between levels."""
+    target, weight, groups = outcomes
+    groups = np.arange(len(weight)) if groups is None else groups
     alike = pd.factorize(groups * (codes.max() + 1) + codes)[0]
     signal = np.array([_variance_between(codes, alike, output, weight) for output in target.T])
     folds = rng.permutation(groups.max() + 1)[groups] % _FOLDS

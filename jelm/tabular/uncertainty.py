@@ -4,7 +4,6 @@ An interval's width is a quantile of past errors, times the size expected for a 
 are a softmax of the network's outputs, fitted on held-out ones.
 """
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -14,6 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from jelm.core.types import Problem
+from jelm.spelling import warn
 from jelm.tabular.cells import Floats, Ints
 
 # The priors are normal. They decide where the rows cannot, as when the classes are separable.
@@ -71,11 +71,8 @@ class Intervals:
         if max(places) < self.scores.shape[1]:
             return np.maximum(self.scores[[0, 1], places], 0)  # so it holds the prediction
         if coverage > (most := self.coverages.max()) + 1e-9:
-            warnings.warn(
-                f"the calibration rows support a coverage of {most:.4g} at most, not "
-                f"{coverage:g}; the interval is the widest on offer",
-                stacklevel=3,
-            )
+            fault = f"the calibration rows support a coverage of {most:.4g} at most"
+            warn(f"{fault}, not {coverage:g}; the interval is the widest on offer")
         return np.full(2, self.scores.max())
 
     def expected_size(self, x: Floats, estimate: Estimate) -> Floats:

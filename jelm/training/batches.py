@@ -1,34 +1,24 @@
 """`partial_fit`: a plain ELM batch by batch, and classes that earlier batches did not have."""
 
-import warnings
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from jelm.tabular.cells import Cells, Floats, Text
+from jelm.spelling import warn
+from jelm.tabular.cells import Cells, Floats, Outcomes, Text
 from jelm.tabular.encoder import Encoder, Staged
-from jelm.tabular.fitted import Fitted
 from jelm.tabular.targets import Labels, OutputScale, within_limit
-from jelm.tabular.uncertainty import Sample, Softmax
+from jelm.tabular.uncertainty import Softmax
 from jelm.training.encoding import EncodedTable, Spec, build_problem, require_room
 from jelm.training.examples import Examples, joined, seed_of
 from jelm.training.odd_rows import tame_targets
-from jelm.training.sums import BITS, memory_rows, neuron_scale, next_batch
+from jelm.training.sums import BITS, Stream, layer_of, memory_rows, neuron_scale, next_batch
 from jelm.training.table import fit_table
 
 _SMALL_START = 100  # rows. A stream that begins with fewer keeps them, and encodes them again,
 _ENOUGH_TO_ENCODE = 500  # until it has this many
 _TOO_FEW_TO_ENCODE = 30
-
-
-class Stream(NamedTuple):
-    """A model, and the rows that it needs between batches. Those are never saved."""
-
-    fitted: Fitted
-    sample: Sample | None = None  # to calibrate on
-    first_rows: Examples | None = None  # all the rows so far, while the encoding may change
 
 
 def fit_batch(
@@ -57,29 +47,29 @@ def fit_batch(
     rounding = np.log2(before.sums.weight) + before.weight_exponent - BITS
     if len(weight) == 0 or np.log2(weight.sum()) + exponent < rounding:
         return stream
-    fitted, sample = _with_classes(fitted, sample, labels)
+    fitted, sample, _ = _with_classes(stream, labels)
     require_room(spec, len(weight), fitted.num_inputs, len(fitted.scale.centre))
     outputs, staged = examples.outputs(labels), encoder.stage(examples.rows)
     if not labels:
         tame_targets(outputs, Cells(staged.numbers, [Text(p, []) for p in staged.places]))
     scale = fitted.scale.widened(outputs)
     _warn_if_drifted(encoder, staged)
-    problem = build_problem(encoder, staged, fitted.num_inputs, scale.standardise(outputs), weight)
+    outcomes = Outcomes(scale.standardise(outputs), weight)
+    problem = build_problem(encoder, staged, fitted.num_inputs, outcomes)
     if before.calibration_rows < min(_TOO_FEW_TO_ENCODE, memory_rows(spec, problem)):
-        warnings.warn(
+        warn(
             f"this model's encoding was fixed by fewer than {_TOO_FEW_TO_ENCODE} rows, so "
             "later rows may be clipped or badly scaled. Begin with more rows, or begin with "
-            "partial_fit and do not save and load the model so early.",
-            stacklevel=4,
+            "partial_fit and do not save and load the model so early."
         )
-    table = EncodedTable(problem, weight.mean(), encoder, scale, fitted.stand_ins, exponent)
-    seed = seed_of(spec.random_state)
-    return Stream(*next_batch(spec, replace(fitted, scale=scale), table, sample, seed))
+    table = EncodedTable(problem, weight.mean(), exponent)
+    stream = Stream(replace(fitted, scale=scale), sample)
+    return next_batch(spec, stream, table, seed_of(spec.random_state), layer_of(fitted))
 
 
 def _begin(spec: Spec, examples: Examples, labels: tuple[Labels, ...], keep_below: int) -> Stream:
     """Fit a stream's first rows, and keep them if they are too few to fix the encoding."""
-    stream = Stream(*fit_table(spec, examples, labels))
+    stream = fit_table(spec, examples, labels)
     if len(examples.y) >= keep_below:
         return stream
     copy = examples._replace(rows=examples.rows.copy(), y=examples.y.copy())
@@ -95,21 +85,18 @@ def _warn_if_drifted(encoder: Encoder, staged: Staged) -> None:
     lost = [*clipped, *(0 if text.means.size else np.sum(places < 0) for text, places in pairs)]
     if max(lost) > max(len(staged.numbers) / 5, 5):
         name = schema.names[(schema.numeric + schema.textual)[lost.index(max(lost))]]
-        warnings.warn(
+        warn(
             f"{max(lost):,} of this batch's {len(staged.numbers):,} values in column {name!r} "
             "lie outside what the first batch held, so they are clipped or ignored. The first "
-            "batch fixes the encoding: shuffle the rows.",
-            stacklevel=5,
+            "batch fixes the encoding: shuffle the rows."
         )
 
 
-def _with_classes(
-    fitted: Fitted, sample: Sample | None, labels: tuple[Labels, ...]
-) -> tuple[Fitted, Sample | None]:
+def _with_classes(stream: Stream, labels: tuple[Labels, ...]) -> Stream:
     """The model and its calibration rows, for more classes. The readout must be solved again."""
-    pairs = list(zip(fitted.labels, labels, strict=True))
+    (fitted, sample, _), pairs = stream, list(zip(stream.fitted.labels, labels, strict=True))
     if fitted.sums is None or all(len(old.classes) == len(new.classes) for old, new in pairs):
-        return replace(fitted, labels=labels), sample
+        return Stream(replace(fitted, labels=labels), sample)
     matrix, offset = _from_old_outputs(pairs)
     softmaxes = tuple(map(_widened, fitted.softmaxes, fitted.labels, labels))
     # The centre moves with the offset, so the matrix alone maps standardised outputs.
@@ -121,7 +108,7 @@ def _with_classes(
     spread = np.where(matrix.any(axis=0), scale.spread @ np.abs(matrix), 1)
     scale = OutputScale(centre, spread, low, high, floor=0 * low)
     fitted = replace(fitted, labels=labels, softmaxes=softmaxes, sums=sums, scale=scale)
-    return fitted, None if sample is None else sample._replace(y=sample.y @ matrix)
+    return Stream(fitted, None if sample is None else sample._replace(y=sample.y @ matrix))
 
 
 def _from_old_outputs(pairs: list[tuple[Labels, Labels]]) -> tuple[Floats, Floats]:

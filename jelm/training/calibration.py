@@ -1,5 +1,9 @@
-"""From honest errors on the training rows to intervals, probabilities and a true intercept."""
+"""From honest errors on the training rows to intervals, probabilities and a true intercept.
 
+The intervals are conformal: a quantile of held-out errors, each divided by its expected size.
+"""
+
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -7,17 +11,31 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from jelm.core.types import Method, Problem
-from jelm.tabular.cells import Floats, Ints, Rows, Values, take
+from jelm.spelling import warn
+from jelm.tabular.cells import Floats, Ints, Rng, Rows, Values, take
 from jelm.tabular.encoder import Encoder, chunks
 from jelm.tabular.fitted import Fitted, staged_answers
 from jelm.tabular.rule_set import RuleSet
 from jelm.tabular.targets import by_target
-from jelm.tabular.uncertainty import Estimate, Sample, Softmax
-from jelm.training.intervals import intervals_for, warn_if_wild
-from jelm.training.odd_rows import design_effect
+from jelm.tabular.uncertainty import Clues, Estimate, Intervals, Sample, Softmax
+from jelm.training.odd_rows import design_effect, group_means
 
 _MOST_ROWS = 8192
 _MOST_CELLS = 2**21
+_MOST_INPUTS = 32
+_KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)
+_PENALTIES = 10.0 ** np.arange(0.5, 5, 0.5)
+_FLOOR = 0.2  # of the mean error, added before taking logarithms
+_MOST_SCORES = 2000
+_USUAL_COVERAGE = 0.9
+_LEAST_COVERAGES = (0.9, 0.89, 0.88, 0.87)  # near each knot: the first whose cost is within
+_MOST_WIDENING = 1.08  # this factor of the mean width
+_PRIOR_ROWS = 50  # a knot with this many rows gets half of the correction that they ask for
+# The least that the features made from the model's own outputs are divided by, to standardise them.
+# A nearly constant model's leave-one-out prediction is −yᵢ / (n − 1). Divided by its tiny standard
+# deviation it would be yᵢ itself, and give away the error whose size is to be predicted.
+_LEAST_SPREADS = 0.25, 1, *[0.7] * len(_KNOTS)
+_LEAST_INPUT_SPREAD = 0.05  # |x| of an even 0/1 column barely varies: its slope could overflow exp
 
 
 class HeldOut(NamedTuple):
@@ -31,12 +49,11 @@ class HeldOut(NamedTuple):
 
 
 def sample_size(problem: Problem) -> int:
-    return min(
-        _MOST_ROWS, max(_MOST_CELLS // (int(problem.inputs_in_use) + problem.y.shape[1]), 2048)
-    )
+    width = int(problem.inputs_in_use) + problem.y.shape[1]
+    return min(_MOST_ROWS, max(_MOST_CELLS // width, 2048))
 
 
-def sample_rows(problem: Problem, usable: Values, rng: np.random.Generator) -> Ints:
+def sample_rows(problem: Problem, usable: Values, rng: Rng) -> Ints:
     """The rows to calibrate on, in random order, from those where `usable` is not zero."""
     rows = np.flatnonzero(usable if usable.any() else problem.weight)
     return rng.choice(rows, min(len(rows), sample_size(problem)), replace=False)
@@ -83,9 +100,8 @@ def at_quantile(fitted: Fitted, held_out: HeldOut, method: Method) -> tuple[Fitt
     errors = sample.y - held_out.estimate.mean
     shift = np.quantile(errors, float(level), axis=0, weights=sample.weight, method="inverted_cdf")
     scale = replace(fitted.scale, centre=fitted.scale.centre + shift * fitted.scale.spread)
-    return replace(fitted, scale=scale), held_out._replace(
-        sample=sample._replace(y=sample.y - shift)
-    )
+    moved = held_out._replace(sample=sample._replace(y=sample.y - shift))
+    return replace(fitted, scale=scale), moved
 
 
 def balanced(fitted: Fitted, rows: Rows, weight: Floats, mean: Floats) -> Fitted:
@@ -99,7 +115,7 @@ def balanced(fitted: Fitted, rows: Rows, weight: Floats, mean: Floats) -> Fitted
     return replace(fitted, model=model, scale=replace(scale, centre=centre, low=low, high=high))
 
 
-def typical_rows(weight: Floats, most: int, rng: np.random.Generator) -> Ints:
+def typical_rows(weight: Floats, most: int, rng: Rng) -> Ints:
     """Rows in a random order that are evenly spaced in the running sum of their weights."""
     order, count = rng.permutation(len(weight)), min(most, len(weight))
     marks = (np.arange(count) + 0.5) / count * weight.sum()
@@ -110,3 +126,125 @@ def usage_rows(x: Floats, weight: Floats, encoder: Encoder) -> Floats:
     """The rows for `Fitted.importances`. A wide table takes fewer for each column."""
     most = min(max(2**16 // len(encoder.schema.kinds), 16), 512)
     return x[typical_rows(weight, most, np.random.default_rng(0))]
+
+
+def intervals_for(
+    sample: Sample, held_out: Estimate, errors: Floats, inflation: float
+) -> tuple[Intervals, ...]:
+    """For each output. True errors are `inflation` times these, which are targets less answers."""
+    outputs = zip(held_out.mean.T, held_out.disagreement.T, errors.T, strict=True)
+    return tuple(fit_intervals(sample, Estimate(*e), error, inflation) for *e, error in outputs)
+
+
+def fit_intervals(sample: Sample, held_out: Estimate, error: Floats, inflation: float) -> Intervals:
+    """`held_out` and `error` have one value for each row of the sample."""
+    x, signs, weight = sample.x, np.sign(error), sample.weight / sample.weight.mean()
+    error = np.abs(error)
+    usual_error = float(np.mean(weight * error))
+    size = np.log(error + _FLOOR * usual_error + 1e-12)
+    size -= np.mean(weight * size)
+    usual_disagreement = max(float(held_out.disagreement.mean()), usual_error / 20) + 1e-12
+    knots, least = np.quantile(held_out.mean, _KNOTS), max(1, 50 / len(error))
+    knots = knots if np.ptp(knots) > least else knots.mean() + least * np.linspace(-0.5, 0.5, 5)
+    clues = Clues(_most_telling(x, weight * size), knots, usual_disagreement)
+    evidence = clues(x, *held_out)
+    least_spread = np.r_[np.full(2 * len(clues.inputs) + 1, _LEAST_INPUT_SPREAD), _LEAST_SPREADS]
+    slopes, change = _ridge(evidence, least_spread, size, weight, sample.groups)
+    expected = evidence @ slopes
+    limits = np.array([expected.min(), expected.max()])
+    sizes = np.exp((expected + change).clip(*limits))
+    scores = inflation * error / sizes
+    alike = design_effect(sample.groups, weight, scores[:, None])
+    nearness = np.array([np.interp(held_out.mean, clues.knots, k) for k in np.eye(len(_KNOTS))])
+    corrections = _corrections(scores, sizes, nearness, weight, alike)
+    scores /= np.exp(corrections @ nearness)
+    sides = np.array([_coverage_table(side * signs * scores, weight, alike) for side in (-1, 1)])
+    return Intervals(clues, slopes, limits, sides[:, 0], sides[:, 1], corrections)
+
+
+def warn_if_wild(y: Floats, error: Floats, weight: Floats) -> None:
+    """Say when a few targets that the model cannot predict make up much of all that it fits."""
+    squares, y = np.sort(weight * error**2), y - np.average(y, weights=weight)
+    worst = squares[-math.ceil(len(squares) / 50) :]
+    far_out = len(squares) >= 20 and np.abs(error).max() > 10 * np.median(np.abs(error))
+    if far_out and worst.sum() > max(0.4 * squares.sum(), 0.25 * weight @ y**2):
+        warn(
+            f"y has wild values: {len(worst):,} of {len(y):,} rows make up "
+            f"{worst.sum() / squares.sum():.0%} of the squared error, so the fit may follow them "
+            "and miss the rest. For counts or costs, Rule ELM's loss 'poisson', 'tweedie' or "
+            "'gamma' still predicts the mean. Against outliers, its loss 'huber' helps."
+        )
+
+
+def _most_telling(x: Floats, size: Floats) -> Ints:
+    if x.shape[1] <= _MOST_INPUTS:
+        return np.arange(x.shape[1])
+    strength = np.maximum(np.abs(size @ x), np.abs(size @ np.abs(x)))
+    return np.sort(np.argsort(-strength, kind="stable")[:_MOST_INPUTS])
+
+
+def _corrections(
+    scores: Floats, sizes: Floats, nearness: Floats, weight: Floats, alike: float
+) -> Floats:
+    """The logarithms of the factors that widen the intervals near the knots that cover too little.
+
+    The ridge model fits the typical error, but coverage depends on the large ones. `nearness` is
+    shaped (knots, rows), and shares each row between the knots on either side of its prediction.
+    """
+    logarithms, weights = np.log(scores + 1e-12), nearness * weight + 1e-12
+    rows = np.minimum(weights.sum(axis=1), weights.sum(axis=1) ** 2 / np.sum(weights**2, axis=1))
+    trust = rows / (rows + _PRIOR_ROWS * alike)
+
+    groups = np.vstack([weights, weight])  # the rows near each knot, and then all
+
+    def quantiles(corrections: Floats, coverage: float) -> Floats:
+        """At `coverage` near each knot, and then at the usual one over all. One sort serves."""
+        order = np.argsort(left := logarithms - corrections @ nearness)
+        totals = np.cumsum(groups[:, order], axis=1)
+        marks = np.r_[[coverage] * len(weights), _USUAL_COVERAGE] * totals[:, -1]
+        return np.asarray(left[order[list(map(np.searchsorted, totals, marks))]])
+
+    def width(corrections: Floats) -> float:
+        usual = quantiles(corrections, _USUAL_COVERAGE)[-1]
+        return float(weight @ (sizes * np.exp(corrections @ nearness + usual)))
+
+    for least in _LEAST_COVERAGES:
+        corrections = np.zeros(len(nearness))
+        for _ in range(3):  # neighbouring knots share rows, so each round leaves a little
+            *needed, usual = quantiles(corrections, least)
+            corrections = trust * np.maximum(corrections + needed - usual, 0)
+        if width(corrections) <= _MOST_WIDENING * width(0 * corrections):
+            break
+    return corrections
+
+
+def _ridge(
+    features: Floats, least_spread: Floats, target: Floats, weight: Floats, groups: Ints | None
+) -> tuple[Floats, Floats]:
+    """Slopes at the penalty of least PRESS, and how each row's fit moves if it is left out.
+
+    A group leaves as one row, at its mean.
+    """
+    root = np.sqrt(weight)[:, None]
+    centred = features - np.mean(weight[:, None] * features, axis=0)
+    spread = np.maximum(np.sqrt(np.mean((root * centred) ** 2, axis=0)), least_spread)
+    spread[spread < 1e-6] = np.inf
+    centred /= spread
+    values, vectors = np.linalg.eigh((root * centred).T @ (root * centred))
+    axes, shrink = centred @ vectors, 1 / (values[:, None] + _PENALTIES)
+    loadings = (axes.T @ (weight * target))[:, None] * shrink
+    residual = target[:, None] - axes @ loadings
+    total = weight if groups is None else np.bincount(groups, weight)[groups]
+    leverage = total[:, None] * (group_means(groups, weight, axes) ** 2 @ shrink + 1 / len(weight))
+    change = group_means(groups, weight, residual) * (1 - 1 / np.maximum(1 - leverage, 1e-3))
+    best = np.argmin(weight @ (residual - change) ** 2)
+    return vectors @ loadings[:, best] / spread, change[:, best]
+
+
+def _coverage_table(scores: Floats, weight: Floats, alike: float) -> tuple[Floats, Floats]:
+    """Sorted scores and their coverage. Of n equal rows, the i-th covers i / (n + alike)."""
+    order = np.argsort(scores)
+    new_row = alike * np.sum(weight**2) / weight.sum()
+    coverages = np.cumsum(weight[order]) / (weight.sum() + new_row)
+    kept = slice(None, None, -(1 + len(scores) // _MOST_SCORES))  # from the top, to keep the last
+    return scores[order][kept][::-1].copy(), coverages[kept][::-1].copy()

@@ -62,12 +62,6 @@ class Axis:
         alpha, beta = self.lines[candidate].reshape(2, -1)
         return alpha[self.bins] + beta[self.bins] * self.x  # type: ignore[no-any-return]
 
-    def reading_for(self, candidate: int) -> Reading:
-        """A set of labels is a reading of its own, which is 1 for those labels."""
-        if self.reading.part not in ("label", "week"):
-            return self.reading
-        return self.reading._replace(scores=np.split(self.lines[candidate], 2)[0][:-1])
-
 
 def axes_of(fitted: Fitted, staged: Staged) -> Iterator[Axis]:
     """For the columns that a full model uses, at the rows of `staged`."""

@@ -1,10 +1,9 @@
 """From checked examples to the `Problem` that a method solves."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -16,15 +15,17 @@ from jelm.core.loss import logistic
 from jelm.core.model import Weighting, equal_weights
 from jelm.core.settings import number, switch, with_changes
 from jelm.core.types import Method, Problem
-from jelm.runtime import devices, memory
+from jelm.runtime import devices
 from jelm.runtime.cache import keep_own_programs
 from jelm.runtime.compiler import aligned_zeros, padded, padded_length, padded_width
-from jelm.tabular.cells import Cells, Floats, Ints, Rows, Schema, Text, are_dates
+from jelm.spelling import warn
+from jelm.tabular.cells import Cells, Floats, Ints, Outcomes, Rng, Rows, Schema, Text, are_dates
 from jelm.tabular.encoder import Encoder, Staged, StandIns, chunks
+from jelm.tabular.fitted import Fitted
 from jelm.tabular.targets import Labels, OutputScale
 from jelm.tabular.text import FEW_LEVELS, TextEncoder, without_rare
 from jelm.training.examples import Examples
-from jelm.training.linear import LinearFit, find_time, fit_linear
+from jelm.training.linear import Form, LinearFit, find_time, fit_linear
 from jelm.training.odd_rows import design_effect, merge_copies, tame_targets, without_mistyped
 
 _LONG_TABLE = 2**16  # rows, from which more columns cost more than compiling does
@@ -59,22 +60,19 @@ class Spec:
 
 
 class EncodedTable(NamedTuple):
-    """Training rows as a method takes them, and how they were encoded."""
+    """Training rows as a method takes them."""
 
     problem: Problem
     mean_weight: float  # by which the problem's weights were divided
-    encoder: Encoder
-    scale: OutputScale
-    stand_ins: StandIns | None
     weight_exponent: int  # as in `Examples`
     linear: LinearFit | None = None  # which was taken from the problem's target
     mean_target: Any = None  # of each output, in its own units
 
 
 def encode(
-    spec: Spec, examples: Examples, labels: tuple[Labels, ...], rng: np.random.Generator
-) -> tuple[EncodedTable, Method]:
-    """The table as the method takes it, and the method with its constraints on those inputs."""
+    spec: Spec, examples: Examples, labels: tuple[Labels, ...], rng: Rng
+) -> tuple[EncodedTable, Fitted, Method]:
+    """The table, a model that has no networks yet, and the method with its constraints."""
     links = switch("direct_links", spec.direct_links)
     method = _suited(spec.method, labels, links, spec.time is not None)
     examples = examples.with_class_weight(spec.class_weight, labels)
@@ -97,15 +95,15 @@ def encode(
         tame_targets(outputs, cells)
     mean_target, even = weight @ outputs / weight.sum(), _tempered(weight, EVEN)
     weight = _tempered(weight, dominance_bound(method, float_type()))
-    cells = without_mistyped(schema, cells, outputs, time, links)
+    loss, power = method.loss, None
+    if loss is not None and loss.link == "log":
+        power = float(loss.settings) if loss.units == "standard" else 2.0
+    cells = without_mistyped(schema, cells, outputs, form := Form(time, links, power))
     least = float(number("min_frequency", spec.min_frequency, strict=True))
     least = math.ceil(least * len(weight) if least < 1 else least)  # a share, as in scikit-learn
     cells = cells._replace(texts=[without_rare(text, least) for text in cells.texts])
 
-    loss, power = method.loss, None
-    if loss is not None and loss.link == "log":
-        power = float(loss.settings) if loss.units == "standard" else 2.0
-    linear = fit_linear(schema, cells, outputs, weight, time, links, power, rng)
+    linear = fit_linear(schema, cells, Outcomes(outputs, weight), form, rng)
     if power is None:
         scale = linear.scale(outputs, weight, is_regression=not labels)
         target = scale.standardise((outputs - linear.values) / linear.sizes)
@@ -114,17 +112,17 @@ def encode(
         weight = weight * np.exp((2 - power) * linear.values.mean(axis=1))
         scale = OutputScale.of_logarithms(outputs, weight)
         target = OutputScale.fit(outputs, weight).standardise(outputs)
-    wishes = not method.handles_skew, method.wants_level_means
-    encoder, staged = Encoder.fit(schema, cells, target, even, groups, rng, *wishes)
+    wishes = not (method.handles_skew or method.has_thresholds), method.has_thresholds
+    encoder, staged = Encoder.fit(schema, cells, Outcomes(target, even, groups), rng, *wishes)
     encoder, staged = _in_order(linear.with_cycles(encoder), staged, rows, cells, signs)
-    stand_ins = StandIns.of(encoder, staged, target, even, rng)
+    stand_ins = StandIns.of(encoder, staged, Outcomes(target, even), rng)
     linear = linear.placed(cells, encoder, staged)
     if power is not None:
         target = outputs / np.exp(scale.centre)
     elif loss is not None and loss.of_classes:
         scale, target = OutputScale.of_log_odds(width, loss.link == "softmax"), outputs
 
-    if isinstance(method, Growth) and method.family.has_thresholds:
+    if isinstance(method, Growth) and method.has_thresholds:
         # Each network grows on a sample, so more rows than all of them use would only take memory.
         most = max(spec.num_members * method.max_rows * 4 // 3, _ALWAYS_KEPT)
         if len(weight) > most and groups is None:
@@ -134,24 +132,24 @@ def encode(
 
     inputs = len(encoder.sources)
     if spec.pads_columns and len(weight) <= _LONG_TABLE:  # so that similar tables compile once
-        fewest = _LEAST_FOR_RULES if method.wants_level_means else _LEAST_WITH_TEXT
+        fewest = _LEAST_FOR_RULES if method.has_thresholds else _LEAST_WITH_TEXT
         inputs = max(padded_width(inputs), fewest * bool(encoder.texts))
     require_room(spec, len(weight), inputs, width)
     padded_to = inputs if spec.pads_columns else None
-    problem = build_problem(encoder, staged, padded_to, target, weight, groups)
+    problem = build_problem(encoder, staged, padded_to, Outcomes(target, weight, groups))
     if loss is not None and not labels:
         units = np.array([scale.centre, scale.spread], float_type())
         problem = problem._replace(target_units=jax.device_put(units))
     if any(signs[part.columns(schema)].any() for part in linear.parts):
-        raise ValueError(
-            "monotonic_cst cannot constrain a column that time or direct_links gives a slope, "
-            "or that names the series"
-        )
+        column = "a column that time or direct_links gives a slope, or that names the series"
+        raise ValueError(f"monotonic_cst cannot constrain {column}")
     if signs.any():
         constraints = _input_signs(encoder, signs, problem.x.shape[1])
         method = with_changes(method, {"monotonic_cst": constraints})
-    parts = encoder, scale, stand_ins, exponent, linear, mean_target
-    return EncodedTable(problem, weight.mean(), *parts), method
+    unsolved, flat_target = cast(Any, None), examples.y.ndim == 1 or len(labels) == 1
+    fitted = Fitted(encoder, unsolved, unsolved, scale, flat_target, labels, stand_ins=stand_ins)
+    fitted = replace(fitted, linear=linear.parts, log_link=method.link == "log")
+    return EncodedTable(problem, weight.mean(), exponent, linear, mean_target), fitted, method
 
 
 def _suited(method: Method, labels: tuple[Labels, ...], links: bool, timed: bool) -> Method:
@@ -176,7 +174,7 @@ def require_room(spec: Spec, rows: int, inputs: int, outputs: int) -> None:
     problem = size * length * (inputs + outputs * (1 + 3 * spec.num_members))
     member = spec.method.working_bytes(length, inputs, outputs) * size // 4
     work = f"fitting {rows:,} rows of {inputs:,} inputs and {outputs:,} outputs"
-    memory.require(table + problem + member, work)
+    devices.require_memory(table + problem + member, work)
     devices.workers_for(spec.n_jobs)
     devices.refuse_after_fork()
     keep_own_programs()
@@ -191,11 +189,10 @@ def _warn_if_misread(column: pd.Series, name: str, text: Text) -> None:
     for looks, converter, read in guesses:
         if read.mean() > 0.9:
             example = "" if read.all() else f", such as {text.levels[int(read.argmin())]!r:.60}"
-            warnings.warn(
+            warn(
                 f"column {name!r} looks {looks} but holds text{example}, so it is taken as "
                 f"categories. Convert it with pandas.to_{converter}, or with astype('category') "
-                "if that is meant.",
-                stacklevel=2,
+                "if that is meant."
             )
 
 
@@ -204,28 +201,19 @@ def float_type() -> np.dtype[np.floating]:
     return np.dtype(jax.dtypes.canonicalize_dtype(float))
 
 
-def build_problem(
-    encoder: Encoder,
-    staged: Staged,
-    width: int | None,
-    target: Floats,
-    weight: Floats,
-    groups: Ints | None = None,
-) -> Problem:
+def build_problem(encoder: Encoder, staged: Staged, width: int | None, y: Outcomes) -> Problem:
     """Put rows on the device, padded with rows of weight 0 and, if given, to `width` inputs."""
-    count, inputs, dtype = len(weight), len(encoder.sources), float_type()
+    (target, weight, groups), count = y, len(y.weight)
+    inputs, dtype = len(encoder.sources), float_type()
     x = aligned_zeros((padded_length(count), width or inputs), dtype)
     for rows in chunks(count, inputs):
         x[rows, :inputs] = encoder.encode(staged, rows)
     alike = design_effect(groups, weight / weight.max(), x[:count], target)
-    parts = _row_weights(padded(weight / weight.max(), (len(x),), np.float64), alike) | {
-        "x": x,
-        "y": padded(target, (len(x), target.shape[1]), dtype),
-        "design_effect": np.asarray(alike, dtype),
-        "groups": None if groups is None else padded(groups, (len(x),), np.int32),
-        "num_inputs": None if width is None else np.int32(inputs),
-    }
-    return Problem(**jax.device_put(parts))
+    parts = _row_weights(padded(weight / weight.max(), (len(x),), np.float64), alike)
+    parts |= {"x": x, "y": padded(target, (len(x), target.shape[1]), dtype)}
+    parts["groups"] = None if groups is None else padded(groups, (len(x),), np.int32)
+    parts["num_inputs"] = None if width is None else np.int32(inputs)
+    return Problem(**jax.device_put(parts | {"design_effect": np.asarray(alike, dtype)}))
 
 
 def without_rows(problem: Problem, rows: Ints) -> Problem:
@@ -261,9 +249,7 @@ def _column_signs(given: Any, schema: Schema, labels: tuple[Labels, ...]) -> Int
         by_name = {str(name): sign for name, sign in given.items()}
         given = [by_name.get(name, 0) for name in schema.names]
     if np.shape(given) != (count,):
-        raise ValueError(
-            f"monotonic_cst must be a dict, or have a value for each of {count} columns"
-        )
+        raise ValueError(f"monotonic_cst must be a dict, or a value for each of {count} columns")
     if odd := [sign for sign in given if sign not in (-1, 0, 1)]:
         raise ValueError(f"each value of monotonic_cst must be -1, 0 or 1, not {odd[0]!r}")
     if any(given) and any(target.width > 1 for target in labels):

@@ -95,10 +95,8 @@ class Examples(NamedTuple):
 
     def require_two(self) -> None:
         if len(self.weight) < 2:
-            raise ValueError(
-                "fitting needs at least 2 rows of positive weight, "
-                f"but got {len(self.weight)} sample(s)"
-            )
+            got = f"but got {len(self.weight)} sample(s)"
+            raise ValueError(f"fitting needs at least 2 rows of positive weight, {got}")
         if self.groups is not None and not self.groups.any():
             raise ValueError("all rows are in one group, and holding a group out needs two")
 
@@ -129,10 +127,8 @@ def seed_of(random_state: Any) -> int:
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
         return int.from_bytes(random_state.bytes(4))
     if not isinstance(random_state, numbers.Integral) or not 0 <= int(random_state) < 2**32:
-        raise ValueError(
-            "random_state must be a whole number from 0 to 2**32 - 1, a NumPy generator or None, "
-            f"not {random_state!r}"
-        )
+        allowed = "a whole number from 0 to 2**32 - 1, a NumPy generator or None"
+        raise ValueError(f"random_state must be {allowed}, not {random_state!r}")
     return int(random_state)
 
 
@@ -174,9 +170,8 @@ def as_targets(y: Any, rows: int) -> Values:
     if values.ndim not in (1, 2) or 0 in values.shape[1:]:
         raise ValueError(f"y must have shape (rows,) or (rows, targets), not {values.shape}")
     if len(values) != rows:
-        raise ValueError(
-            f"X has {rows:,} rows but y has {len(values):,}: their lengths are inconsistent"
-        )
+        lengths = f"X has {rows:,} rows but y has {len(values):,}"
+        raise ValueError(f"{lengths}: their lengths are inconsistent")
     check_limit(values.size // max(rows, 1), MAX_CLASSES, "targets")
     return np.asarray(values, object if values.dtype.kind == "T" else None)
 

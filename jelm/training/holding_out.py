@@ -19,16 +19,16 @@ from jelm.core.draws import MOST_SAMPLED
 from jelm.core.grow import Growth
 from jelm.core.indexing import round_up
 from jelm.core.model import Model
-from jelm.core.settings import number, reproducible, with_changes
+from jelm.core.settings import number, with_changes
 from jelm.core.types import Info, Key, Method, Problem, Solution
 from jelm.fitting import fit_members
 from jelm.runtime import compiler
 from jelm.runtime.host import Progress
-from jelm.tabular.cells import Floats, Ints, Values
+from jelm.tabular.cells import Floats, Ints, Rng, Values
 from jelm.tabular.fitted import Fitted
 from jelm.tabular.uncertainty import Estimate, Sample
 from jelm.training.calibration import HeldOut, sample_rows, through_link
-from jelm.training.encoding import EncodedTable, without_rows
+from jelm.training.encoding import EncodedTable, Spec, without_rows
 
 _FOLDS = 5
 _FEWEST_ROWS = 10
@@ -50,14 +50,12 @@ class Plan(NamedTuple):
     apart: bool = False  # the members leave rows out, so their spread measures their doubt
 
 
-def plan_members(
-    method: Method, key: Key, problem: Problem, members: int, rng: np.random.Generator
-) -> Plan:
+def plan_members(method: Method, key: Key, problem: Problem, members: int, rng: Rng) -> Plan:
     """The rows that each member learns from, and where honest predictions will come from."""
     count = int(problem.num_rows)
     groups = np.arange(count) if problem.groups is None else np.asarray(problem.groups)[:count]
     enough = members > 1 and count >= _FEWEST_ROWS
-    if isinstance(method, Growth) and method.family.has_thresholds and enough:
+    if isinstance(method, Growth) and method.has_thresholds and enough:
         problems: list[Problem] = []
         while len(problems) < members:
             folds = group_folds(groups, rng)[: members - len(problems)]
@@ -68,17 +66,18 @@ def plan_members(
         method = replace(method, max_rows=min(method.max_rows, room, MOST_SAMPLED))
         return Plan(method, problems, rows, np.array([w[rows] == 0 for w in weights]), apart=True)
 
-    with reproducible():
-        program = compiler.compiled(_unseen_rows, optimise=count > _MANY_ROWS)
-        unseen = jax.device_get(program(method, key, problem, np.zeros(members, bool)))
+    program = compiler.compiled(_unseen_rows, optimise=count > _MANY_ROWS)
+    unseen = jax.device_get(program(method, key, problem, np.zeros(members, bool)))
     if unseen is not None and unseen.any(axis=0).sum() >= min(0.4 * count, _ENOUGH_ROWS):
         rows = sample_rows(problem, unseen.any(axis=0), rng)
         return Plan(method, [problem] * members, rows, unseen[:, rows])
     rows = sample_rows(problem, np.asarray(problem.weight), rng)
-    if problem.groups is None:
-        folds = row_folds(count, rows)
-    else:
+    folds = []
+    if problem.groups is not None:
         folds = group_folds(groups, rng) * min(members, 3)  # an ensemble errs less than a probe
+    elif _FEWEST_ROWS <= count < _MANY_ROWS:
+        some, size = (4, count // 5) if count < 1000 else (2, min(count // 8, 512, len(rows) // 2))
+        folds = list(rows[: some * size].reshape(some, size))
     probes = [without_rows(problem, fold) for fold in folds]
     return Plan(method, [problem] * members + probes, rows, folds=tuple(folds))
 
@@ -150,16 +149,8 @@ def _unseen_rows(method: Method, key: Key, problem: Problem, members: Any) -> An
     return jax.lax.map(lambda key: method.unseen_rows(key, problem), keys)
 
 
-def row_folds(rows: int, sampled: Ints) -> list[Ints]:
-    """For each probe, the rows that it leaves out, from a shuffled sample of them."""
-    if not _FEWEST_ROWS <= rows < _MANY_ROWS:
-        return []
-    probes, size = (4, rows // 5) if rows < 1000 else (2, min(rows // 8, 512, len(sampled) // 2))
-    return list(sampled[: probes * size].reshape(probes, size))
-
-
-def group_folds(groups: Ints, rng: np.random.Generator) -> list[Ints]:
-    """The same, so that every group is left out once. A probe needs two rows to learn from."""
+def group_folds(groups: Ints, rng: Rng) -> list[Ints]:
+    """The rows that each fit leaves out: every group once. A fit needs two rows to learn from."""
     count = groups.max() + 1
     fold = rng.permutation(count)[groups] % _FOLDS
     folds = [np.flatnonzero(fold == each) for each in range(min(count, _FOLDS))]
@@ -194,35 +185,29 @@ def most_inflation(info: Info, rows: float) -> float:
 def _damping(size: Floats) -> Floats:
     """Weights under which no row counts for more than the 90th percentile of `size`."""
     cap = np.quantile(size, 0.9) + 1e-12
-    damping: Floats = cap / np.maximum(size, cap)
-    return damping
+    return np.asarray(cap / np.maximum(size, cap))
 
 
 def _quotient(above: Floats, below: Floats, weight: Floats) -> float:
     """Of two weighted means. Errors at the level of rounding have a quotient of 1."""
-    return float(
-        (np.average(above, weights=weight) + 1e-12) / (np.average(below, weights=weight) + 1e-12)
-    )
+    top, bottom = (np.average(each, weights=weight) + 1e-12 for each in (above, below))
+    return float(top / bottom)
 
 
-def can_choose_penalty(plan: Plan) -> bool:
-    """The choice goes by squared errors, which say little of a quantile or of skewed amounts."""
-    loss = plan.method.loss
-    return plan.apart and len(plan.problems) > _FIRST and (loss is None or loss.of_classes)
-
-
-def fit_with_chosen_penalty(
-    key: Key, plan: Plan, problem: Problem, n_jobs: int | None, progress: Progress | None
-) -> Solution:
-    """`fit_members`, under the plan's penalty or else under the heavy one.
+def fit_plan(spec: Spec, key: Key, plan: Plan, problem: Problem, progress: Any) -> Solution:
+    """`fit_members`. If the penalty is open, under the plan's or else under the heavy one.
 
     Among many smooth, independent columns the search finds false rules without end, and a heavier
     penalty is both quicker and better. Elsewhere, members that overfit a little average to a better
     model. So the light penalty stays unless the evidence against it is strong.
     """
     method: Any = plan.method
-    fit = functools.partial(fit_members, key, plan.problems, n_jobs=n_jobs)
+    fit = functools.partial(fit_members, key, plan.problems, n_jobs=spec.n_jobs)
     share = _FIRST / len(plan.problems)
+    # The choice goes by squared errors, which say little of a quantile or of skewed amounts.
+    comparable = plan.apart and share < 1 and (method.loss is None or method.loss.of_classes)
+    if spec.penalty is not None or not comparable:
+        return fit(method, progress=progress)
 
     def between(start: float, end: float) -> Progress | None:
         return progress and (lambda done: progress(end - (end - start) * (1 - done)))

@@ -4,7 +4,6 @@ Of several series in one table, each gets its own level, trend, size of cycle an
 """
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
@@ -12,8 +11,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from jelm.spelling import are_digit_dates
-from jelm.tabular.cells import Cells, Floats, Ints, Rows, Schema, read_numbers
+from jelm.spelling import are_digit_dates, warn
+from jelm.tabular.cells import Cells, Floats, Ints, Outcomes, Rng, Rows, Schema, read_numbers
 from jelm.tabular.encoder import Encoder, Staged
 from jelm.tabular.linear import Drift, LinearPart, Series, SeriesLine, cycle_of
 from jelm.tabular.numbers import PERIODS, CycleEncoder, mean_and_spread
@@ -38,6 +37,12 @@ _DISTINCT = 0.9  # of the rows must differ in their time or their labels
 _FILLED = 0.2  # of all pairs of a time and a series must have a row, as sales by customer do not
 _FEWEST_ROWS = 8  # in the average series
 _PRIOR_ROWS = 3  # that the other series' variance is worth, beside a series' own
+
+
+class Form(NamedTuple):
+    time: int | None  # that column's place among the numbers
+    direct_links: bool
+    power: float | None  # of a Tweedie loss: the part is then of the logarithm of the mean
 
 
 class PartFit(NamedTuple):
@@ -92,20 +97,9 @@ class LinearFit(NamedTuple):
         return replace(encoder, cycles=tuple(map(extended, encoder.cycles)))
 
 
-def fit_linear(
-    schema: Schema,
-    cells: Cells,
-    outputs: Floats,
-    weight: Floats,
-    slot: int | None,
-    direct_links: bool,
-    power: float | None,
-    rng: np.random.Generator,
-) -> LinearFit:
-    """`slot` is the time column's place among the numbers, if there is one.
-
-    With the `power` of a Tweedie loss, the part is of the logarithm of the mean.
-    """
+def fit_linear(schema: Schema, cells: Cells, given: Outcomes, form: Form, rng: Rng) -> LinearFit:
+    """The targets are `given` in their own units."""
+    (outputs, weight, _), (slot, direct_links, power) = given, form
     none = LinearFit((), np.broadcast_to(0.0, outputs.shape), np.broadcast_to(1.0, outputs.shape))
     if slot is None and not direct_links:
         return none
@@ -117,7 +111,7 @@ def fit_linear(
         return none
 
     standard = OutputScale.fit(y, weight).standardise(y)
-    encoder, staged = Encoder.fit(schema, some, standard, weight, None, rng, compress=True)
+    encoder, staged = Encoder.fit(schema, some, Outcomes(standard, weight), rng, True, rules=False)
     is_other = np.ones(len(encoder.sources), bool)
     is_other[slots] = False
     kind = None
@@ -165,7 +159,7 @@ def find_time(schema: Schema, rows: Rows, time: str | int | None) -> tuple[Schem
         raise ValueError(f"the time column {name!r} must hold dates or numbers")
     column = read_numbers(pd.DataFrame(rows, copy=False).iloc[:, place], name, kinds[place], True)
     if len(times := np.unique(column[~np.isnan(column)])) < 2:
-        warnings.warn(f"the time column {name!r} does not vary, so it has no trend", stacklevel=2)
+        warn(f"the time column {name!r} does not vary, so it has no trend")
         return schema, None
     if kinds[place] == "number" and are_digit_dates(times, name):
         kinds[place] = "date"

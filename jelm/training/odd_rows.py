@@ -4,15 +4,14 @@ A mistyped value is told from a large one that is data by whether the rest of it
 Copies, and the rows of one group, are no test of each other.
 """
 
-import warnings
-
 import numpy as np
 import pandas as pd
 
+from jelm.spelling import warn
 from jelm.tabular.cells import Cells, Floats, Ints, Schema, Values
 from jelm.tabular.numbers import measure_tails
 from jelm.tabular.targets import OutputScale
-from jelm.training.linear import linked_slots, standardised
+from jelm.training.linear import Form, linked_slots, standardised
 
 _TARGET_GAP = 20.0  # far looser than for inputs: a large target is often the one that matters
 _LINK_GAP, _TIME_GAP = 1.5, 3.0
@@ -39,11 +38,8 @@ def tame_targets(outputs: Floats, cells: Cells) -> None:
             usual = distances <= _TARGET_GAP * np.quantile(distances, 0.5, method="lower")
             y[rows] = before[rows].clip(before[rows][usual].min(), before[rows][usual].max())
         if len(changed := before[y != before]):
-            warnings.warn(
-                f"y has {len(changed):,} wild value(s), such as {changed[0]:g}, that lie far from "
-                "the rest. No input explains them, so they are clipped.",
-                stacklevel=2,
-            )
+            found = f"y has {len(changed):,} wild value(s), such as {changed[0]:g}"
+            warn(f"{found}, far from the rest. No input explains them, so they are clipped.")
 
 
 def _explained(wild: Values, cells: Cells) -> list[Ints]:
@@ -66,14 +62,12 @@ def _explained(wild: Values, cells: Cells) -> list[Ints]:
     return [np.flatnonzero(wild & (leaves == leaf)) for leaf in chosen]
 
 
-def without_mistyped(
-    schema: Schema, cells: Cells, outputs: Floats, time: int | None, direct_links: bool
-) -> Cells:
+def without_mistyped(schema: Schema, cells: Cells, outputs: Floats, form: Form) -> Cells:
     """Blank the values that lie far out in a column with a slope, where the target does not follow.
 
     One such value would flatten the slope. A time that is very far out would also hide the cycles.
     """
-    if time is None and not direct_links:
+    if (time := form.time) is None and not form.direct_links:
         return cells
     numbers, odd = cells.numbers, np.zeros(cells.numbers.shape, bool)
     for slot, column in enumerate(numbers.T):
@@ -82,7 +76,7 @@ def without_mistyped(
         return cells
     rows = np.random.default_rng(0).permutation(len(odd))[:_MOST_ROWS]
     usual = np.where(odd[rows], np.nan, numbers[rows])
-    slots = linked_slots(usual, time, direct_links)
+    slots = linked_slots(usual, time, form.direct_links)
     x, origins, spreads = standardised(usual[:, slots], np.ones(len(rows)))
     y = OutputScale.fit(outputs[rows], np.ones(len(rows))).standardise(outputs)
     slopes = np.linalg.solve(x.T @ x + np.eye(len(slots)), x.T @ y[rows])
@@ -97,10 +91,9 @@ def without_mistyped(
     for slot in np.flatnonzero(odd.any(axis=0)).tolist():
         first, column = numbers[odd[:, slot], slot][0], schema.numeric[slot]
         value = np.datetime64(int(first), "s") if schema.kinds[column] == "date" else f"{first:g}"
-        warnings.warn(
+        warn(
             f"column {schema.names[column]!r} has {odd[:, slot].sum():,} value(s) far from the "
-            f"rest, such as {value}. They would bend its slope, so they count as missing.",
-            stacklevel=2,
+            f"rest, such as {value}. They would bend its slope, so they count as missing."
         )
     return cells._replace(numbers=np.where(odd, np.nan, numbers))
 
@@ -119,10 +112,9 @@ def merge_copies(
     if (original := _originals(cells, outputs, classes, time)) is None:
         return cells, outputs, weight
     kept = np.flatnonzero(original == np.arange(len(weight)))
-    warnings.warn(
+    warn(
         f"{len(weight) - len(kept):,} of the {len(weight):,} rows are copies of others. Each "
-        "is merged into its original, which gains its weight, so no row is tested on its own copy.",
-        stacklevel=2,
+        "is merged into its original, which gains its weight, so no row is tested on its own copy."
     )
     return cells.take(kept), outputs[kept], np.bincount(original, weight)[kept].astype(np.float64)
 
@@ -130,7 +122,7 @@ def merge_copies(
 def originals(x: pd.DataFrame, y: pd.Series, classes: bool) -> Ints | None:
     """For each row, the place of the row that a fit would merge it into; None if it merges none."""
     codes = pd.factorize(y)[0][:, None]
-    return _originals(Schema.infer(x).read(x), codes, classes)
+    return _originals(Schema.infer(x).read(x), codes, classes, None)
 
 
 def group_means(groups: Ints | None, weight: Floats, values: Floats) -> Floats:
@@ -161,9 +153,7 @@ def design_effect(groups: Ints | None, weight: Floats, *tables: Floats) -> float
     return float(1 + effect)
 
 
-def _originals(
-    cells: Cells, outputs: Values, classes: bool, time: int | None = None
-) -> Ints | None:
+def _originals(cells: Cells, outputs: Values, classes: bool, time: int | None) -> Ints | None:
     """Copies may differ in a column that only numbers the rows, unless that column is the time."""
     numbers, codes = list(cells.numbers.T), [text.codes for text in cells.texts]
     telling = [c for slot, c in enumerate(numbers) if slot == time or not _numbers_rows(c)]
@@ -182,15 +172,13 @@ def _numbers_rows(column: Values) -> bool:
     )
 
 
-def _copies(
-    numbers: list[Values], codes: list[Values], outputs: Values, classes: bool
-) -> Ints | None:
+def _copies(numbers: list[Values], codes: list[Values], y: Values, classes: bool) -> Ints | None:
     """A copy stays in when its original is left out, and so makes any fit look good.
 
     But on a few categories rows repeat by nature, and each is evidence. So a row counts as a copy
     only if all rows with its inputs have its target too, and chance would not repeat those inputs.
     """
-    count, columns = len(outputs), numbers + codes
+    count, columns = len(y), numbers + codes
     # A sort rules most tables out, in a fraction of the memory that hashing takes.
     ordered = np.sort(columns[0])
     if count - 1 - np.count_nonzero(ordered[1:] > ordered[:-1]) < _FEW_COPIES * count:
@@ -200,7 +188,7 @@ def _copies(
         return None
     _, first, cell, size = np.unique_all(cell)
     firsts = rows[first]
-    unanimous = np.bincount(cell, np.any(outputs[rows] != outputs[firsts[cell]], axis=1)) == 0
+    unanimous = np.bincount(cell, np.any(y[rows] != y[firsts[cell]], axis=1)) == 0
     chance = _chance(columns, len(numbers), firsts, size, classes)
     copied = unanimous & (count * chance < _BY_CHANCE)
     copies = int(np.sum(size[copied] - 1))

@@ -85,14 +85,6 @@ class _Spectrum(NamedTuple):
         median = np.maximum(median_filter(power, 20 * _FINE + 1, mode="mirror"), np.median(power))
         return cls(np.fft.rfftfreq(length, step), power, median / np.log(2) + len(time) * _EXACT)
 
-    def noise_at(self, periods: Floats) -> Floats:
-        """A level that wanders, or a trend that bends, leaves much power next to a false wave.
-
-        That power is doubled, since fitting the wave has removed about half of it.
-        """
-        beside = 2 * uniform_filter1d(self.power, 3 * _FINE + 1, mode="mirror")
-        return np.asarray(np.interp(1 / periods, self.frequencies, np.maximum(self.noise, beside)))
-
 
 def calendar_periods(time: Floats) -> list[Floats]:
     """The harmonics of the day, the week and the year that dates in seconds span and resolve."""
@@ -173,8 +165,12 @@ def _clarity(regression: Regression, periods: Floats) -> Floats:
     """Each wave's power over that of the noise at its frequency."""
     solution = regression.solve(periods)
     (a, b), (cosines, sines) = solution.amplitudes, waves(regression.time, periods)
-    powers: Floats = regression.weight @ (a * cosines + b * sines) ** 2 / 2
-    return powers / _Spectrum.of(regression, solution).noise_at(periods)
+    powers = regression.weight @ (a * cosines + b * sines) ** 2 / 2
+    # A level that wanders, or a trend that bends, leaves much power next to a false wave. That
+    # power is doubled, since fitting the wave has removed about half of it.
+    frequencies, power, noise = _Spectrum.of(regression, solution)
+    beside = 2 * uniform_filter1d(power, 3 * _FINE + 1, mode="mirror")
+    return np.asarray(powers / np.interp(1 / periods, frequencies, np.maximum(noise, beside)))
 
 
 def _highest_peak(spectrum: _Spectrum, span: float, rejected: list[float]) -> float | None:

@@ -11,7 +11,7 @@ from jelm.core.model import Model
 from jelm.core.types import Method
 from jelm.explain.contributions import background_of
 from jelm.tabular.cells import Floats, Ints, Rows, take
-from jelm.tabular.encoder import Encoder, Staged, chunks
+from jelm.tabular.encoder import Staged, chunks
 from jelm.tabular.fitted import Fitted
 from jelm.tabular.rule_set import RuleSet, Shape, products, rules_in_raw_units
 from jelm.tabular.targets import OutputScale
@@ -26,14 +26,12 @@ _MOST_STEPS = 30
 _NEGLIGIBLE = 1e-3  # of the target's standard deviation, or in log-odds
 
 
-def as_rule_set(
-    fitted: Fitted, examples: Examples, method: Method, doubt: Floats | None, seed: int
-) -> Fitted:
+def as_rule_set(fitted: Fitted, given: Examples, method: Method, doubt: Any, seed: int) -> Fitted:
     """Put one `RuleSet` in place of the networks, their scaling and their calibration."""
     assert isinstance(fitted.model, Model)
     assert fitted.stand_ins is not None
     rules = rules_in_raw_units(fitted.model, fitted.encoder, fitted.scale)
-    staged, share = training_sample(fitted.encoder, examples.rows, examples.weight, seed)
+    staged, share = training_sample(fitted, given.rows, given.weight, seed)
     if logistic := method.loss is not None and method.loss.of_classes:
         matrix, offset = fitted.calibration
         intercepts = rules.intercepts @ matrix + offset / rules.shares.sum()
@@ -48,14 +46,12 @@ def as_rule_set(
     return summarised(fitted, staged, share, doubt)
 
 
-def training_sample(
-    encoder: Encoder, rows: Rows, weight: Floats, seed: int
-) -> tuple[Staged, Floats]:
+def training_sample(fitted: Fitted, rows: Rows, weight: Floats, seed: int) -> tuple[Staged, Floats]:
     """The rows, or some that stand for them, and each one's share."""
     if len(weight) > _BACKGROUND_ROWS:
         chosen = typical_rows(weight, _BACKGROUND_ROWS, np.random.default_rng([seed, 2]))
         rows, weight = take(rows, chosen), np.ones(len(chosen))
-    return encoder.stage(rows), weight / weight.sum()
+    return fitted.encoder.stage(rows), weight / weight.sum()
 
 
 def in_log_odds(fitted: Fitted) -> Fitted:

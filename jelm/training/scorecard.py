@@ -17,15 +17,14 @@ from scipy.special import log_softmax, xlogy
 
 from jelm.core.types import Info, Status
 from jelm.runtime import host
-from jelm.tabular.cells import Floats, Rows, Values, take
+from jelm.tabular.cells import Floats, Rng, Rows, take
 from jelm.tabular.encoder import Staged
 from jelm.tabular.fitted import Fitted, answers
 from jelm.tabular.rule_set import Reading, RuleSet, Shape
 from jelm.tabular.uncertainty import Estimate, Sample
-from jelm.training.calibration import balanced
+from jelm.training.calibration import balanced, intervals_for
 from jelm.training.candidates import Axis, axes_of
 from jelm.training.examples import Examples
-from jelm.training.intervals import intervals_for
 from jelm.training.rules import in_log_odds, summarised, training_sample, with_unknown_cases
 
 MAX_RULES = 1000
@@ -80,7 +79,7 @@ def scorecard(full: Fitted, rows: Rows, y: Any, max_rules: int, n_jobs: int | No
     size, tried = np.array([[np.sum(short.rules.members >= 0)], [len(rules.rules)]], np.int32)
     info: Any = np.array([Status.SOLVED], np.int32), size, tried, {}
     short = replace(short, info=Info(*info), intervals=())
-    short = summarised(short, *training_sample(encoder, rows, np.ones(len(rows)), 0))
+    short = summarised(short, *training_sample(short, rows, np.ones(len(rows)), 0))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # said of the full model
         errors = np.mean((np.hstack(answers(short, rows, n_jobs)) - wanted) ** 2, axis=0)
     units = 1 if full.labels else full.scale.spread**2
@@ -89,7 +88,7 @@ def scorecard(full: Fitted, rows: Rows, y: Any, max_rules: int, n_jobs: int | No
     return short if targets is None else _with_intervals(short, real, targets[chosen], len(rows))
 
 
-def _with_mixed_rows(staged: Staged, rng: np.random.Generator) -> Staged:
+def _with_mixed_rows(staged: Staged, rng: Rng) -> Staged:
     """Add rows that mix the cells of real ones, so that the rules also suit the rows between."""
     count = len(staged.numbers)
     own = rng.integers(count, size=_MIXED_ROWS)
@@ -258,7 +257,10 @@ class Search:
             novel = np.maximum(norms - np.einsum("cm,cm->c", overlap, overlap), 0) + self._ridge
             signs = np.append(axis.signs, 0)
             gains = np.sum(pull**2 * ((signs + sign)[:, None] * pull >= 0), axis=1) / novel
-            discounts = np.append(_DISCOUNT * self._allowed(axis, parent), len(old) > 1)
+            # A rule has at most one straight stretch.
+            has_one = any(self._axes[a].table[c, 0] == Shape.STRETCH for a, c in parent)
+            allowed = (axis.table[:, 0] != Shape.STRETCH) | (not has_one)
+            discounts = np.append(_DISCOUNT * allowed, len(old) > 1)
             gains *= (signs * sign >= 0) * discounts
             gains *= 1 - 0.01 * np.minimum(norms / sums[1][place], 1)  # of two sides, the smaller
             best = int(gains.argmax())
@@ -274,11 +276,6 @@ class Search:
         pull -= (cross / sums[1])[:, :, None] * sums[0]
         novel = np.maximum(axis.squares[axis.simple] @ moments - cross**2 / sums[1], 0)
         return np.asarray(np.max(np.sum(pull**2, axis=2) / (novel + self._ridge), axis=0))
-
-    def _allowed(self, axis: Axis, parent: Rule) -> Values:
-        """A rule has at most one straight stretch."""
-        taken = any(self._axes[a].table[c, 0] == Shape.STRETCH for a, c in parent)
-        return np.asarray((axis.table[:, 0] != Shape.STRETCH) | (not taken))
 
 
 def _shortened(rule: Rule) -> list[Rule]:
@@ -313,7 +310,10 @@ def _as_rule_set(axes: list[Axis], rules: list[Rule], effects: Floats, short: Fi
     for number, rule in enumerate(rules):
         for place, (axis, candidate) in enumerate((axes[a], c) for a, c in rule):
             table[number, place] = len(readings), *axis.table[candidate]
-            readings.append(axis.reading_for(candidate))
+            # A set of labels is a reading of its own, which is 1 for those labels.
+            scores = np.split(axis.lines[candidate], 2)[0][:-1]
+            is_set = axis.reading.part in ("label", "week")
+            readings.append(axis.reading._replace(scores=scores if is_set else None))
             effects[1 + number] /= axis.unit if axis.table[candidate, 0] == Shape.STRETCH else 1
     kept, intercepts = effects[1:].any(axis=1), effects[:1] + short.scale.centre
     parts = effects[1:][kept], np.zeros(kept.sum(), int), intercepts, np.ones(1)

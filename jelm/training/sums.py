@@ -1,7 +1,7 @@
 """A plain ELM on the running sums that `jelm.online_elm` uses, solved and calibrated afresh."""
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -10,21 +10,20 @@ from jax.tree_util import Partial
 from jelm.core.driver import Block
 from jelm.core.fixed import FixedLayer, assemble
 from jelm.core.indexing import round_up
-from jelm.core.lstsq import ridge, stream
-from jelm.core.lstsq.moments import Moments
-from jelm.core.lstsq.stream import RunningSums, StreamSums
+from jelm.core.lstsq import ridge
+from jelm.core.lstsq.moments import Moments, RunningSums, StreamSums, add_batch, no_sums
 from jelm.core.model import Model
 from jelm.core.scaling import Units
-from jelm.core.settings import reproducible
 from jelm.core.types import Key, Problem
 from jelm.runtime import compiler, devices, host
 from jelm.runtime.compiler import padded
 from jelm.tabular.cells import Floats, Ints
 from jelm.tabular.fitted import BatchSums, Fitted
-from jelm.tabular.targets import Labels, OutputScale
+from jelm.tabular.targets import OutputScale
 from jelm.tabular.uncertainty import Estimate, Sample
 from jelm.training.calibration import HeldOut, calibrated, sample_rows, sample_size, usage_rows
 from jelm.training.encoding import EncodedTable, Spec, float_type
+from jelm.training.examples import Examples
 
 _BLOCK_ROWS = 512  # one compiled shape, however the sample grows
 BITS = 40  # a batch lighter than the sums by more would be lost in their rounding
@@ -32,49 +31,39 @@ _FORGOTTEN = 1e-3  # of its weight is left to a row when it leaves the calibrati
 _CHANCE_ROWS = 5  # of a class, that an even sample may lack
 
 
-def with_sums(
-    spec: Spec, fitted: Fitted, table: EncodedTable, sample: Sample
-) -> tuple[Fitted, Sample | None]:
+class Stream(NamedTuple):
+    """A model, and the rows that it needs between batches. Those are never saved."""
+
+    fitted: Fitted
+    sample: Sample | None = None  # to calibrate on
+    first_rows: Examples | None = None  # all the rows so far, while the encoding may change
+
+
+def with_sums(spec: Spec, fitted: Fitted, table: EncodedTable, sample: Sample) -> Stream:
     """A model that was fitted on `table` as a whole, made ready for more batches."""
-    sums = _added(spec, None, _layer(fitted), table, len(sample.x))
+    sums = _added(spec, fitted, layer_of(fitted), table, len(sample.x))
     # Sums cannot hold a group out, so later batches are calibrated without these rows.
     kept = sample._replace(weight=sample.weight * table.mean_weight)
-    return replace(fitted, sums=sums), kept if sample.groups is None else None
+    return Stream(replace(fitted, sums=sums), kept if sample.groups is None else None)
 
 
-def first_batch(
-    spec: Spec,
-    key: Key,
-    table: EncodedTable,
-    flat_target: bool,
-    labels: tuple[Labels, ...],
-    seed: int,
-) -> tuple[Fitted, Sample]:
+def first_batch(spec: Spec, key: Key, fitted: Fitted, table: EncodedTable, seed: int) -> Stream:
     """Draw the neurons that `fit_ensemble` would, and solve their readout from the sums alone."""
     if table.problem.groups is not None:
         raise ValueError("groups and forgetting cannot be used together")
-    if table.linear and table.linear.parts:
+    if fitted.linear:
         raise ValueError("forgetting cannot be used with time or direct_links")
-    with reproducible():
-        layer = compiler.compiled(_draw, optimise=False)(spec.method, key, table.problem)
-    unsolved: Any = None
-    fitted = Fitted(table.encoder, unsolved, unsolved, table.scale, flat_target, labels)
-    return next_batch(spec, replace(fitted, stand_ins=table.stand_ins), table, None, seed, layer)
+    layer = compiler.compiled(_draw, optimise=False)(spec.method, key, table.problem)
+    return next_batch(spec, Stream(fitted), table, seed, layer)
 
 
-def next_batch(
-    spec: Spec,
-    fitted: Fitted,
-    table: EncodedTable,
-    old: Sample | None,
-    seed: int,
-    layer: Partial | None = None,
-) -> tuple[Fitted, Sample]:
+@host.blas_limit(1)
+def next_batch(spec: Spec, old: Stream, table: EncodedTable, seed: int, layer: Any) -> Stream:
     """Add `table` to the sums, solve the readout from them, and calibrate again."""
-    before, layer = fitted.sums, layer or _layer(fitted)
+    fitted, before = old.fitted, old.fitted.sums
     inputs, outputs = table.problem.x.shape[1], table.problem.y.shape[1]
-    sample, earlier = _next_sample(spec, table, before, old, seed), 0
-    sums = _added(spec, before, layer, table, len(sample.x))
+    sample, earlier = _next_sample(spec, table, old, seed), 0
+    sums = _added(spec, fitted, layer, table, len(sample.x))
     enough = True
     if before:
         earlier = before.calibration_rows
@@ -82,18 +71,16 @@ def next_batch(
         enough &= not fitted.labels or _has_every_class(sample, sums.sums, fitted.scale)
     sums = sums if enough else replace(sums, calibration_rows=earlier)
     unit = float(sums.sums.weight / sums.sums.rows)
-    with reproducible(), host.blas_limit(1):
-        solve = compiler.compiled(_read_out)
-        fit, network, info = solve(spec.method, layer, _running_sums(sums, unit).total)
+    solve = compiler.compiled(_read_out)
+    fit, network, info = solve(spec.method, layer, _running_sums(sums, unit).total)
     network, info = compiler.stack([(network, info)])
     model = Model(Units.identity(inputs, outputs, float_type()), network, np.ones(1, float_type()))  # type: ignore[arg-type]
     usage = usage_rows(sample.x, sample.weight, fitted.encoder)
     fitted = replace(fitted, model=model, info=info, sums=sums, usage=usage)
     if enough:
-        with reproducible(), host.blas_limit(1):
-            mean = fitted.scale.bounded(_held_out((layer, fit), sample, unit, inputs))
-            fitted = calibrated(fitted, HeldOut(sample, Estimate(mean, 0 * mean)), spec.method)
-    return fitted, sample
+        mean = fitted.scale.bounded(_held_out((layer, fit), sample, unit, inputs))
+        fitted = calibrated(fitted, HeldOut(sample, Estimate(mean, 0 * mean)), spec.method)
+    return Stream(fitted, sample)
 
 
 def memory_rows(spec: Spec, problem: Problem) -> int:
@@ -110,28 +97,24 @@ def _draw(method: FixedLayer, key: Key, problem: Problem) -> Partial:
     return method.draw(jax.random.split(key, 1)[0], problem)
 
 
-def _added(
-    spec: Spec, before: BatchSums | None, layer: Partial, table: EncodedTable, calibration_rows: int
-) -> BatchSums:
-    """The sums, if there are any, with `table` in them."""
-    problem, unit = table.problem, table.mean_weight
-    sums = stream.start(len(layer.args[0]), problem.y)
+def _added(spec: Spec, fitted: Fitted, layer: Partial, table: EncodedTable, rows: int) -> BatchSums:
+    """The model's sums, if it has any, with `table` in them. So many `rows` will calibrate it."""
+    problem, unit, before = table.problem, table.mean_weight, fitted.sums
+    sums = no_sums(len(layer.args[0]), problem.y)
     if before:
         sums = _running_sums(before, unit / _to_unit_of(table, before))
-    add = Partial(stream.add, sums, layer, problem.block)
-    (sums,) = host.run_jobs(add, [np.asarray(spec.forgetting)], devices.workers_for(spec.n_jobs))
+    add = Partial(add_batch, sums, layer, problem.block, np.asarray(spec.forgetting))
+    (sums,) = host.run_jobs([add], devices.workers_for(spec.n_jobs))
     new = jax.tree.map(lambda a, b: np.asarray(a, float) - np.asarray(b, float), *sums)
     share = new.moments.weight**2 / new.squared_weight / new.moments.rows
     share, moments = float(share) / float(problem.design_effect), _reweighted(new.moments, unit)
-    return BatchSums(moments, neuron_scale(spec), calibration_rows, share, table.weight_exponent)
+    return BatchSums(moments, neuron_scale(spec), rows, share, table.weight_exponent)
 
 
-def _next_sample(
-    spec: Spec, table: EncodedTable, before: BatchSums | None, old: Sample | None, seed: int
-) -> Sample:
+def _next_sample(spec: Spec, table: EncodedTable, stream: Stream, seed: int) -> Sample:
     """An even sample of all rows so far or, with forgetting, the latest of them."""
     problem, size = table.problem, memory_rows(spec, table.problem)
-    forgetting = spec.forgetting or 1
+    forgetting, before, old = spec.forgetting or 1, stream.fitted.sums, stream.sample
     count, seen = int(problem.num_rows), int(before.sums.rows) if before else 0
     rng = np.random.default_rng([seed, seen])
     rows: Ints = np.arange(count)[: -size - 1 : -1]
@@ -156,19 +139,17 @@ def _to_unit_of(table: EncodedTable, before: BatchSums) -> float:
     return 2.0 ** max(before.weight_exponent - table.weight_exponent, -2 * BITS)
 
 
-def _layer(fitted: Fitted) -> Partial:
+def layer_of(fitted: Fitted) -> Partial:
     network: Any = cast(Model, fitted.model).network
     return Partial(network.activate, np.asarray(network.neurons[0], float_type()))
 
 
 def _read_out(method: FixedLayer, layer: Partial, sums: StreamSums) -> tuple[Any, ...]:
-    fit, penalties = stream.solve(method.ridge(inputs=0), sums)
+    fit, penalties = method.ridge(inputs=0).fit_sums(sums)
     return fit, *assemble(layer, fit, penalties)
 
 
-def _held_out(
-    solved: tuple[Partial, ridge.LinearFit], sample: Sample, unit: float, inputs: int
-) -> Floats:
+def _held_out(solved: tuple[Partial, Any], sample: Sample, unit: float, inputs: int) -> Floats:
     length, parts = round_up(len(sample.x), _BLOCK_ROWS), (sample.x, sample.y, sample.weight / unit)
     shapes = (length, inputs), (length, sample.y.shape[1]), (length,)
     rows = (padded(part, shape, float_type()) for part, shape in zip(parts, shapes, strict=True))

@@ -20,7 +20,7 @@ def test_methods_are_ranked_beside_the_yardsticks(run, homes_csv):
 
 def test_every_method_runs_unless_some_are_named(run, homes_csv, monkeypatch):
     asked = []
-    monkeypatch.setattr(fit, "compare", lambda training, methods, *_: asked.extend(methods))
+    monkeypatch.setattr(fit, "compare", lambda args: asked.extend(args.methods))
     assert run("compare", homes_csv, "--target", "price").status == 0
     assert asked == list(MethodName)
 

@@ -93,7 +93,7 @@ def test_cells_skip_most_points_and_bound_them_truly(offset):
     @jax.jit
     def search(points):
         barrier, group = jnp.zeros(rows, "float32"), jnp.arange(rows, dtype="int32")
-        cloud = neighbours.empty_cloud(barrier, group, 3, False)
+        cloud = neighbours.start(barrier, group, 3, False).cloud
         for slot in range(2):
             cloud = neighbours.with_axis(cloud, slot, points[slot])
         cloud = neighbours.with_axis(neighbours.sort_if(jnp.array(True), cloud), 2, points[2])

@@ -75,7 +75,7 @@ def test_every_family_learns_the_signal(method, name):
 def test_padding_does_not_change_what_a_family_draws(name):
     @jax.jit
     def layer(family, problem):
-        return family.activate(neurons.draw(family, KEY, 5, problem), problem.x)[:ROWS]
+        return family.activate(neurons.draw_neurons(family, KEY, 5, problem), problem.x)[:ROWS]
 
     problem, family = problem_of(X, Y), getattr(jelm, name)()
     assert_allclose(layer(family, padded(problem, 256, 8)), layer(family, problem), atol=1e-5)

@@ -77,10 +77,10 @@ def test_a_table_is_cut_to_the_rows_that_its_members_can_use(monkeypatch):
     model = jelm.RuleELMRegressor(num_members=3, max_rows=64, time="time")
     monkeypatch.setattr(encoding, "_ALWAYS_KEPT", 100)
     examples = Examples.checked(x, y + rng.normal(0, 0.1, 3000), None)
-    table, _ = encoding.encode(model._spec(), examples, (), rng)
+    table, fitted, _ = encoding.encode(model._spec(), examples, (), rng)
     assert table.problem.num_rows == len(table.linear.values) == 256
-    assert len(table.encoder.texts[0].levels) == 30
-    assert table.encoder.numbers.median[0] == 1499  # of all the rows
+    assert len(fitted.encoder.texts[0].levels) == 30
+    assert fitted.encoder.numbers.median[0] == 1499  # of all the rows
     time = np.asarray(table.problem.x)[:256, 0]
     assert np.corrcoef(time, table.linear.values[:, 0])[0, 1] > 0.9  # each row keeps its own parts
 

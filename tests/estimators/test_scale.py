@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jelm
-from jelm.runtime import memory
+from jelm.runtime import devices
 
 
 def test_one_row_agrees_with_a_batch(regressor, wave):
@@ -28,7 +28,7 @@ def test_prediction_memory_does_not_grow_with_rows(wave):
 
 
 def test_work_too_large_is_refused_with_its_size(regressor, monkeypatch):
-    monkeypatch.setattr(memory, "available_bytes", lambda: 2 * 10**9)
+    monkeypatch.setattr(devices, "available_bytes", lambda: 2 * 10**9)
     x = np.broadcast_to(0.0, (1_000_000, 5000))
     with pytest.raises(MemoryError, match=r"would need about [\d,.]+ GB .* 2.00 GB is available"):
         regressor.fit(x, x[:, 0])

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import jelm
-from jelm.tabular.cells import Schema
+from jelm.tabular.cells import Outcomes, Schema
 from jelm.tabular.encoder import Encoder
 from jelm.training.encoding import _warn_if_misread
 
@@ -24,7 +24,9 @@ def encode(frame, y=None, then=None):
     cells = schema.read(frame)
     for place, text in zip(schema.textual, cells.texts, strict=True):
         _warn_if_misread(frame.iloc[:, place], schema.names[place], text)
-    encoder, staged = Encoder.fit(schema, cells, y[:, None], np.ones(len(y)), None, rng, True)
+    encoder, staged = Encoder.fit(
+        schema, cells, Outcomes(y[:, None], np.ones(len(y))), rng, True, False
+    )
     return encoder, encoder.encode(staged if then is None else encoder.stage(then))
 
 

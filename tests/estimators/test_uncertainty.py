@@ -6,8 +6,8 @@ from scipy.special import expit, softmax
 
 import jelm
 from jelm.tabular.uncertainty import Estimate, Intervals, Sample, Softmax
+from jelm.training.calibration import _coverage_table, _ridge, fit_intervals
 from jelm.training.holding_out import inflation
-from jelm.training.intervals import _coverage_table, _ridge, fit_intervals
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

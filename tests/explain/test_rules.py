@@ -9,7 +9,7 @@ import jelm
 from jelm.core.model import Model, Network
 from jelm.core.rules import Rules, rule
 from jelm.explain.listing import Describer, constant_values, roundest
-from jelm.tabular.cells import DAY, Schema
+from jelm.tabular.cells import DAY, Outcomes, Schema
 from jelm.tabular.encoder import Encoder
 from jelm.tabular.numbers import CycleEncoder
 from jelm.tabular.rule_set import rules_in_raw_units
@@ -34,7 +34,7 @@ def read(regressor):
     )
     schema, rng = Schema.infer(x), np.random.default_rng(0)
     target = (days[:, None] % 5 - 2) / 2**0.5
-    made = Encoder.fit(schema, schema.read(x), target, np.ones(1000), None, rng, False, True)[0]
+    made = Encoder.fit(schema, schema.read(x), Outcomes(target, np.ones(1000)), rng, False, True)[0]
     encoder = Encoder(schema, made.numbers, (CycleEncoder(2, ("week", "year")),), made.texts)
     centre, spread = np.r_[made.numbers.centre, [0] * 11], np.r_[made.numbers.spread, [1] * 11]
     background = replace(regressor._fitted.background, percentiles=np.zeros((4, 101)))

@@ -13,7 +13,7 @@ from jelm.core.model import Model, Network
 from jelm.core.rules import Rules, rule
 from jelm.core.scaling import Units
 from jelm.estimators.named import ESTIMATORS
-from jelm.tabular.cells import Schema
+from jelm.tabular.cells import Outcomes, Schema
 from jelm.tabular.encoder import Encoder
 from jelm.tabular.rule_set import rules_in_raw_units
 from jelm.tabular.targets import Labels, OutputScale
@@ -92,7 +92,9 @@ def synthetic(classes, numbers=5, texts=1, members=2, rules=64, as_rules=True):
     columns = [*rng.normal(size=(numbers, count)), *rng.choice([*"abc"], (texts, count))]
     rows = pd.DataFrame({f"column {place}": column for place, column in enumerate(columns)})
     schema, target = Schema.infer(rows), rng.normal(size=(count, 1))
-    encoder, _ = Encoder.fit(schema, schema.read(rows), target, np.ones(count), None, rng, False)
+    encoder, _ = Encoder.fit(
+        schema, schema.read(rows), Outcomes(target, np.ones(count)), rng, False, False
+    )
 
     labels = Labels(CLASSES if classes == 3 else np.arange(classes))
     shape, inputs = (members, rules, 4), len(encoder.sources) + 1  # with one column of zeros

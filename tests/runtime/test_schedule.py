@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jelm
 from jelm.fitting import fit_members, most_on_accelerator
-from jelm.runtime import devices, host, memory
+from jelm.runtime import devices, host
 from tests.core.problems import problem_of
 from tests.samples import METHODS, PUBLISHED, ROWS, mostly_slow, table
 
@@ -59,12 +59,12 @@ def test_an_accelerator_takes_as_many_members_as_its_own_memory_allows():
 
 @pytest.mark.parametrize("chunk_size", [None, 1])
 def test_the_hosts_cores_start_no_more_members_than_the_device_holds(monkeypatch, chunk_size):
-    def run_jobs(solve, jobs, workers, progress):
+    def run_jobs(jobs, workers, progress):
         raise InterruptedError(workers, len(jobs))
 
     monkeypatch.setattr(devices, "is_accelerator", lambda device: True)
     monkeypatch.setattr(devices, "_cores", lambda: 16)
-    monkeypatch.setattr(memory, "accelerator_bytes", lambda device: 1000)
+    monkeypatch.setattr(devices, "accelerator_bytes", lambda device: 1000)
     monkeypatch.setattr(host, "run_jobs", run_jobs)
     with pytest.raises(InterruptedError) as started:
         jelm.fit_ensemble(KEY, DATA, jelm.loo_ielm(), 20, chunk_size=chunk_size)

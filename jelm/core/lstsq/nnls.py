@@ -60,12 +60,8 @@ def nnls(
         descent = jnp.where(free, -jnp.inf, moment - gram @ moved)
         arrived, improvable = ~blocked.any(), descent.max() > tolerance
         freed = arrived & improvable & (jnp.arange(size) == jnp.argmax(descent))
-        return _ActiveSet(
-            weights=jnp.where(solved, moved, weights),
-            free=(free & ~stopped) | freed,
-            done=~solved | (arrived & ~improvable),
-            steps=state.steps + 1,
-        )
+        free, done = (free & ~stopped) | freed, ~solved | (arrived & ~improvable)
+        return _ActiveSet(jnp.where(solved, moved, weights), free, done, state.steps + 1)
 
     start = _ActiveSet(jnp.zeros_like(moment), unbounded, jnp.array(False), jnp.int32(0))
     final: _ActiveSet = lax.while_loop(lambda s: ~s.done & (s.steps < 10 * size + 10), step, start)

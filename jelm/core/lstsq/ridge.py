@@ -69,10 +69,11 @@ class Ridge:
         sums = driver.sum_rows(_measure_in_basis, (features, basis), rows)
         return driver.run(_solve_measured, self, basis, sums), basis.penalties
 
-    def fit_sums(self, sums: Moments, effective_rows: Array) -> tuple[LinearFit, Array]:
+    def fit_sums(self, stream: moments.StreamSums) -> tuple[LinearFit, Array]:
         """The same when the rows are gone: a penalty below the rounding of HᵀH is raised to it."""
-        basis, centred = _find_basis(self, sums, effective_rows), moments.centred(sums)
-        change = basis.change
+        sums, weight = stream.moments, stream.moments.weight
+        basis = _find_basis(self, sums, effective_rows=weight * (weight / stream.squared_weight))
+        change, centred = basis.change, moments.centred(sums)
         penalties = jnp.maximum(basis.penalties, basis.floor).at[: self.links].set(0)
         gram = change.T @ (centred.hh + jnp.diag(penalties)) @ change
         # That is the identity, up to the rounding that the floor allows for. Only its gradient is
@@ -166,8 +167,7 @@ def _pseudo_whitener(gram: Float[Array, "d d"]) -> Float[Array, "d d"]:
     """W with WᵀGW = I, less the directions in which the columns repeat each other."""
     values, vectors = jnp.linalg.eigh(gram)
     kept = values > span_tolerance(gram.dtype) * values[-1]
-    whitener: Array = vectors * jnp.where(kept, values**-0.5, 0)[None]
-    return whitener
+    return jnp.multiply(vectors, jnp.where(kept, values**-0.5, 0)[None])
 
 
 @elementwise

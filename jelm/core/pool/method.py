@@ -6,16 +6,14 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jelm.core.driver import Driver, elementwise
 from jelm.core.indexing import cut, take
 from jelm.core.lstsq.nnls import nnls
 from jelm.core.pool import folds
 from jelm.core.pool.elms import Linear
-from jelm.core.pool.folds import LayerFit, Shuffled
-from jelm.core.pool.link import find_link
+from jelm.core.pool.folds import LayerFit, Shuffled, find_link
 from jelm.core.pool.net import Trained
 from jelm.core.pool.trees import Boosted
 from jelm.core.scaling import Scaler
@@ -115,17 +113,9 @@ def set_up(pool: Pool, key: Key, problem: Problem) -> tuple[Shuffled, Warp, Scal
     link, targets = find_link(problem, pool.curved)
     weight, first = take(problem.weight, order), take(problem.x, order[:_WARP_ROWS])
     warp = measure_warp(first, weight[:_WARP_ROWS] > 0, pool.rank_share)
-    rows = Shuffled(
-        columns=warp.columns(problem.x, order),
-        y=targets.standardise(take(problem.y, order)),
-        weight=weight,
-        fold=take(fold, order),
-        order=order,
-        num_rows=problem.num_rows.astype(jnp.int32),
-        num_inputs=jnp.int32(problem.inputs_in_use),
-        link=link,
-        seed=seed,
-    )
+    columns, y = warp.columns(problem.x, order), targets.standardise(take(problem.y, order))
+    counts = problem.num_rows.astype(jnp.int32), jnp.int32(problem.inputs_in_use)
+    rows = Shuffled(columns, y, weight, take(fold, order), order, *counts, link, seed)
     return rows, warp, targets
 
 

@@ -13,8 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jelm.core.draws import hashed, uniforms
 from jelm.core.driver import BLOCK_ROWS, Driver
 from jelm.core.indexing import positions, take
-from jelm.core.pool.folds import SMALL_TABLE, LayerFit, Shuffled, out_of_fold
-from jelm.core.pool.link import Link
+from jelm.core.pool.folds import SMALL_TABLE, LayerFit, Link, Shuffled, out_of_fold
 from jelm.core.settings import pytree, static
 
 _RAMPS = 8  # across the warped inputs from −2 to 2
@@ -116,12 +115,9 @@ def _start_training(settings: Trained, rows: Shuffled, fold: Array) -> tuple[_Sc
     drawn = uniforms(hashed(rows.seed + 2, fold), (width + 1 + inputs, width), dtype)
     drawn, readout = 3**0.5 * (2 * drawn - 1), jnp.zeros((width, rows.y.shape[1]), dtype)
     first = 0.7 * drawn[width + 1 :] / jnp.sqrt(rows.num_inputs.astype(dtype))
-    net = Net(
-        ramps=jnp.zeros((_RAMPS, inputs), dtype),
-        gates=jnp.ones(inputs, dtype),
-        weights=(first, drawn[:width] / width**0.5, readout),
-        biases=(0.5 * drawn[width], jnp.zeros(width, dtype), readout[0]),
-    )
+    weights = first, drawn[:width] / width**0.5, readout
+    biases = 0.5 * drawn[width], jnp.zeros(width, dtype), readout[0]
+    net = Net(jnp.zeros((_RAMPS, inputs), dtype), jnp.ones(inputs, dtype), weights, biases)
     learnt, count = positions((rows.fold != fold) & (rows.weight > 0))
     seen = settings.effort * settings.length * 250 * rows.num_rows.astype(dtype) ** 0.75
     steps = jnp.ceil(seen / batch)

@@ -9,11 +9,10 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jelm.core.draws import hashed, pick, uniforms
-from jelm.core.driver import Driver, elementwise
+from jelm.core.driver import Driver
 from jelm.core.equations import epsilon
 from jelm.core.indexing import ceil_div, paste, round_up, take
-from jelm.core.pool.folds import SMALL_TABLE, LayerFit, Shuffled, out_of_fold
-from jelm.core.pool.link import Link
+from jelm.core.pool.folds import SMALL_TABLE, LayerFit, Link, Shuffled, out_of_fold
 from jelm.core.settings import pytree, static
 
 _BATCH = 32  # trees that predict together
@@ -51,14 +50,10 @@ def leaf_of(columns: Float[Array, "d n"], cuts: Cuts) -> Int[Array, " n"]:
 
 def leaf_sums(leaf: Int[Array, " n"], terms: Float[Array, "n t"], leaves: int) -> Array:
     """The sum of `terms` in each leaf. On an accelerator a scatter's additions would collide."""
-
-    def by_scatter() -> Array:
-        return jax.ops.segment_sum(terms, leaf, leaves, mode="promise_in_bounds")
-
-    def by_product() -> Array:
-        return jax.nn.one_hot(leaf, leaves, dtype=terms.dtype, axis=0) @ terms
-
-    return lax.platform_dependent(cpu=by_scatter, default=by_product)  # type: ignore[no-any-return]
+    return lax.platform_dependent(  # type: ignore[no-any-return]
+        cpu=lambda: jax.ops.segment_sum(terms, leaf, leaves, mode="promise_in_bounds"),
+        default=lambda: jax.nn.one_hot(leaf, leaves, dtype=terms.dtype, axis=0) @ terms,
+    )
 
 
 def choose(
@@ -161,8 +156,9 @@ class Boosted:
 
     def fit_fold(self, rows: Shuffled, plain: Array, fold: Array, driver: Driver) -> _Grown:
         settings, bounds, state = driver.run(_start_boosting, self, rows)
-        step = _add_tree if len(rows.y) <= _HUGE_TABLE else _add_tree_on_huge_table
-        return driver.loop(_improving, step, _Boosting(settings, rows, fold, bounds), state)
+        job = _Boosting(settings, rows, fold, bounds)
+        vectorise = len(rows.y) <= _HUGE_TABLE  # past it, that saves no time and takes 100 MB
+        return driver.loop(_improving, _add_tree, job, state, vectorise=vectorise)
 
     def join(self, rows: Shuffled, plain: Array, fitted: _Grown) -> LayerFit:
         cuts, most = fitted.cuts._asdict(), fitted.num_trees.max()
@@ -185,23 +181,16 @@ class Boosted:
             return replace(self, rate=2 * self.rate, patience=self.patience / 2)
         if rows > SMALL_TABLE:
             return self
-        return replace(
-            self,
-            rate=1.5 * self.rate,
-            penalty=self.penalty / 2,
-            retry_share=self.retry_share / 2,
-            patience=0.75 * self.patience,
-        )
+        bolder = replace(self, rate=1.5 * self.rate, penalty=self.penalty / 2)
+        return replace(bolder, retry_share=self.retry_share / 2, patience=0.75 * self.patience)
 
     def sizes(self, rows: int, inputs: int) -> _TreeSizes:
         affordable = min(max(_SEARCH // rows // 16 * 16, 32), 128)
-        return _TreeSizes(
-            capacity=min(int(24 * rows**0.5), self.max_trees),
-            depth=4 if rows <= 2048 else 5 if rows <= 8192 else 6,
-            # With few rows, the best of many candidates is mostly luck.
-            candidates=min(max(affordable, inputs // 2), 512) // (2 if rows <= SMALL_TABLE else 1),
-            window=min(rows, max(16_384, rows // 32)),
-        )
+        # With few rows, the best of many candidates is mostly luck.
+        candidates = min(max(affordable, inputs // 2), 512) // (2 if rows <= SMALL_TABLE else 1)
+        depth = 4 if rows <= 2048 else 5 if rows <= 8192 else 6
+        capacity = min(int(24 * rows**0.5), self.max_trees)
+        return _TreeSizes(capacity, depth, candidates, window=min(rows, max(16_384, rows // 32)))
 
 
 class _Boosting(NamedTuple):
@@ -242,7 +231,6 @@ def _improving(job: _Boosting, state: _Grown) -> Bool[Array, ""]:
     return patient & (state.num_trees < job.sizes.capacity)
 
 
-@elementwise
 def _add_tree(job: _Boosting, state: _Grown) -> _Grown:
     settings, rows, sizes, index = job.settings, job.rows, job.sizes, state.num_trees
     seed, outputs = hashed(hashed(rows.seed + 1, job.fold), index), rows.y.shape[1]
@@ -287,11 +275,6 @@ def _add_tree(job: _Boosting, state: _Grown) -> _Grown:
         excess=jnp.maximum(excess, 0),
         waited=jnp.where(excess < 0, 0, state.waited + 1),
     )
-
-
-def _add_tree_on_huge_table(job: _Boosting, state: _Grown) -> _Grown:
-    """Without the mark, which here saves no time and takes 100 MB more to compile."""
-    return _add_tree(job, state)
 
 
 def _window_start(index: Array, rows: Array, window: int) -> Int[Array, ""]:

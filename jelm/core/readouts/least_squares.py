@@ -1,32 +1,33 @@
-"""What the growth loop asks of a readout, and the answers of least squares: plain, or ridged.
+"""What the growth loop asks of a readout, and the answers of least squares.
 
-A penalised readout ranks candidates by the score test, which needs no refitting:
-
-    score = (r · h)² / (‖h⊥‖² + λ)
-
-r is the residual, λ the ridge, and h⊥ the part of a candidate h that the network does not span.
+It keeps an orthonormal basis of the intercept and the accepted neurons, and the residual. All
+vectors are multiplied by the root of each row's share of the weight, so plain dot products are
+weighted means.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jax import lax
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Bool, Float, Int
 
-from jelm.core import equations
-from jelm.core.equations import span_tolerance
-from jelm.core.indexing import cut, pad_rows, paste
-from jelm.core.lstsq import basis as bases
-from jelm.core.lstsq.basis import SLAB, Basis, Extension, over_slabs
-from jelm.core.lstsq.nnls import signed_least_squares
+from jelm.core import equations, lockstep
+from jelm.core.indexing import ceil_div, cut, paste, round_up, write_if
 from jelm.core.settings import pytree
 from jelm.core.types import Problem
 
 Layer: TypeAlias = Callable[[Array], Array]  # from rows of x to some neurons' outputs
 Signs: TypeAlias = Float[Array, " m"] | None  # that the neurons' weights must have; 0 for either
-_UNEQUAL_NOISE = 0.25
-LEAST_RIDGE = 4e-4  # for each row: a neuron that hardly any row feels must not get a huge weight
+# Products run over slabs of this many vectors, so they cost the size in use, not the capacity.
+SLAB = 32
+_THIN_SLAB = 12  # on a CPU, for products so large that unused slots cost more than turns do
+_MANY_NEURONS = 64
+_MANY_ROWS = 2048
+_BLOCK_ROWS = 768  # keeps the outputs of the neurons being scored in cache
+_ACCELERATOR_BLOCK_ROWS = 16_384
 
 
 class Errors(NamedTuple):
@@ -37,6 +38,26 @@ class Errors(NamedTuple):
     residual: Float[Array, "n k"]  # times the root of the row's weight
     leverage: Float[Array, " n"]
     curvature: Float[Array, " n"]  # of the loss, times the row's share of the weight
+
+
+class Basis(NamedTuple):
+    root_share: Float[Array, " n"]
+    size: Int[Array, ""]  # vectors in use: the intercept, then one a neuron
+    vectors: Float[Array, "slots n"]
+    loadings: Float[Array, "slots slots"]  # row j writes neuron j in terms of the vectors
+    coordinates: Float[Array, "slots k"]  # of the target
+    residual: Float[Array, "k n"]
+    leverage: Float[Array, " n"]  # the diagonal of the hat matrix
+
+
+class Extension(NamedTuple):
+    """What one more neuron would add to a `Basis`."""
+
+    vector: Float[Array, " n"]
+    loadings: Float[Array, " slots"]
+    coordinates: Float[Array, " k"]
+    residual: Float[Array, "k n"]
+    leverage: Float[Array, " n"]
 
 
 @pytree
@@ -51,7 +72,18 @@ class LeastSquares:
 
     def start(self, problem: Problem, capacity: int) -> Basis:
         """The intercept alone."""
-        return bases.start(problem, capacity)
+        (rows, outputs), dtype = problem.y.shape, problem.y.dtype
+        slots, root_share = num_slots(capacity), jnp.sqrt(problem.share)
+        mean = root_share**2 @ problem.y
+        return Basis(
+            root_share=root_share,
+            size=jnp.int32(1),
+            vectors=jnp.zeros((slots, rows), dtype).at[0].set(root_share),
+            loadings=jnp.eye(slots, dtype=dtype),
+            coordinates=jnp.zeros((slots, outputs), dtype).at[0].set(mean),
+            residual=(problem.y - mean[None]).T * root_share[None],
+            leverage=root_share**2,
+        )
 
     def errors(self, fit: Basis | Extension, problem: Problem) -> Errors:
         """Of a state, or of an extension."""
@@ -61,131 +93,103 @@ class LeastSquares:
         of_group = problem.design_effect * leverage  # a row's group leaves with it
         share = jnp.ones_like(leverage) / problem.num_rows  # the residual is already weighted
         press = equations.press(residual, of_group[:, None], share).mean()
-        return Errors(bases.mean_square(fit.residual), press, residual, leverage, problem.share)
+        return Errors(mean_square(fit.residual), press, residual, leverage, problem.share)
 
-    def gains(self, state: Basis, layer: Layer, problem: Problem, signs: Signs) -> Array:
-        """How far each neuron of `layer` alone would lower the MSE; −∞ if it adds nothing."""
-        return bases.gains(state, layer, problem)
+    def gains(self, basis: Basis, layer: Layer, problem: Problem, signs: Signs) -> Array:
+        """How far each neuron of `layer` alone would lower the MSE; −∞ if the basis spans it."""
+        x, accelerated = problem.x, problem.on_accelerator
+        blocks = ceil_div(len(x), _ACCELERATOR_BLOCK_ROWS if accelerated else _BLOCK_ROWS)
+        rows, count = ceil_div(len(x), blocks), jax.eval_shape(layer, x).shape[1]
+        thickness = SLAB if accelerated or count < _MANY_NEURONS else _THIN_SLAB
 
-    def extend(self, state: Basis, activation: Array, problem: Problem) -> Extension:
-        """Refit with one more neuron."""
-        return bases.extend(state, activation, problem)
+        def add_block(index: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
+            norm, correlation, overlap = sums
+            start = jnp.minimum(index * rows, len(x) - rows)  # the last block may overlap
+            fresh = start + jnp.arange(rows, dtype=jnp.int32) >= index * rows
+            root_share = jnp.where(fresh, cut(basis.root_share, start, rows), 0)
+            columns = layer(cut(x, start, rows)) * root_share[:, None]
 
-    def append(self, state: Basis, extension: Extension, accepted: Array) -> Basis:
+            def add_slab(overlap: Array, first: Array) -> Array:
+                slab = cut(cut(basis.vectors, first, thickness), start, rows, axis=1)
+                return _add_at(overlap, first, slab @ columns)
+
+            norm += jnp.sum(columns**2, axis=0)
+            correlation += cut(basis.residual, start, rows, axis=1) @ columns
+            return norm, correlation, over_slabs(basis.size, add_slab, overlap, thickness)
+
+        shapes = (count,), (len(basis.residual), count), (len(basis.vectors), count)
+        sums = tuple(jnp.zeros(shape, x.dtype) for shape in shapes)
+        norm, correlation, overlap = lax.fori_loop(jnp.int32(0), jnp.int32(blocks), add_block, sums)
+
+        def remove(novel: Array, first: Array) -> Array:
+            return novel - jnp.sum(cut(overlap, first, SLAB) ** 2, axis=0)
+
+        novel = over_slabs(basis.size, remove, norm)
+        gain = jnp.mean(correlation**2, axis=0) / novel
+        return jnp.where(novel > equations.span_tolerance(x.dtype) * norm, gain, -jnp.inf)
+
+    def extend(self, basis: Basis, activation: Float[Array, " n"], problem: Problem) -> Extension:
+        """Orthogonalise a neuron against the basis: twice, as once is not enough in float32."""
+        thickness = SLAB if problem.on_accelerator or len(activation) < _MANY_ROWS else _THIN_SLAB
+
+        def remove(carry: tuple[Array, Array], first: Array) -> tuple[Array, Array]:
+            (vector, loadings), slab = carry, cut(basis.vectors, first, thickness)
+            overlap = slab @ vector
+            return vector - overlap @ slab, _add_at(loadings, first, overlap)
+
+        blank = jnp.zeros(len(basis.vectors), activation.dtype)
+        start = activation * basis.root_share, blank
+        vector, loadings = over_slabs(basis.size, remove, start, thickness, sweeps=2)
+        length = jnp.linalg.norm(vector)
+        vector /= length
+        loadings, coordinates = loadings.at[basis.size].set(length), basis.residual @ vector
+        residual = basis.residual - jnp.outer(coordinates, vector)
+        return Extension(vector, loadings, coordinates, residual, basis.leverage + vector**2)
+
+    def append(self, basis: Basis, extension: Extension, accepted: Bool[Array, ""]) -> Basis:
         """Take in `extension` if `accepted`."""
-        return bases.append(state, extension, accepted)
+        return basis._replace(
+            size=basis.size + accepted.astype(jnp.int32),
+            vectors=write_if(accepted, basis.vectors, basis.size, extension.vector),
+            loadings=write_if(accepted, basis.loadings, basis.size, extension.loadings),
+            coordinates=write_if(accepted, basis.coordinates, basis.size, extension.coordinates),
+            residual=jnp.where(accepted, extension.residual, basis.residual),
+            leverage=jnp.where(accepted, extension.leverage, basis.leverage),
+        )
 
-    def refit(self, state: Basis, problem: Problem, wanted: Array) -> Basis:
+    def refit(self, basis: Basis, problem: Problem, wanted: Array) -> Basis:
         """Complete the fit, if `wanted`, after a step has added neurons. Here it is exact."""
-        return state
+        return basis
 
-    def finish(self, state: Basis, problem: Problem, signs: Signs) -> tuple[Array, Array]:
+    def finish(self, basis: Basis, problem: Problem, signs: Signs) -> tuple[Array, Array]:
         """The intercept and then each neuron's weight, and the leave-one-out predictions."""
-        return bases.readout(state), bases.held_out(state, problem)
+        root = basis.root_share[: (rows := len(problem.weight))]
+        residual = basis.residual[:, :rows] / jnp.where(root > 0, root, 1)[None]
+        held_out = problem.y - equations.leave_one_out(residual, basis.leverage[None, :rows]).T
+        return solve_triangular(basis.loadings.T, basis.coordinates), held_out
 
 
-@pytree
-class Ridged(LeastSquares):
-    """β = argmin Σ wᵢ ‖yᵢ − b − hᵢβ‖² + Σ λⱼ ‖βⱼ‖².
-
-    λⱼ = `ridge` · (MSE + N / 2500), with the MSE as it was when neuron j was added. So a noisier
-    target is shrunk more. A ridge is one more row, in which its neuron is √λ and all else is zero,
-    so the basis of plain least squares serves, with a further column for each slot.
-    """
-
-    ridge: Array
-
-    def start(self, problem: Problem, capacity: int) -> bases.Basis:
-        rows = len(problem.weight)
-        y, weight = pad_rows((problem.y, problem.weight), rows + bases.num_slots(capacity))
-        basis = bases.start(problem._replace(y=y, weight=weight), capacity)
-        return basis._replace(root_share=basis.root_share.at[rows:].set(1))
-
-    def gains(self, state: bases.Basis, layer: Layer, problem: Problem, signs: Signs) -> Array:
-        h, count = layer(problem.x).T, len(problem.weight)
-        root, residual = state.root_share[None, :count], state.residual[:, :count]
-        overlap = products(state.vectors, state.size, h * root)
-        mse = jnp.sum(residual**2, axis=1, keepdims=True) + 1e-30
-        share = jnp.broadcast_to(root**2, residual.shape)
-        rows = Rows(share[0], share, residual * root, residual**2 / mse)
-        ridge = self._next_ridge(state, problem)
-        return scores(h, overlap, rows, ridge, signs, _UNEQUAL_NOISE) / len(residual)
-
-    def extend(self, state: bases.Basis, activation: Array, problem: Problem) -> bases.Extension:
-        own_row = jax.nn.one_hot(state.size, len(state.vectors), dtype=activation.dtype)
-        own_row *= jnp.sqrt(self._next_ridge(state, problem))
-        return bases.extend(state, jnp.concatenate([activation, own_row]), problem)
-
-    def finish(self, state: bases.Basis, problem: Problem, signs: Signs) -> tuple[Array, Array]:
-        count, weights = len(problem.weight), bases.readout(state)
-        if signs is not None:
-            gram = state.loadings @ state.loadings.T
-            weights = signed_least_squares(gram, state.loadings @ state.coordinates, signs)
-            lost = (state.coordinates - state.loadings.T @ weights).T @ state.vectors
-            state = state._replace(residual=state.residual + lost)
-        real = state._replace(root_share=state.root_share[:count], leverage=state.leverage[:count])
-        return weights, bases.held_out(real._replace(residual=state.residual[:, :count]), problem)
-
-    def _next_ridge(self, state: bases.Basis, problem: Problem) -> Array:
-        """λ for a mean over the rows, as the basis takes it."""
-        noise = bases.mean_square(state.residual) / problem.effective_rows + LEAST_RIDGE
-        return jnp.asarray(self.ridge, problem.x.dtype) * noise
+def num_slots(capacity: int) -> int:
+    """Room for the intercept and `capacity` neurons, in whole slabs of either thickness."""
+    return round_up(round_up(capacity + 1, _THIN_SLAB), SLAB)
 
 
-def products(
-    buffer: Float[Array, "slots width"], size: Int[Array, ""], others: Float[Array, "c n"]
-) -> Float[Array, "slots c"]:
-    """`buffer[:, :n] @ others.T`, for a buffer whose rows from `size` on are zero."""
-    # A product of matrices has a large fixed cost, so it takes thicker slabs.
-    thickness = min(SLAB * (1 + (len(others) > 1)), len(buffer))
-
-    def fill(result: Array, first: Array) -> Array:
-        slab = cut(buffer, first, thickness)[:, : others.shape[1]]
-        # On a CPU, XLA would first copy the slab's transpose to multiply it by a single row.
-        part = (slab @ others[0])[:, None] if len(others) == 1 else (others @ slab.T).T
-        return paste(result, first, part)
-
-    zeros = jnp.zeros((len(buffer), len(others)), others.dtype)
-    return over_slabs(size, fill, zeros, thickness)  # type: ignore[no-any-return]
+def mean_square(residual: Float[Array, "k n"]) -> Float[Array, ""]:
+    """The weighted MSE of a residual in the basis's units, averaged over the outputs."""
+    return jnp.sum(residual**2) / len(residual)
 
 
-class Rows(NamedTuple):
-    """What a readout makes of each row, times the row's share of the weight."""
+def over_slabs(
+    size: Array, update: Callable[..., Any], carry: Any, thickness: int = SLAB, sweeps: int = 1
+) -> Any:
+    """Call `update(carry, first)` with the first slot of each slab that `size` slots reach into."""
+    slabs = lockstep.greatest(ceil_div(size, thickness))  # in lockstep, the further ones are zero
 
-    weight: Float[Array, " n"]  # in the inner product under which h⊥ is taken
-    curvature: Float[Array, "k n"]  # of each output's loss
-    residual: Float[Array, "k n"]
-    surprise: Float[Array, "k n"]  # the squared residual, in units in which `curvature` is expected
+    def visit(turn: Array, carry: Any) -> Any:
+        return update(carry, lax.rem(jnp.int32(turn), slabs) * thickness)
+
+    return lockstep.repeat(sweeps * slabs, visit, carry)
 
 
-def scores(
-    h: Float[Array, "c n"],
-    overlap: Float[Array, "slots c"],
-    rows: Rows,
-    ridge: Array,
-    signs: Signs,
-    unequal_noise: float,
-    pending: Array | float = 0,
-) -> Float[Array, " c"]:
-    """Each candidate's score, summed over the outputs.
-
-    `overlap` holds the candidates' coordinates in an orthonormal basis of the network. `pending` is
-    the part of r · h that the present neurons would explain, if their fit were not yet complete.
-
-    Where the rows on which h varies are noisier than the readout expects, the score is divided by
-    that ratio to the power `unequal_noise`.
-    """
-    outputs, weights = len(rows.residual), jnp.vstack([rows.weight, rows.curvature, rows.surprise])
-    correlation, first = jnp.split(h @ jnp.vstack([rows.residual, weights]).T, [outputs], axis=1)
-    second, totals = h**2 @ weights.T, weights.sum(axis=1)
-    mean = first[:, :1] / totals[0]
-    variances = jnp.maximum(second - 2 * mean * first + mean**2 * totals[None], 1e-30)
-    shared, curvature, surprise = jnp.split(variances, [1, 1 + outputs], axis=1)
-
-    correlation -= pending
-    novel = second[:, 0] - jnp.sum(overlap**2, axis=0)
-    each = correlation**2 / (novel[:, None] * curvature / shared + ridge)
-    each /= jnp.maximum(surprise / curvature, 1) ** unequal_noise
-    if signs is not None:
-        each = jnp.where(signs[:, None] * correlation < 0, 0, each)
-    return jnp.where(novel > span_tolerance(h.dtype) * second[:, 0], each.sum(axis=1), -jnp.inf)
+def _add_at(totals: Array, first: Array, part: Array) -> Array:
+    return paste(totals, first, cut(totals, first, len(part)) + part)

@@ -20,17 +20,9 @@ from jelm.core import lockstep
 from jelm.core.equations import epsilon
 from jelm.core.indexing import cut, paste, round_up, take, write_if
 from jelm.core.loss import Loss
-from jelm.core.lstsq.basis import SLAB, over_slabs
 from jelm.core.lstsq.nnls import signed_least_squares
-from jelm.core.readouts.least_squares import (
-    LEAST_RIDGE,
-    Errors,
-    Layer,
-    Rows,
-    Signs,
-    products,
-    scores,
-)
+from jelm.core.readouts.least_squares import SLAB, Errors, Layer, Signs, over_slabs
+from jelm.core.readouts.ridged import LEAST_RIDGE, Rows, products, scores
 from jelm.core.settings import pytree
 from jelm.core.types import Problem
 
@@ -132,9 +124,9 @@ class Newton:
         pull = problem.share[None] * fit.residual
         expected = 1 / problem.effective_rows if self.loss.of_classes else fit.noise
         surprise = pull**2 * problem.design_effect / expected
-        rows = Rows(fit.row_weight, self._steady_curvature(fit, problem), pull, surprise)
-        ridge = self._next_ridge(fit)
-        score = scores(h, overlap, rows, ridge, signs, _UNEQUAL_NOISE, overlap.T @ descent)
+        curvature, ridge = self._steady_curvature(fit, problem), self._next_ridge(fit)
+        rows = Rows(fit.row_weight, curvature, pull, surprise, _UNEQUAL_NOISE)
+        score = scores(h, overlap, rows, ridge, signs, pending=overlap.T @ descent)
         return -jnp.exp(fit.level) * jnp.expm1(-score / 2 / self._unit(fit, problem))
 
     def extend(self, state: State, activation: Array, problem: Problem) -> State:
@@ -145,11 +137,8 @@ class Newton:
         overlap, norm = fit.solve(overlap), weighted @ activation
         novel = jnp.maximum(norm - overlap @ overlap, 64 * epsilon(norm.dtype) * norm) + ridge
         direction = -fit.solve(overlap, transposed=True).at[size].set(-1)
-        fit = fit._replace(
-            size=size + 1,
-            ridges=fit.ridges.at[size].set(ridge),
-            factor=paste(fit.factor, size, overlap.at[size].set(jnp.sqrt(novel + _TINY))[None]),
-        )
+        factor = paste(fit.factor, size, overlap.at[size].set(jnp.sqrt(novel + _TINY))[None])
+        fit = fit._replace(size=size + 1, ridges=fit.ridges.at[size].set(ridge), factor=factor)
         columns = paste(state.columns, size, activation[None])
         change = _combined(columns, fit.size, direction[:, None])
 
@@ -212,7 +201,9 @@ class Newton:
 
     def _arguments(self, fit: Fit, f: Array, problem: Problem) -> tuple[Array, Array, Array]:
         """The outputs, the target and the settings, in the units that the loss takes."""
-        y, settings = problem.y.T, jax.tree.map(lambda a: _like(a, f), self.loss.settings)
+        dtype = {"f": f.dtype}  # whole numbers and booleans keep their type
+        y, given = problem.y.T, self.loss.settings
+        settings = jax.tree.map(lambda a: jnp.asarray(a, dtype.get(jnp.result_type(a).kind)), given)
         if self.loss.units == "errors":
             return (f - y) / fit.width, jnp.zeros_like(y), settings
         if self.loss.units == "standard" or problem.target_units is None:
@@ -235,10 +226,8 @@ class Newton:
 
     def _differentiated(self, fit: Fit, problem: Problem) -> Fit:
         """With r and W. A difference over a typical error gives a corner a curvature too."""
-        exists, slope = (
-            problem.weight[None] > 0,
-            jax.grad(lambda f: self._losses(fit, f, problem).sum()),
-        )
+        exists = problem.weight[None] > 0
+        slope = jax.grad(lambda f: self._losses(fit, f, problem).sum())
         if self.loss.curvature is None:
             step = fit.width if self.loss.link == "identity" else fit.width / 8
             shifts = jnp.stack([-step, 0 * step, step])
@@ -372,7 +361,3 @@ def _combined(columns: Array, size: Array, weights: Float[Array, "slots k"]) -> 
 
 def _either(wanted: Array, new: Fit, old: Fit) -> Fit:
     return jax.tree.map(lambda *pair: jnp.where(wanted, *pair), new, old)  # type: ignore[no-any-return]
-
-
-def _like(setting: Array, f: Array) -> Array:
-    return jnp.asarray(setting, f.dtype if jnp.result_type(setting).kind == "f" else None)

@@ -13,7 +13,7 @@ from jelm.core.driver import Driver
 from jelm.core.methods import pool_elm
 from jelm.core.pool import folds
 from jelm.core.pool.elms import Linear
-from jelm.core.pool.link import find_link
+from jelm.core.pool.folds import find_link
 from jelm.core.pool.method import best_shares, measure_warp, set_up
 from jelm.core.pool.trees import Cuts, _window_start, choose, leaf_of, leaf_sums
 from jelm.core.types import Problem

@@ -13,8 +13,8 @@ from sklearn.linear_model import LogisticRegression
 
 import jelm
 from jelm.core.lstsq.nnls import signed_least_squares
-from jelm.core.readouts.least_squares import Ridged
 from jelm.core.readouts.newton import Newton
+from jelm.core.readouts.ridged import Ridged
 from tests.core.problems import problem_of
 from tests.samples import ROWS, table
 
