@@ -128,18 +128,17 @@ class LeastSquares:
         gain = jnp.mean(correlation**2, axis=0) / novel
         return jnp.where(novel > equations.span_tolerance(x.dtype) * norm, gain, -jnp.inf)
 
-    def extend(self, basis: Basis, activation: Float[Array, " n"], problem: Problem) -> Extension:
-        """Orthogonalise a neuron against the basis: twice, as once is not enough in float32."""
-        thickness = SLAB if problem.on_accelerator or len(activation) < _MANY_ROWS else _THIN_SLAB
+    def extend(self, basis: Basis, h: Array, problem: Problem, sweeps: Any = 2) -> Extension:
+        """Orthogonalise a neuron's outputs against the basis: twice, for float32's sake."""
+        thickness = SLAB if problem.on_accelerator or len(h) < _MANY_ROWS else _THIN_SLAB
 
         def remove(carry: tuple[Array, Array], first: Array) -> tuple[Array, Array]:
             (vector, loadings), slab = carry, cut(basis.vectors, first, thickness)
             overlap = slab @ vector
             return vector - overlap @ slab, _add_at(loadings, first, overlap)
 
-        blank = jnp.zeros(len(basis.vectors), activation.dtype)
-        start = activation * basis.root_share, blank
-        vector, loadings = over_slabs(basis.size, remove, start, thickness, sweeps=2)
+        start = h * basis.root_share, jnp.zeros(len(basis.vectors), h.dtype)
+        vector, loadings = over_slabs(basis.size, remove, start, thickness, sweeps)
         length = jnp.linalg.norm(vector)
         vector /= length
         loadings, coordinates = loadings.at[basis.size].set(length), basis.residual @ vector
@@ -180,7 +179,7 @@ def mean_square(residual: Float[Array, "k n"]) -> Float[Array, ""]:
 
 
 def over_slabs(
-    size: Array, update: Callable[..., Any], carry: Any, thickness: int = SLAB, sweeps: int = 1
+    size: Array, update: Callable[..., Any], carry: Any, thickness: int = SLAB, sweeps: Any = 1
 ) -> Any:
     """Call `update(carry, first)` with the first slot of each slab that `size` slots reach into."""
     slabs = lockstep.greatest(ceil_div(size, thickness))  # in lockstep, the further ones are zero

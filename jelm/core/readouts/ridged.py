@@ -22,6 +22,7 @@ from jelm.core.settings import pytree
 from jelm.core.types import Problem
 
 _UNEQUAL_NOISE = 0.25
+_ONE_SWEEP = 3e-4  # of a neuron's mean square
 LEAST_RIDGE = 4e-4  # for each row: a neuron that hardly any row feels must not get a huge weight
 
 
@@ -52,10 +53,12 @@ class Ridged(LeastSquares):
         ridge = self._next_ridge(basis, problem)
         return scores(h, overlap, rows, ridge, signs, pending=0) / len(residual)
 
-    def extend(self, basis: Basis, activation: Array, problem: Problem) -> Extension:
-        own_row = jax.nn.one_hot(basis.size, len(basis.vectors), dtype=activation.dtype)
-        own_row *= jnp.sqrt(self._next_ridge(basis, problem))
-        return super().extend(basis, jnp.concatenate([activation, own_row]), problem)
+    def extend(self, basis: Basis, h: Array, problem: Problem, sweeps: Any = 2) -> Extension:
+        ridge = self._next_ridge(basis, problem)
+        own_row = jax.nn.one_hot(basis.size, len(basis.vectors), dtype=h.dtype) * jnp.sqrt(ridge)
+        # The basis cannot span the ridge's row. If that row is large, one sweep is enough.
+        sweeps = jnp.where(ridge > _ONE_SWEEP * (problem.share @ h**2), jnp.int32(1), sweeps)
+        return super().extend(basis, jnp.concatenate([h, own_row]), problem, sweeps)
 
     def finish(self, basis: Basis, problem: Problem, signs: Signs) -> tuple[Array, Array]:
         if signs is None:

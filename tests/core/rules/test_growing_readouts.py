@@ -54,6 +54,14 @@ def test_the_ridged_readout_is_the_dense_solution(x64):
         assert_allclose(held_out[row], expected, atol=1e-7)
 
 
+@pytest.mark.parametrize("ridge", [1e-6, 1e-2, 3.0])
+def test_the_basis_of_near_copies_stays_orthonormal_in_float32(ridge):
+    copies = (H[:, :1] + 0.01 * H).astype(np.float32)
+    state, _ = grown(Ridged(np.float32(ridge)), problem_of(X, Y), copies)
+    vectors = np.asarray(state.vectors[: state.size], float)
+    assert_allclose(vectors @ vectors.T, np.eye(41), atol=1e-3)
+
+
 def test_a_gain_is_the_fall_in_the_error_where_noise_is_even(x64):
     signs = np.where(np.arange(ROWS) % 2, 1.0, -1.0)  # every residual has the same size
     problem, readout = problem_of(X, signs), Ridged(np.array(3.0))
