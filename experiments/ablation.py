@@ -13,7 +13,7 @@ from experiments.command import WORKSPACE, Out, Sets
 from experiments.reports import markdown
 from experiments.runner import console
 from jelm.core.pool.method import Pool
-from jelm.estimators import ESTIMATORS
+from jelm.estimators.named import ESTIMATORS
 
 SPLITS, LARGE_SPLITS = 3, 1
 LARGE = 2500  # rows

@@ -28,6 +28,6 @@ from .explain.listing import list_rules as list_rules
 from .fitting import fit as fit, fit_ensemble as fit_ensemble
 from .predicting import predict as predict, predict_members as predict_members
 from .runtime.cache import use_compilation_cache as use_compilation_cache
-from .saving import ModelFileError as ModelFileError, load as load, save as save
+from .saving.archive import ModelFileError as ModelFileError, load as load, save as save
 
 __version__: str

@@ -1,7 +1,7 @@
 """The commands. Each checks its arguments, and only then imports its work."""
 
 import pkgutil
-from dataclasses import MISSING, Field, fields
+from dataclasses import MISSING, fields
 from inspect import Parameter, Signature
 from typing import Annotated, Any
 
@@ -52,17 +52,15 @@ def _add_command(arguments: Any, module: str, function: str) -> None:
         pkgutil.resolve_name("jelm.cli.saved:keep_compiled_programs")()
         pkgutil.resolve_name(f"jelm.cli.{module}:{function}")(checked)
 
-    parameters = list(map(_as_parameter, fields(arguments)))
+    parameters = []
+    for each in fields(arguments):
+        kind = Annotated[each.type, each.metadata["option"]] if each.metadata else each.type
+        value = Parameter.empty if each.default is MISSING else each.default
+        parameters += [Parameter(each.name, Parameter.KEYWORD_ONLY, default=value, annotation=kind)]
     command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {each.name: each.annotation for each in parameters}
     name = function.replace("_", "-")
     app.command(name, cls=_Command, help=arguments.__doc__)(reporting(command))
-
-
-def _as_parameter(field: Field[Any]) -> Parameter:
-    annotation = Annotated[field.type, field.metadata["option"]] if field.metadata else field.type
-    default = Parameter.empty if field.default is MISSING else field.default
-    return Parameter(field.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 _add_command(options.Demo, "checks", "demo")

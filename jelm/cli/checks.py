@@ -14,7 +14,7 @@ import jelm
 from jelm.cli import describe
 from jelm.cli.options import CheckDevice, Demo, MethodName
 from jelm.cli.terminal import Advance, part_of, progress, show, show_json, show_table
-from jelm.estimators import ESTIMATORS
+from jelm.estimators.named import ESTIMATORS
 from jelm.evaluation import Report
 from jelm.tabular.cells import Floats
 

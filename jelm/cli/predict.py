@@ -16,7 +16,7 @@ from jelm.cli.options import Predict, Score
 from jelm.cli.saved import as_number, load_estimator, parse_output, parse_threshold, read_rows
 from jelm.cli.terminal import show, show_json, show_table
 from jelm.cli.training import check_range
-from jelm.estimators import ESTIMATORS
+from jelm.estimators.named import ESTIMATORS
 from jelm.evaluation import Report, TaskName, note, scores, yardsticks
 from jelm.evaluation.scores import COVERAGE, Answers, has_intervals
 from jelm.evaluation.splits import LabelledRows, as_rates, checked_exposure, usable_rows
@@ -220,7 +220,11 @@ def _read_labelled(model: Any, args: Score, target: str, weight: Any) -> tuple[L
     if isinstance(classes, list):
         raise ValueError(_SEVERAL_TARGETS)
     labels = {} if classes is None else {spell(c).strip(): c for c in classes.tolist()}
-    kinds = {target: _kind_of(labels)} | ({} if weight is None else {weight: Kind.NUMBER})
+    # The target is read so that TRUE is the class True, and 2.0 the class 2.
+    kind = Kind.NUMBER if all(spell(as_number(text)) == text for text in labels) else Kind.TEXT
+    if labels and all(isinstance(label, bool) for label in labels.values()):
+        kind = Kind.BOOLEAN
+    kinds = {target: kind} | ({} if weight is None else {weight: Kind.NUMBER})
     inputs, others, _, exposure = read_rows(model, args.file, args.hints, kinds)
     rows = LabelledRows(inputs, others[target], others.get(weight), exposure=exposure)
     rows, without_target = usable_rows(rows, na_is_label="NA" in labels)
@@ -234,13 +238,6 @@ def _read_labelled(model: Any, args: Score, target: str, weight: Any) -> tuple[L
         raise ValueError(f"{quoted(target)} holds {found}, but the model's classes are {known}")
     actual = pd.Series([labels.get(text, text) for text in texts], texts.index, object, target)
     return replace(rows, target=actual), without_target
-
-
-def _kind_of(labels: dict[str, Any]) -> Kind:
-    """How to read a target so that TRUE is the class True, and 2.0 the class 2."""
-    if labels and all(isinstance(label, bool) for label in labels.values()):
-        return Kind.BOOLEAN
-    return Kind.NUMBER if all(spell(as_number(text)) == text for text in labels) else Kind.TEXT
 
 
 def _trivial_answers(model: Any, rows: LabelledRows) -> Answers:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import huber
 from sklearn import metrics
 
-from jelm.estimators import ESTIMATORS
+from jelm.estimators.named import ESTIMATORS
 from jelm.evaluation import POWERS, Report, TaskName, log
 from jelm.evaluation.splits import LabelledRows
 from jelm.runtime.host import Progress

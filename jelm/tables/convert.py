@@ -79,7 +79,10 @@ def convert(
     done |= {column.name: _to_text(column) for column in pending[Kind.TEXT]}
 
     for series in done.values():
-        _refuse_infinity(series)
+        if series.dtype == np.float64 and (infinite := np.isinf(series.to_numpy())).any():
+            row, value = series.index[infinite][0], series[infinite].iloc[0]
+            advice = f"Correct it, or pass --missing={value} if it means no value"
+            raise TableError(f"row {row} of column {quoted(series.name)} is infinite. {advice}")
     for name, unit in units.items():
         _note_unit(done[name], unit, habits.get("units", {}).get(name))
     frame = pd.DataFrame({name: done[name] for name in kinds}, index=cells.frame.index, copy=False)
@@ -193,13 +196,6 @@ def _refuse(column: TextColumn, invalid: Mask, expected: str, inferred: bool) ->
     more = f" (and {counted(others, 'more such cell')})" if others else ""
     problem = f"{column.cite(invalid)}, which is not {expected}{more}"
     raise TableError(f"{problem}. Correct it, or pass {advice}")
-
-
-def _refuse_infinity(series: pd.Series) -> None:
-    if series.dtype == np.float64 and (infinite := np.isinf(series.to_numpy())).any():
-        row, value = series.index[infinite][0], series[infinite].iloc[0]
-        advice = f"Correct it, or pass --missing={value} if it means no value"
-        raise TableError(f"row {row} of column {quoted(series.name)} is infinite. {advice}")
 
 
 def _note_unit(numbers: pd.Series, unit: str, trained: str | None) -> None:

@@ -20,7 +20,6 @@ from jelm.tables.convert import convert
 from jelm.tables.delimited import read_delimited
 from jelm.tables.excel import read_excel
 from jelm.tables.layout import find_columns, is_padding, without_totals
-from jelm.tables.parquet import read_parquet
 from jelm.tables.parsing import PLAIN_UNITS, parse_number
 from jelm.tables.types import Habits, Hints, Kind, RawTable, Request, TableError, log
 
@@ -112,6 +111,10 @@ def _read_cells(path: Path, request: Request, hints: Hints) -> RawTable:
     if data.startswith(_COMPRESSED):
         raise TableError("the file is compressed: unpack it first")
     if data.startswith(_PARQUET):
+        try:
+            from jelm.tables.parquet import read_parquet
+        except ImportError:
+            raise TableError("reading Parquet needs pyarrow: pip install pyarrow") from None
         cells = read_parquet(data, request, hints)
     elif data.startswith(_WORKBOOKS):
         cells = read_excel(data, request, hints)

@@ -139,8 +139,9 @@ def infer_kind(column: TextColumn) -> Kind:
         start = next(date for date in column.dates if date).value(day_first=True)
         column.note(mask(column.dates), f"read as the date {start!s:.10} ({column.text_advice})")
         return Kind.DATE
-    flag, durations = f"--number {quoted(column.name)}", map(parsing.looks_like_duration, sample)
-    if len(sample) > _FEW_LABELS and sum(durations) >= 0.9 * len(sample):
+    times = [t for t in sample if parsing.parse_duration(t) or parsing.SHORT_CLOCK.fullmatch(t)]
+    flag = f"--number {quoted(column.name)}"
+    if len(sample) > _FEW_LABELS and len(times) >= 0.9 * len(sample):
         advice = f"{flag} reads them as seconds, if they are written as {parsing.DURATION}"
         column.note(column.present, f"but times are read as labels ({advice})")
         return Kind.TEXT

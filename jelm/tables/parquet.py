@@ -4,6 +4,9 @@ from decimal import Decimal
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import types
 
 from jelm.spelling import LONG, spell
 from jelm.tables.layout import column_names, find_columns, kept_columns
@@ -12,11 +15,6 @@ from jelm.tables.types import Hints, Kind, RawTable, Request, TableError, check_
 
 def read_parquet(data: bytes, request: Request, hints: Hints) -> RawTable:
     hints.refuse("a Parquet file", "sheet", "encoding", "delimiter", "header_row")
-    try:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-    except ImportError:
-        raise TableError("reading Parquet needs pyarrow: pip install pyarrow") from None
     try:
         # Spark's INT96 times would wrap around as nanoseconds, after the year 2262.
         with pq.ParquetFile(pa.BufferReader(data), coerce_int96_timestamp_unit="us") as file:
@@ -34,14 +32,12 @@ def read_parquet(data: bytes, request: Request, hints: Hints) -> RawTable:
     except (pa.ArrowException, OSError, KeyError) as error:
         raise TableError(f"this Parquet file is damaged ({error})") from error
     frame.index = pd.RangeIndex(1, len(frame) + 1)
-    declared = {name: Kind.TEXT for name, c in columns.items() if pa.types.is_dictionary(c.type)}
-    declared |= {name: Kind.NUMBER for name, c in columns.items() if pa.types.is_time(c.type)}
+    declared = {name: Kind.TEXT for name, c in columns.items() if types.is_dictionary(c.type)}
+    declared |= {name: Kind.NUMBER for name, c in columns.items() if types.is_time(c.type)}
     return RawTable(frame, kept, declared=declared)
 
 
 def _series(column: Any) -> pd.Series:
-    from pyarrow import types
-
     if types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if types.is_decimal(column.type):
@@ -62,8 +58,6 @@ def _series(column: Any) -> pd.Series:
 
 
 def _as_text(column: Any) -> pd.Series:
-    from pyarrow import types
-
     if types.is_float32(column.type):  # or else 0.1 would be 0.10000000149011612
         column = column.cast("string").cast("float64")
     return pd.Series(list(map(_text, column.to_pylist())), pd.RangeIndex(1, len(column) + 1))

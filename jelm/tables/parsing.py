@@ -55,7 +55,7 @@ _ISO = re.compile(
     r"(?P<sign>-?)P(?=[\dT])(?:(?P<days>\d{1,9})D)?"
     rf"(?:T(?=\d)(?:(?P<hours>\d{{1,9}})H)?(?:(?P<minutes>\d{{1,9}})M)?(?:{_SECONDS}S)?)?"
 )
-_SHORT_CLOCK = re.compile(r"-?\d+:[0-5]\d(?:[.,]\d+)?")
+SHORT_CLOCK = re.compile(r"-?\d+:[0-5]\d(?:[.,]\d+)?")
 _PARTS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 _MONTH_NAMES = pd.date_range("2001", periods=12, freq="MS").month_name().str.lower()  # in English
@@ -214,10 +214,6 @@ def parse_duration(text: str) -> Number | None:
 def parse_time(text: str) -> Number | None:
     """A season's first year, or a duration's seconds."""
     return Number(year, year, SEASON) if (year := season_start(text)) else parse_duration(text)
-
-
-def looks_like_duration(text: str) -> bool:
-    return bool(parse_duration(text) or _SHORT_CLOCK.fullmatch(text))
 
 
 class Date(NamedTuple):

@@ -67,7 +67,9 @@ def _as_matrix(x: Any) -> Rows:
         if sparse.issparse(x):
             raise TypeError("X is a sparse matrix, which is not supported: pass X.toarray()")
         if hasattr(x, "get_columns"):  # Polars, whose own `to_pandas` needs pyarrow
-            return pd.DataFrame({column.name: _from_polars(column) for column in x.get_columns()})
+            coded = [c for c in x.columns if str(x[c].dtype).startswith(("Cat", "Enum"))]
+            frame = pd.DataFrame({c: x[c].to_numpy() for c in x.columns})
+            return frame.astype(dict.fromkeys(coded, "category"))
         if hasattr(x, "to_pandas") and hasattr(x, "columns"):  # an Arrow table
             return pd.DataFrame(x.to_pandas())
         x = _as_array(x)
@@ -75,11 +77,6 @@ def _as_matrix(x: Any) -> Rows:
         advice = "Reshape your data: X.reshape(1, -1) is a row, and X.reshape(-1, 1) a column."
         raise ValueError(f"X must have shape (rows, columns), not {x.shape}. {advice}")
     return np.asarray(x, object if x.dtype.kind == "T" else None)
-
-
-def _from_polars(column: Any) -> Any:
-    values = column.to_numpy()
-    return pd.Categorical(values) if str(column.dtype).startswith(("Cat", "Enum")) else values
 
 
 def _as_array(x: Any) -> Values:

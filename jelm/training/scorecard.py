@@ -74,7 +74,10 @@ def scorecard(full: Fitted, rows: Rows, y: Any, max_rules: int, n_jobs: int | No
     short = _rounded(with_unknown_cases(short, real))
     if full.log_link:  # after the factors are rounded, and before the start is
         short = balanced(short, rows, np.ones(len(rows)), wanted.mean(axis=0))
-    short = _with_round_start(short)
+    decimals = (_DIGITS - 1 - np.floor(np.log10(short.scale.spread))).astype(int).tolist()
+    start = np.array([list(map(round, short.rules.intercept.tolist(), decimals))])
+    start = np.log(_short(np.exp(short.rules.intercepts))) if short.log_link else start
+    short = replace(short, model=replace(short.rules, intercepts=start))
 
     size, tried = np.array([[np.sum(short.rules.members >= 0)], [len(rules.rules)]], np.int32)
     info: Any = np.array([Status.SOLVED], np.int32), size, tried, {}
@@ -329,14 +332,6 @@ def _rounded(short: Fitted) -> Fitted:
         small = np.log1p(_short(np.expm1(exact * near), _DIGITS - 2))
         effects = np.where(near, small, np.log(_short(np.exp(exact), _DIGITS - 1)))
     return replace(short, model=replace(short.rules, effects=effects))
-
-
-def _with_round_start(short: Fitted) -> Fitted:
-    decimals = (_DIGITS - 1 - np.floor(np.log10(short.scale.spread))).astype(int).tolist()
-    start = np.array([list(map(round, short.rules.intercept.tolist(), decimals))])
-    if short.log_link:
-        start = np.log(_short(np.exp(short.rules.intercepts)))
-    return replace(short, model=replace(short.rules, intercepts=start))
 
 
 def _short(values: Floats, digits: int = _DIGITS) -> Floats:

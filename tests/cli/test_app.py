@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from jelm.cli.options import MethodName
-from jelm.estimators import ESTIMATORS
+from jelm.estimators.named import ESTIMATORS
 
 
 def test_help_loads_nothing_heavy():

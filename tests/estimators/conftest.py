@@ -6,7 +6,7 @@ The estimators pad 129 to 256 rows, and 1 to 8 numeric columns, to one shape.
 import numpy as np
 import pytest
 
-from jelm.estimators import ESTIMATORS
+from jelm.estimators.named import ESTIMATORS
 from tests.estimators.settings import SMALL
 
 

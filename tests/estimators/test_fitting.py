@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import jelm
-from jelm.estimators import ESTIMATORS
+from jelm.estimators.named import ESTIMATORS
 from tests.estimators.settings import SMALL
 
 

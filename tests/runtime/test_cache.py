@@ -78,7 +78,7 @@ def test_truncated_entries_are_quietly_replaced_and_then_nothing_is_compiled(tmp
 @pytest.mark.slow
 def test_a_second_process_compiles_nothing_for_any_method(tmp_path):
     code = f"""
-from jelm.estimators import ESTIMATORS
+from jelm.estimators.named import ESTIMATORS
 x = np.random.default_rng(0).normal(size=(150, 3))
 for name, settings in {SMALL}.items():
     ESTIMATORS[name][0](**settings, random_state=0).fit(x, x[:, 0]).predict(x)

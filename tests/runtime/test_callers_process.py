@@ -12,7 +12,7 @@ import pytest
 import scipy.linalg  # noqa: F401 (its BLAS is the one that JAX calls)
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from jelm.estimators import ESTIMATORS
+from jelm.estimators.named import ESTIMATORS
 from jelm.runtime import devices, host
 from tests.estimators.settings import SMALL
 from tests.samples import table

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import jelm
-from jelm.estimators import ESTIMATORS
+from jelm.estimators.named import ESTIMATORS
 
 FOLDER = Path(__file__).with_name("version-1")
 SETTINGS = {

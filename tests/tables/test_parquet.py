@@ -44,6 +44,7 @@ def test_a_nested_column_is_refused_only_if_it_is_needed(path):
 
 def test_without_pyarrow_the_message_says_what_to_install(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    monkeypatch.delitem(sys.modules, "jelm.tables.parquet", raising=False)
     with pytest.raises(TableError, match="pip install pyarrow"):
         read_table(path)
 
