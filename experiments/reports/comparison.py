@@ -51,6 +51,7 @@ def published(everything: Plan, store: Store) -> dict[str, str]:
     loss, suites = _relative(plan, _losses(plan, store)), _suites(plan)
     warm, first, machine = wall_times(plan, store)
     ebm = _relative(beside_ebm, _losses(beside_ebm, store))
+    ebm_seconds = wall_times(beside_ebm, store)[1]
     losses = {_title(suite): loss.loc[sets].apply(spread) for suite, sets in suites.items()}
     times = {
         f"{suite}, {kind}": _relative(plan, seconds).loc[sets].apply(spread, form=rough)
@@ -68,6 +69,10 @@ def published(everything: Plan, store: Store) -> dict[str, str]:
         "times": _by_method("time", times, reference),
         "peer_times": listing(f"{rough(time)} s on `{suite}`" for suite, time in medians.items()),
         "ebm": listing(f"{averages(ebm[name])} for {METHODS[name].label}" for name in _BESIDE_EBM),
+        "ebm_seconds": listing(
+            f"{number(ebm_seconds[name].median(), 2)} s for {METHODS[name].label}"
+            for name in (EBM, "rule-elm", "catboost")
+        ),
     }
 
 

@@ -60,7 +60,7 @@ def plain_log_ticks(axis: Axis) -> None:
     """Label a logarithmic axis 0.5, 1, 2 rather than in powers of ten. Call it after drawing."""
     decades = math.log10(max(axis.get_view_interval()) / min(axis.get_view_interval()))
     steps = (1,) if decades > 2.5 else (1, 2, 5)
-    even = MaxNLocator(8, steps=[1, 2, 5, 10])
+    even = MaxNLocator(6, steps=[1, 2, 5, 10])
     axis.set_major_locator(LogLocator(subs=steps) if decades > 1 else even)
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
