@@ -47,6 +47,7 @@ _settings = operator.itemgetter(*(n for n in jax.config.values if not _NO_EFFECT
 # These run a function operation by operation, which a compiled program cannot.
 _debugging = operator.itemgetter("jax_disable_jit", "jax_debug_nans", "jax_debug_infs")
 
+_refused: set[tuple[str, Any]] = set()  # options that this version of XLA does not know
 _executables: dict[Any, Any] = {}
 _compiling: dict[Any, threading.Lock] = {}
 _tracing = threading.RLock()  # threads that trace in turn start compiling sooner
@@ -102,13 +103,14 @@ class Program(NamedTuple):
             # Under `vmap`, the older generator can take exponential time and memory on one kernel.
             "xla_cpu_use_fusion_emitters": vectorise or holds_stacked(arguments),
         }
-        options = options if device.platform == "cpu" else {}
+        wanted = options.items() - _refused if device.platform == "cpu" else set()
         with _tracing, reproducible():
             lowered = jax.jit(traced, donate_argnums=self.donate).lower(*arguments)
         try:
-            executable = lowered.compile(options)
+            executable = lowered.compile(dict(sorted(wanted)))
         except jax.errors.JaxRuntimeError:
-            executable = lowered.compile(dict(filter(_accepted, options.items())))
+            _refused.update(option for option in wanted if not _accepted(option))
+            executable = lowered.compile(dict(sorted(wanted - _refused)))
         if entry:
             cache.save(entry, executable)
         return executable

@@ -58,7 +58,7 @@ def test_each_program_is_compiled_once(make, compiled_programs):
 def test_an_option_that_xla_does_not_know_is_left_out(monkeypatch):
     monkeypatch.setitem(compiler._OPTIONS, "xla_no_such_option", True)
     assert compiler.compiled(lambda x: x + 1)(1) == 2
-    assert not compiler._accepted(("xla_no_such_option", True))
+    assert ("xla_no_such_option", True) in compiler._refused  # so later programs compile once
     assert compiler._accepted(("xla_backend_optimization_level", 0))
 
 
