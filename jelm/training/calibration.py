@@ -159,6 +159,7 @@ def fit_intervals(sample: Sample, held_out: Estimate, error: Floats, inflation: 
     corrections = _corrections(scores, sizes, nearness, weight, alike)
     scores /= np.exp(corrections @ nearness)
     sides = np.array([_coverage_table(side * signs * scores, weight, alike) for side in (-1, 1)])
+    corrections += _shortfalls(signs * scores, inflation, nearness, weight, alike)
     return Intervals(clues, slopes, limits, sides[:, 0], sides[:, 1], corrections)
 
 
@@ -192,17 +193,12 @@ def _corrections(
     shaped (knots, rows), and shares each row between the knots on either side of its prediction.
     """
     logarithms, weights = np.log(scores + 1e-12), nearness * weight + 1e-12
-    rows = np.minimum(weights.sum(axis=1), weights.sum(axis=1) ** 2 / np.sum(weights**2, axis=1))
-    trust = rows / (rows + _PRIOR_ROWS * alike)
-
-    groups = np.vstack([weights, weight])  # the rows near each knot, and then all
+    trust, groups = 1 / (1 + _PRIOR_ROWS * alike / _rows(weights)), np.vstack([weights, weight])
 
     def quantiles(corrections: Floats, coverage: float) -> Floats:
-        """At `coverage` near each knot, and then at the usual one over all. One sort serves."""
-        order = np.argsort(left := logarithms - corrections @ nearness)
-        totals = np.cumsum(groups[:, order], axis=1)
-        marks = np.r_[[coverage] * len(weights), _USUAL_COVERAGE] * totals[:, -1]
-        return np.asarray(left[order[list(map(np.searchsorted, totals, marks))]])
+        """At `coverage` near each knot, and then at the usual one over all."""
+        levels = np.r_[[coverage] * len(weights), _USUAL_COVERAGE]
+        return _quantiles(logarithms - corrections @ nearness, groups, levels)
 
     def width(corrections: Floats) -> float:
         usual = quantiles(corrections, _USUAL_COVERAGE)[-1]
@@ -216,6 +212,33 @@ def _corrections(
         if width(corrections) <= _MOST_WIDENING * width(0 * corrections):
             break
     return corrections
+
+
+def _shortfalls(
+    scores: Floats, inflation: float, nearness: Floats, weight: Floats, alike: float
+) -> Floats:
+    """More corrections, which no other knot pays for, where the signed `scores` clearly miss.
+
+    Where most targets are exactly 0, the lowest predictions never miss. That leaves all the misses
+    to the other rows. Nor does an ensemble err less there than its members, as `inflation` assumes.
+    """
+    tails = 0.5 + np.array([-0.5, 0.5]) * _USUAL_COVERAGE
+    below, above = np.abs(_quantiles(scores, np.array([weight, weight]), tails)) + 1e-30
+    ratios = np.maximum(-scores / below, scores / above) / np.clip(inflation, 0.9, 1)
+    weights = nearness**2 * weight * (ratios > 1e-3) + 1e-12
+    least = _LEAST_COVERAGES[-1] - 0.3 * np.sqrt(alike / _rows(weights))  # less a standard error
+    return np.asarray(np.log(_quantiles(ratios, weights, least).clip(1, 2)))
+
+
+def _rows(weights: Floats) -> Floats:
+    """How many rows each set of weights is worth."""
+    return np.asarray(weights.sum(axis=1) / np.maximum(np.average(weights, 1, weights), 1))
+
+
+def _quantiles(values: Floats, weights: Floats, levels: Any) -> Floats:
+    """One for each set of weights and its level. One sort serves them all."""
+    totals = np.cumsum(weights[:, (order := np.argsort(values))], axis=1)
+    return values[order[list(map(np.searchsorted, totals, levels * totals[:, -1]))]]
 
 
 def _ridge(

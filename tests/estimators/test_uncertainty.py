@@ -74,6 +74,19 @@ def test_intervals_cover_in_every_fifth_of_the_predictions():
     assert inside[np.argsort(mean)].reshape(5, -1).mean(axis=1).min() > 0.85
 
 
+def test_rows_that_never_miss_do_not_leave_the_others_to_miss_more():
+    """Two fifths of the rows have a prediction and a target of exactly 0."""
+    rng = np.random.default_rng(0)
+    mean, x = np.maximum(rng.uniform(-2, 3, 25_000), 0), np.zeros((25_000, 1))
+    error, estimate = (mean > 0) * rng.normal(size=25_000), Estimate(mean, 0 * mean)
+    sample, seen = Sample(x[:8000], x[:8000], np.ones(8000)), Estimate(mean[:8000], x[:8000, 0])
+    intervals = fit_intervals(sample, seen, error[:8000], inflation=1)
+    below, above = intervals.quantiles(0.9)[:, None] * intervals.expected_size(x, estimate)
+    inside = (-below <= error) & (error <= above)
+    assert inside[np.argsort(mean)].reshape(5, -1).mean(axis=1).min() > 0.85
+    assert inside[mean > 0].mean() < 0.9
+
+
 def test_a_nearly_even_binary_input_leaves_the_intervals_finite():
     high, blank = np.arange(5000) % 2 == 0, Estimate(np.zeros(5000), np.zeros(5000))
     x = np.where(high, 1.0001, -0.9999)[:, None]
