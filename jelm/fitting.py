@@ -142,8 +142,7 @@ def fit_members(
     """
     devices.refuse_after_fork()
     split = compiler.compiled(_split, optimise=False)
-    bits = np.asarray(split(key, np.zeros(len(problems), bool)))[which]
-    problems = problems[which]
+    bits, problems = np.asarray(split(key, np.zeros(len(problems), bool)))[which], problems[which]
     count, device = len(problems), devices.device_of(problems[0])
     problems = [each._replace(on_accelerator=devices.is_accelerator(device)) for each in problems]
     first, workers = problems[0], devices.workers_for(n_jobs)

@@ -57,8 +57,7 @@ class Growth(Method):
         smaller, rows = driver.run(Growth.sample, self, key, problem)
         network, info, held_out = self._grow(key, smaller, driver)
         others = driver.map_rows(_predictions, network, problem.block)
-        held_out = driver.run(_merge, others, rows, smaller.weight, held_out)
-        return Solution(network, info, held_out)
+        return Solution(network, info, driver.run(_merge, others, rows, smaller.weight, held_out))
 
     def working_bytes(self, rows: int, inputs: int, outputs: int) -> int:
         used = min(rows, self.max_rows)
@@ -70,8 +69,7 @@ class Growth(Method):
     def unseen_rows(self, key: Key, problem: Problem) -> Bool[Array, " n"] | None:
         if not self.samples(problem) or problem.groups is not None:
             return None
-        drawn = self._draw_rows(key, problem)
-        return _merge(problem.weight > 0, *drawn, False)
+        return _merge(problem.weight > 0, *self._draw_rows(key, problem), False)
 
     def samples(self, problem: Problem) -> bool:
         return problem.x.shape[0] > self.max_rows

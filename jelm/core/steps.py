@@ -168,11 +168,9 @@ def _begin(method: FixedLayer, forgetting: Array, key: Key, data: Data) -> Onlin
     data = checked(data)
     state = _update(forgetting, _blank(method, key, data), data)
     if (rows := np.shape(data.x)[0]) < _LEAST_FIRST_ROWS:
-        warnings.warn(
-            f"the first batch fixes how every later row is scaled, and it has only {rows} rows: "
-            f"give `init` at least {_LEAST_FIRST_ROWS}, or the model may stay poor",
-            stacklevel=2,
-        )
+        fault = f"the first batch fixes how every later row is scaled, and it has only {rows} rows"
+        advice = f"give `init` at least {_LEAST_FIRST_ROWS}, or the model may stay poor"
+        warnings.warn(f"{fault}: {advice}", stacklevel=2)
     return state
 
 

@@ -47,7 +47,6 @@ _settings = operator.itemgetter(*(n for n in jax.config.values if not _NO_EFFECT
 # These run a function operation by operation, which a compiled program cannot.
 _debugging = operator.itemgetter("jax_disable_jit", "jax_debug_nans", "jax_debug_infs")
 
-_refused: set[tuple[str, Any]] = set()  # options that this version of XLA does not know
 _executables: dict[Any, Any] = {}
 _compiling: dict[Any, threading.Lock] = {}
 _tracing = threading.RLock()  # threads that trace in turn start compiling sooner
@@ -65,8 +64,11 @@ class Program(NamedTuple):
     def __call__(self, *arguments: Any) -> Any:
         return self.executable(*arguments)(*arguments)
 
-    def executable(self, *arguments: Any) -> Any:
-        """The program for arguments of these types. To call it directly saves a look-up."""
+    def executable(self, *arguments: Any, on_trace: Callable[[Any], None] | None = None) -> Any:
+        """The program for arguments of these types. To call it directly saves a look-up.
+
+        If it has to be compiled, `on_trace` is first given the types of its results.
+        """
         leaves, structure = jax.tree.flatten(arguments)
         signature = self, structure, tuple(map(_type_of, leaves)), _settings(jax.config.values)
         shardings = frozenset(a.sharding for a in leaves if getattr(a, "committed", False))
@@ -76,9 +78,9 @@ class Program(NamedTuple):
             with _compiling.setdefault(key, threading.Lock()):  # the first thread does the work
                 if (executable := _executables.get(key)) is None:
                     _release_near_mapping_limit()
-                    placed = shardings or not mesh.empty
-                    entry = None if placed else cache.entry_for(self.name, signature, device)
-                    executable = _executables[key] = self._compile(arguments, device, entry)
+                    entry = cache.entry_for(self.name, signature, device)
+                    extras = (None, None) if shardings or not mesh.empty else (entry, on_trace)
+                    executable = _executables[key] = self._compile(arguments, device, *extras)
         return executable
 
     @property
@@ -86,7 +88,7 @@ class Program(NamedTuple):
         """For profiles, and for the files of the cache."""
         return self.parts[0].__name__ if self.parts else self.function.__name__
 
-    def _compile(self, arguments: Any, device: Any, entry: Path | None) -> Any:
+    def _compile(self, arguments: Any, device: Any, entry: Path | None, on_trace: Any) -> Any:
         # JAX remembers a trace for as long as its function lives, so each gets one of its own.
         def traced(*arguments: Any) -> Any:
             return _for_each_member(functools.partial(self.function, *self.parts), *arguments)
@@ -100,17 +102,16 @@ class Program(NamedTuple):
         vectorise = self.vectorise and self.optimise
         options: dict[str, Any] = _OPTIONS | {
             "xla_backend_optimization_level": 2 if self.optimise else 0,
+            "xla_cpu_parallel_codegen_split_count": devices.workers_for(-1) if self.optimise else 1,
             # Under `vmap`, the older generator can take exponential time and memory on one kernel.
             "xla_cpu_use_fusion_emitters": vectorise or holds_stacked(arguments),
         }
-        wanted = options.items() - _refused if device.platform == "cpu" else set()
         with _tracing, reproducible():
             lowered = jax.jit(traced, donate_argnums=self.donate).lower(*arguments)
-        try:
-            executable = lowered.compile(dict(sorted(wanted)))
-        except jax.errors.JaxRuntimeError:
-            _refused.update(option for option in wanted if not _accepted(option))
-            executable = lowered.compile(dict(sorted(wanted - _refused)))
+        if on_trace:
+            on_trace(lowered.out_info)
+        wanted = filter(_accepted, options.items()) if device.platform == "cpu" else ()
+        executable = lowered.compile(dict(wanted))
         if entry:
             cache.save(entry, executable)
         return executable

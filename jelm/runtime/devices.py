@@ -74,10 +74,9 @@ def _cores() -> int:
 def refuse_after_fork() -> None:
     """A forked child has none of JAX's threads, and would wait for them for ever."""
     if _first_process() != os.getpid():
-        raise RuntimeError(
-            "this process was forked after jelm had run, and JAX cannot work in it. Start workers "
-            'with multiprocessing.get_context("spawn"), or with joblib.'
-        )
+        fault = "this process was forked after jelm had run, and JAX cannot work in it"
+        advice = 'Start workers with multiprocessing.get_context("spawn"), or with joblib.'
+        raise RuntimeError(f"{fault}. {advice}")
 
 
 def require_memory(needed: int, work: str) -> None:
@@ -111,10 +110,8 @@ def accelerator_bytes(device: Any) -> int:
 def available_bytes() -> int:
     """The least that the machine, a container's limit and `ulimit -v` each leave."""
     room, process = [psutil.virtual_memory().available, *_cgroup_room()], psutil.Process()
-    if (
-        sys.platform == "linux" and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) >= 0
-    ):  # −1 is none
-        room.append(limit - process.memory_info().vms)
+    if sys.platform == "linux" and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) >= 0:
+        room.append(limit - process.memory_info().vms)  # no limit is −1
     return max(0, min(room))
 
 

@@ -10,8 +10,8 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeAlias, TypeVar
 
 import jax
@@ -43,6 +43,8 @@ _CONTEXTS: list[Any] = [
 
 def run_jobs(jobs: Sequence[Job[Result]], workers: int, progress: Any = None) -> list[Result]:
     """Call each `job(driver)`. `progress` is called on this thread."""
+    if workers > 1:
+        _DryRun(workers).compile(jobs[0])
     with blas_limit(1):
         return _HostDriver(workers, workers, threading.Event()).in_threads(jobs, progress)
 
@@ -152,6 +154,26 @@ class _HostDriver(Driver):
         if self.cancelled.is_set():
             raise CancelledError
         return program(*arguments)
+
+
+class _DryRun(_HostDriver):
+    """Answers each stage with zeros once it is traced, so that a job's stages compile together."""
+
+    def __init__(self, workers: int) -> None:
+        super().__init__(1, workers, threading.Event())
+        self.pool = _thread_pool(workers)
+        self.cancelled.set()  # for the jobs of `map`, which compile together already
+
+    def compile(self, job: Job[Any]) -> None:
+        with suppress(Exception):  # a true fault comes again in the real run
+            job(self)
+        self.pool.shutdown(wait=False)
+
+    def _call(self, program: compiler.Program, *arguments: Any) -> Any:
+        types: Future[Any] = Future()
+        compiling = self.pool.submit(program.executable, *arguments, on_trace=types.set_result)
+        compiling.add_done_callback(lambda _: types.cancel())  # a known program ends the dry run
+        return jax.tree.map(lambda each: np.zeros(each.shape, each.dtype), types.result())
 
 
 def _burst(step: Any, running: Any, done: Any, shared: Any, state: Any, steps: Array) -> Any:

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jelm
-from jelm.runtime import compiler
+from jelm.runtime import compiler, host
 from tests.samples import PUBLISHED, mostly_slow, table
 
 KEY = jax.random.key(0)
@@ -55,10 +55,27 @@ def test_each_program_is_compiled_once(make, compiled_programs):
     assert compiled_programs == []
 
 
+def test_a_new_job_compiles_its_stages_in_a_dry_run_and_a_known_one_has_none(compiled_programs):
+    def double(x):
+        return 2 * x
+
+    def negate(x):
+        return -x
+
+    def job(driver):
+        seen.append(int(doubled := driver.run(double, np.int32(3))))
+        return driver.run(negate, doubled)
+
+    seen = []
+    assert [int(host.run_jobs([job], workers=2)[0]) for _ in range(2)] == [-6, -6]
+    assert seen == [0, 6, 6]
+    assert sorted(compiled_programs) == ["jit(double)", "jit(negate)"]
+
+
 def test_an_option_that_xla_does_not_know_is_left_out(monkeypatch):
     monkeypatch.setitem(compiler._OPTIONS, "xla_no_such_option", True)
     assert compiler.compiled(lambda x: x + 1)(1) == 2
-    assert ("xla_no_such_option", True) in compiler._refused  # so later programs compile once
+    assert not compiler._accepted(("xla_no_such_option", True))
     assert compiler._accepted(("xla_backend_optimization_level", 0))
 
 
