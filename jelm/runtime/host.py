@@ -34,11 +34,8 @@ _LARGE_SQUARE = 1024  # the side of a matrix that LAPACK decomposes sooner on se
 _PURE = Driver()  # members in lockstep take all blocks in one program, and never visit the host
 # Every setting that `with jax.<name>(value)` changes for one thread alone. `thread_guard` is left
 # out, since its purpose is to refuse every thread but the one that entered it.
-_CONTEXTS: list[Any] = [
-    context
-    for name, context in vars(jax).items()
-    if isinstance(context, type(jax.enable_x64)) and name != "thread_guard"
-]
+_PUBLIC = (value for name, value in vars(jax).items() if name != "thread_guard")
+_CONTEXTS: list[Any] = [value for value in _PUBLIC if isinstance(value, type(jax.enable_x64))]
 
 
 def run_jobs(jobs: Sequence[Job[Result]], workers: int, progress: Any = None) -> list[Result]:

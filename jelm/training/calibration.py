@@ -28,9 +28,8 @@ _PENALTIES = 10.0 ** np.arange(0.5, 5, 0.5)
 _FLOOR = 0.2  # of the mean error, added before taking logarithms
 _MOST_SCORES = 2000
 _USUAL_COVERAGE = 0.9
-_LEAST_COVERAGES = (0.9, 0.89, 0.88, 0.87)  # near each knot: the first whose cost is within
-_MOST_WIDENING = 1.08  # this factor of the mean width
-_PRIOR_ROWS = 50  # a knot with this many rows gets half of the correction that they ask for
+_LEAST_COVERAGE = 0.88  # near each knot
+_MOST_WIDENING = 2
 # The least that the features made from the model's own outputs are divided by, to standardise them.
 # A nearly constant model's leave-one-out prediction is −yᵢ / (n − 1). Divided by its tiny standard
 # deviation it would be yᵢ itself, and give away the error whose size is to be predicted.
@@ -138,10 +137,9 @@ def intervals_for(
 
 def fit_intervals(sample: Sample, held_out: Estimate, error: Floats, inflation: float) -> Intervals:
     """`held_out` and `error` have one value for each row of the sample."""
-    x, signs, weight = sample.x, np.sign(error), sample.weight / sample.weight.mean()
-    error = np.abs(error)
-    usual_error = float(np.mean(weight * error))
-    size = np.log(error + _FLOOR * usual_error + 1e-12)
+    x, weight = sample.x, sample.weight / sample.weight.mean()
+    usual_error = float(np.mean(weight * np.abs(error)))
+    size = np.log(np.abs(error) + _FLOOR * usual_error + 1e-12)
     size -= np.mean(weight * size)
     usual_disagreement = max(float(held_out.disagreement.mean()), usual_error / 20) + 1e-12
     knots, least = np.quantile(held_out.mean, _KNOTS), max(1, 50 / len(error))
@@ -152,14 +150,23 @@ def fit_intervals(sample: Sample, held_out: Estimate, error: Floats, inflation: 
     slopes, change = _ridge(evidence, least_spread, size, weight, sample.groups)
     expected = evidence @ slopes
     limits = np.array([expected.min(), expected.max()])
-    sizes = np.exp((expected + change).clip(*limits))
-    scores = inflation * error / sizes
-    alike = design_effect(sample.groups, weight, scores[:, None])
+    scores = inflation * error / np.exp((expected + change).clip(*limits))
+    alike = design_effect(sample.groups, weight, np.abs(scores)[:, None])
+
+    # The ridge model fits the typical error, but coverage depends on the large ones.
     nearness = np.array([np.interp(held_out.mean, clues.knots, k) for k in np.eye(len(_KNOTS))])
-    corrections = _corrections(scores, sizes, nearness, weight, alike)
+    near = nearness**2 * weight + 1e-12
+    usual = _quantiles(abs(scores), weight[None], _USUAL_COVERAGE) + 1e-30
+    corrections = _shortfalls(abs(scores) / usual, near, alike, _USUAL_COVERAGE, 0.5)
     scores /= np.exp(corrections @ nearness)
-    sides = np.array([_coverage_table(side * signs * scores, weight, alike) for side in (-1, 1)])
-    corrections += _shortfalls(signs * scores, inflation, nearness, weight, alike)
+    sides = np.array([_coverage_table(side * scores, weight, alike) for side in (-1, 1)])
+
+    # Where most targets are exactly 0, the lowest predictions never miss, and leave all misses to
+    # the others. Nor do those gain by averaging, as an `inflation` below 1 assumes.
+    tails = 0.5 + np.array([-0.5, 0.5]) * _USUAL_COVERAGE
+    below, above = abs(_quantiles(scores, np.array([weight, weight]), tails)) + 1e-30
+    ratios = np.maximum(-scores / below, scores / above) / np.clip(inflation, 0.9, 1)
+    corrections += _shortfalls(ratios, near * (ratios > 1e-3) + 1e-12, alike, _LEAST_COVERAGE, 1)
     return Intervals(clues, slopes, limits, sides[:, 0], sides[:, 1], corrections)
 
 
@@ -184,55 +191,14 @@ def _most_telling(x: Floats, size: Floats) -> Ints:
     return np.sort(np.argsort(-strength, kind="stable")[:_MOST_INPUTS])
 
 
-def _corrections(
-    scores: Floats, sizes: Floats, nearness: Floats, weight: Floats, alike: float
-) -> Floats:
-    """The logarithms of the factors that widen the intervals near the knots that cover too little.
+def _shortfalls(ratios: Floats, weights: Floats, alike: float, aim: float, doubt: float) -> Floats:
+    """For each set of weights, the logarithm of the factor by which the intervals are too narrow.
 
-    The ridge model fits the typical error, but coverage depends on the large ones. `nearness` is
-    shaped (knots, rows), and shares each row between the knots on either side of its prediction.
+    `ratios` are of errors to their bounds. The `aim` is a coverage, less `doubt` standard errors.
     """
-    logarithms, weights = np.log(scores + 1e-12), nearness * weight + 1e-12
-    trust, groups = 1 / (1 + _PRIOR_ROWS * alike / _rows(weights)), np.vstack([weights, weight])
-
-    def quantiles(corrections: Floats, coverage: float) -> Floats:
-        """At `coverage` near each knot, and then at the usual one over all."""
-        levels = np.r_[[coverage] * len(weights), _USUAL_COVERAGE]
-        return _quantiles(logarithms - corrections @ nearness, groups, levels)
-
-    def width(corrections: Floats) -> float:
-        usual = quantiles(corrections, _USUAL_COVERAGE)[-1]
-        return float(weight @ (sizes * np.exp(corrections @ nearness + usual)))
-
-    for least in _LEAST_COVERAGES:
-        corrections = np.zeros(len(nearness))
-        for _ in range(3):  # neighbouring knots share rows, so each round leaves a little
-            *needed, usual = quantiles(corrections, least)
-            corrections = trust * np.maximum(corrections + needed - usual, 0)
-        if width(corrections) <= _MOST_WIDENING * width(0 * corrections):
-            break
-    return corrections
-
-
-def _shortfalls(
-    scores: Floats, inflation: float, nearness: Floats, weight: Floats, alike: float
-) -> Floats:
-    """More corrections, which no other knot pays for, where the signed `scores` clearly miss.
-
-    Where most targets are exactly 0, the lowest predictions never miss. That leaves all the misses
-    to the other rows. Nor does an ensemble err less there than its members, as `inflation` assumes.
-    """
-    tails = 0.5 + np.array([-0.5, 0.5]) * _USUAL_COVERAGE
-    below, above = np.abs(_quantiles(scores, np.array([weight, weight]), tails)) + 1e-30
-    ratios = np.maximum(-scores / below, scores / above) / np.clip(inflation, 0.9, 1)
-    weights = nearness**2 * weight * (ratios > 1e-3) + 1e-12
-    least = _LEAST_COVERAGES[-1] - 0.3 * np.sqrt(alike / _rows(weights))  # less a standard error
-    return np.asarray(np.log(_quantiles(ratios, weights, least).clip(1, 2)))
-
-
-def _rows(weights: Floats) -> Floats:
-    """How many rows each set of weights is worth."""
-    return np.asarray(weights.sum(axis=1) / np.maximum(np.average(weights, 1, weights), 1))
+    rows = weights.sum(axis=1) / np.maximum(np.average(weights, 1, weights), 1) / alike
+    levels = aim - doubt * np.sqrt(aim * (1 - aim) / rows)
+    return np.asarray(np.log(_quantiles(ratios, weights, levels).clip(1, _MOST_WIDENING)))
 
 
 def _quantiles(values: Floats, weights: Floats, levels: Any) -> Floats:
