@@ -9,6 +9,7 @@ import json
 import math
 import os
 import pkgutil
+import warnings
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
@@ -24,7 +25,6 @@ from jelm import __version__
 from jelm.atomic import atomic_write
 from jelm.core.model import Model
 from jelm.predicting import predict
-from jelm.spelling import warn
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -240,8 +240,9 @@ def _restore(content: Any) -> Any:
         return content.restore()
     centre = content.units.inputs.centre
     if centre.dtype != jax.dtypes.canonicalize_dtype(centre.dtype):
+        fault = "this model was fitted in float64 and is loaded in float32"
         advice = "for identical predictions, load and use it under jax.enable_x64(True)"
-        warn(f"this model was fitted in float64 and is loaded in float32; {advice}")
+        warnings.warn(f"{fault}; {advice}", stacklevel=3)
     model = jax.device_put(content)
     check = predict
     for _ in centre.shape[:-1]:  # a batch of models from `jax.vmap`

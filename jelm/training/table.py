@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from jelm.core.scaling import Units
-from jelm.core.types import Status
+from jelm.core.types import Info, Status
 from jelm.fitting import combine
 from jelm.runtime.host import Progress
 from jelm.spelling import warn
@@ -48,10 +48,7 @@ def fit_table(
     units = Units.identity(problem.x.shape[1], problem.y.shape[1], problem.x.dtype)
     model = jax.device_get(combine(units, members, problem, method, spec.weighting))
     fitted = replace(fitted, model=model, info=members.info)
-    if full := np.count_nonzero(members.info.status == Status.FULL):
-        fault = f"{full} of {count} member(s) filled their capacity"
-        advice = "In Python, a larger max_neurons may fit better."
-        warn(f"{fault} of {members.info.num_neurons.max()} neurons. {advice}", ConvergenceWarning)
+    _warn_if_full(members.info)
 
     held_out = honest_errors(fitted, table, solved, plan)
     del plan, solved, members  # they hold two numbers a row for each member
@@ -66,3 +63,10 @@ def fit_table(
     if spec.forgetting is None:
         return sums.Stream(fitted)
     return sums.with_sums(spec, fitted, table, sample)
+
+
+def _warn_if_full(info: Info) -> None:
+    if full := np.count_nonzero(info.status == Status.FULL):
+        fault = f"{full} of {len(info.status)} member(s) filled their capacity"
+        advice = "In Python, a larger max_neurons may fit better."
+        warn(f"{fault} of {np.max(info.num_neurons)} neurons. {advice}", ConvergenceWarning)
