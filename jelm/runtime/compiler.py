@@ -78,9 +78,11 @@ class Program(NamedTuple):
             with _compiling.setdefault(key, threading.Lock()):  # the first thread does the work
                 if (executable := _executables.get(key)) is None:
                     _release_near_mapping_limit()
-                    entry = cache.entry_for(self.name, signature, device)
-                    extras = (None, None) if shardings or not mesh.empty else (entry, on_trace)
-                    executable = _executables[key] = self._compile(arguments, device, *extras)
+                    placed = shardings or not mesh.empty
+                    entry = None if placed else cache.entry_for(self.name, signature, device)
+                    on_trace = None if placed else on_trace  # zeros would not be placed alike
+                    executable = self._compile(arguments, device, entry, on_trace)
+                    _executables[key] = executable
         return executable
 
     @property

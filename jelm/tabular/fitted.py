@@ -261,7 +261,9 @@ def _plain_answers(fitted: Fitted, staged: Staged) -> Floats:
     return np.hstack([p if len(each.classes) > 1 else np.ones((len(p), 1)) for p, each in pairs])
 
 
-def _in_chunks(fitted: Fitted, rows: Rows, work: Callable[[Staged], Floats], n_jobs: Any) -> Floats:
+def _in_chunks(
+    fitted: Fitted, rows: Rows, work: Callable[[Staged], Floats], n_jobs: int | None
+) -> Floats:
     """Join `work` on a few rows at a time, which bounds the memory, and warn of unusual rows."""
     encoder = fitted.encoder
 

@@ -156,15 +156,15 @@ def fit_intervals(sample: Sample, held_out: Estimate, error: Floats, inflation: 
     # The ridge model fits the typical error, but coverage depends on the large ones.
     nearness = np.array([np.interp(held_out.mean, clues.knots, k) for k in np.eye(len(_KNOTS))])
     near = nearness**2 * weight + 1e-12
-    usual = _quantiles(abs(scores), weight[None], _USUAL_COVERAGE) + 1e-30
-    corrections = _shortfalls(abs(scores) / usual, near, alike, _USUAL_COVERAGE, 0.5)
+    usual = np.quantile(abs(scores), _USUAL_COVERAGE, weights=weight, method="inverted_cdf")
+    corrections = _shortfalls(abs(scores) / (usual + 1e-30), near, alike, _USUAL_COVERAGE, 0.5)
     scores /= np.exp(corrections @ nearness)
     sides = np.array([_coverage_table(side * scores, weight, alike) for side in (-1, 1)])
 
     # Where most targets are exactly 0, the lowest predictions never miss, and leave all misses to
     # the others. Nor do those gain by averaging, as an `inflation` below 1 assumes.
     tails = 0.5 + np.array([-0.5, 0.5]) * _USUAL_COVERAGE
-    below, above = abs(_quantiles(scores, np.array([weight, weight]), tails)) + 1e-30
+    below, above = abs(np.quantile(scores, tails, weights=weight, method="inverted_cdf")) + 1e-30
     ratios = np.maximum(-scores / below, scores / above) / np.clip(inflation, 0.9, 1)
     corrections += _shortfalls(ratios, near * (ratios > 1e-3) + 1e-12, alike, _LEAST_COVERAGE, 1)
     return Intervals(clues, slopes, limits, sides[:, 0], sides[:, 1], corrections)
@@ -198,13 +198,9 @@ def _shortfalls(ratios: Floats, weights: Floats, alike: float, aim: float, doubt
     """
     rows = weights.sum(axis=1) / np.maximum(np.average(weights, 1, weights), 1) / alike
     levels = aim - doubt * np.sqrt(aim * (1 - aim) / rows)
-    return np.asarray(np.log(_quantiles(ratios, weights, levels).clip(1, _MOST_WIDENING)))
-
-
-def _quantiles(values: Floats, weights: Floats, levels: Any) -> Floats:
-    """One for each set of weights and its level. One sort serves them all."""
-    totals = np.cumsum(weights[:, (order := np.argsort(values))], axis=1)
-    return values[order[list(map(np.searchsorted, totals, levels * totals[:, -1]))]]
+    totals = np.cumsum(weights[:, (order := np.argsort(ratios))], axis=1)  # one sort serves all
+    quantiles = ratios[order[list(map(np.searchsorted, totals, levels * totals[:, -1]))]]
+    return np.asarray(np.log(quantiles.clip(1, _MOST_WIDENING)))
 
 
 def _ridge(
